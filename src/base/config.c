@@ -1,0 +1,255 @@
+#include "base/config.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <strings.h>
+
+enum kind {
+    COUNT,
+    CPUS,
+    SIZE,
+    DURATION,
+    LISTEN,
+    DOMAIN,
+    URL,
+    PATH,
+    TIER,
+    LEVEL
+};
+
+struct setting {
+    const char *name;
+    enum kind kind;
+    size_t offset;
+    const char *initial; /* NULL: derived by config_finish(), or unset */
+    const char *least;
+    const char *most;
+};
+
+#define AT(field) offsetof(struct config, field)
+
+static const struct setting settings[] = {
+    {"server.listen", LISTEN, AT(listen), "127.0.0.1:3000", NULL, NULL},
+    {"server.public_url", URL, AT(public_url), NULL, NULL, NULL},
+    {"server.domain", DOMAIN, AT(domain), NULL, NULL, NULL},
+    {"server.max_connections", COUNT, AT(max_connections), "8000", "1", "25000"},
+    {"server.log_level", LEVEL, AT(log_level), "info", NULL, NULL},
+    {"tls.certificate", PATH, AT(tls_certificate), NULL, NULL, NULL},
+    {"tls.key", PATH, AT(tls_key), NULL, NULL, NULL},
+    {"sandbox.cpus", CPUS, AT(defaults.millicpus), NULL, "0.01", "4096"},
+    {"sandbox.memory", SIZE, AT(defaults.memory), NULL, "16M", "16T"},
+    {"sandbox.disk", SIZE, AT(defaults.disk), NULL, "16M", "16T"},
+    {"sandbox.pids", COUNT, AT(defaults.pids), NULL, "32", "4000000"},
+    {"sandbox.max_cpus", CPUS, AT(ceilings.millicpus), NULL, "0.01", "4096"},
+    {"sandbox.max_memory", SIZE, AT(ceilings.memory), NULL, "16M", "16T"},
+    {"sandbox.max_disk", SIZE, AT(ceilings.disk), NULL, "16M", "16T"},
+    {"sandbox.max_pids", COUNT, AT(ceilings.pids), NULL, "32", "4000000"},
+    {"sandbox.max_timeout", DURATION, AT(max_timeout_ms), "24h", "1s", "3650d"},
+    {"sandbox.max_count", COUNT, AT(max_sandboxes), "4000", "1", "60000"},
+    {"isolation.default", TIER, AT(default_isolation), "auto", NULL, NULL},
+    {"isolation.minimum", TIER, AT(minimum_isolation), "container", NULL, NULL},
+    {"isolation.first_uid", COUNT, AT(first_uid), "1610612736", "65536", "4294770688"},
+    {"isolation.uid_ranges", COUNT, AT(uid_ranges), "8190", "2", "65534"},
+    {"isolation.cgroup_parent", PATH, AT(cgroup_parent), NULL, NULL, NULL},
+    {"storage.headroom", SIZE, AT(storage_headroom), "4G", "256M", "16T"},
+    {"storage.max_size", SIZE, AT(storage_max_size), NULL, "1G", "1024T"},
+    {"template.base_from", PATH, AT(base_from), NULL, NULL, NULL},
+};
+
+static const char *const expected[] = {
+    [COUNT] = "a whole number",
+    [CPUS] = "a number of CPUs such as 2 or 0.5",
+    [SIZE] = "a size such as 512M or 2GiB",
+    [DURATION] = "a duration such as 30s or 5m",
+    [LISTEN] = "an address and port such as 127.0.0.1:3000 or [::]:3000",
+    [DOMAIN] = "a host name with an optional port, such as sandboxes.example.com:3000",
+    [URL] = "a URL with no path, such as https://hutch.example.com:3000",
+    [PATH] = "a path",
+    [TIER] = "auto, container, gvisor or microvm",
+    [LEVEL] = "debug, info, warn or error",
+};
+
+static bool parse_number(enum kind kind, const char *text, uint64_t *ret)
+{
+    switch (kind) {
+    case CPUS:
+        return units_parse_thousandths(text, ret);
+    case SIZE:
+        return units_parse_size(text, ret);
+    case DURATION:
+        return units_parse_duration(text, ret);
+    default:
+        return text_to_u64(cursor_of_string(text), ret);
+    }
+}
+
+static bool parse_in_range(const struct setting *setting, const char *text, uint64_t *ret)
+{
+    uint64_t value, least, most;
+
+    if (!parse_number(setting->kind, text, &value) || !parse_number(setting->kind, setting->least, &least) ||
+        !parse_number(setting->kind, setting->most, &most) || value < least || value > most)
+        return false;
+    *ret = value;
+    return true;
+}
+
+static bool parse_level(const char *text, enum log_level *ret)
+{
+    static const char *const names[] = {"debug", "info", "warn", "error"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcasecmp(text, names[i]) == 0) {
+            *ret = (enum log_level)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_value(const struct setting *setting, const char *text, void *field)
+{
+    struct address *address = field;
+
+    switch (setting->kind) {
+    case LISTEN:
+        return address_parse(text, address) && address->port != 0;
+    case DOMAIN:
+        return address_parse(text, address) && !host_is_numeric(address->host);
+    case URL:
+        return address_parse_url(text, address);
+    case PATH:
+        return text_copy(field, PATH_MAX, text);
+    case TIER:
+        return isolation_parse(text, field);
+    case LEVEL:
+        return parse_level(text, field);
+    default:
+        return parse_in_range(setting, text, field);
+    }
+}
+
+static const char *key_of(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+
+    return dot ? dot + 1 : name;
+}
+
+/* The right key in the wrong section is as near as a slip of two letters. */
+static size_t distance_to(const struct setting *setting, const char *name)
+{
+    size_t whole = text_distance(name, setting->name);
+    size_t key_alone = text_distance(key_of(name), key_of(setting->name)) + 2;
+
+    return MIN_OF(whole, key_alone);
+}
+
+int config_set(struct config *config, const char *name, const char *value, struct error *err)
+{
+    const struct setting *nearest = &settings[0];
+
+    for (size_t i = 1; i < ARRAY_SIZE(settings); i++)
+        if (distance_to(&settings[i], name) < distance_to(nearest, name))
+            nearest = &settings[i];
+    if (strcasecmp(name, nearest->name) != 0)
+        return error_set(err, -EINVAL, "unknown setting \"%s\": the nearest is %s", name, nearest->name);
+
+    if (parse_value(nearest, value, (char *)config + nearest->offset))
+        return 0;
+    if (nearest->least)
+        return error_set(err, -EINVAL, "%s is \"%s\", but must be %s, from %s to %s", nearest->name, value,
+                         expected[nearest->kind], nearest->least, nearest->most);
+    return error_set(err, -EINVAL, "%s is \"%s\", but must be %s", nearest->name, value,
+                     expected[nearest->kind]);
+}
+
+int config_assign(struct config *config, const char *assignment, struct error *err)
+{
+    struct cursor value = cursor_of_string(assignment), name;
+
+    if (!cursor_until(&value, cursor_of_string("="), &name))
+        return error_set(err, -EINVAL, "\"%s\" has no value: write SECTION.KEY=VALUE", assignment);
+    name = cursor_trim(name);
+    value = cursor_trim(value);
+
+    _auto_free_ char *name_text = xmemdup(name.data, name.size);
+    _auto_free_ char *value_text = xmemdup(value.data, value.size);
+    return config_set(config, name_text, value_text, err);
+}
+
+void config_init(struct config *config)
+{
+    memset(config, 0, sizeof *config);
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        if (settings[i].initial &&
+            !parse_value(&settings[i], settings[i].initial, (char *)config + settings[i].offset))
+            abort();
+}
+
+/* Whichever of the two the operator left out gives way to the other. */
+static int settle_limit(const char *key, uint64_t *usual, uint64_t *ceiling, uint64_t initial_usual,
+                        uint64_t initial_ceiling, struct error *err)
+{
+    if (*ceiling == 0)
+        *ceiling = MAX_OF(initial_ceiling, *usual);
+    if (*usual == 0)
+        *usual = MIN_OF(initial_usual, *ceiling);
+    if (*usual > *ceiling)
+        return error_set(err, -EINVAL, "sandbox.%s is above sandbox.max_%s: lower the one or raise the other",
+                         key, key);
+    return 0;
+}
+
+static void derive_addresses(struct config *config)
+{
+    if (!config->public_url.host[0]) {
+        config->public_url = config->listen;
+        if (text_equal(config->listen.host, "0.0.0.0") || text_equal(config->listen.host, "::"))
+            text_copy(config->public_url.host, HOST_SIZE, "127.0.0.1");
+    }
+    if (!config->domain.host[0]) {
+        config->domain = config->public_url;
+        if (host_is_numeric(config->domain.host))
+            text_copy(config->domain.host, HOST_SIZE, "localhost");
+    }
+}
+
+int config_finish(struct config *config, struct error *err)
+{
+    struct limits *usual = &config->defaults, *most = &config->ceilings;
+
+    if (settle_limit("cpus", &usual->millicpus, &most->millicpus, 2000, 8000, err) < 0 ||
+        settle_limit("memory", &usual->memory, &most->memory, 1 * GIB, 8 * GIB, err) < 0 ||
+        settle_limit("disk", &usual->disk, &most->disk, 4 * GIB, 32 * GIB, err) < 0 ||
+        settle_limit("pids", &usual->pids, &most->pids, 1024, 4096, err) < 0)
+        return err->code;
+
+    if (!config->tls_certificate[0] != !config->tls_key[0])
+        return error_set(err, -EINVAL,
+                         "tls.certificate and tls.key go together: set both, or neither for a local CA");
+    if (config->first_uid % 65536 != 0)
+        return error_set(err, -EINVAL, "isolation.first_uid must be a multiple of 65536");
+    if (config->first_uid / 65536 + config->uid_ranges > 65535)
+        return error_set(err, -EINVAL, "isolation.uid_ranges reaches past the last uid: lower it to %" PRIu64,
+                         65535 - config->first_uid / 65536);
+    if (config->default_isolation != ISOLATION_AUTO && config->default_isolation < config->minimum_isolation)
+        return error_set(
+            err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",
+            isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
+    derive_addresses(config);
+    return 0;
+}
+
+const char *config_public_url(const struct config *config, char ret[AUTHORITY_SIZE + 8])
+{
+    char authority[AUTHORITY_SIZE];
+
+    snprintf(ret, AUTHORITY_SIZE + 8, "%s://%s", config->public_url.tls ? "https" : "http",
+             address_format(&config->public_url, authority));
+    return ret;
+}

@@ -1,0 +1,59 @@
+/* The operator's settings. The struct holds no pointers, so the warden hands it to its children as it is. */
+#pragma once
+
+#include "base/address.h"
+#include "base/error.h"
+#include "base/isolation.h"
+#include "base/log.h"
+
+#include <limits.h>
+
+#define DEFAULT_STATE_DIR "/var/lib/hutch"
+
+struct limits {
+    uint64_t millicpus;
+    uint64_t memory; /* bytes */
+    uint64_t disk;   /* bytes */
+    uint64_t pids;
+};
+
+/* Below these a sandbox cannot run a shell. */
+#define LIMITS_LEAST ((struct limits){.millicpus = 10, .memory = 16 * MIB, .disk = 16 * MIB, .pids = 32})
+
+struct config {
+    struct address listen;
+    struct address public_url;
+    struct address domain;
+    uint64_t max_connections;
+    enum log_level log_level;
+
+    char tls_certificate[PATH_MAX];
+    char tls_key[PATH_MAX];
+
+    struct limits defaults;
+    struct limits ceilings;
+    uint64_t max_timeout_ms;
+    uint64_t max_sandboxes;
+
+    enum isolation default_isolation;
+    enum isolation minimum_isolation;
+    uint64_t first_uid;
+    uint64_t uid_ranges;
+    char cgroup_parent[PATH_MAX];
+
+    uint64_t storage_headroom;
+    uint64_t storage_max_size; /* 0: whatever the host has */
+    char base_from[PATH_MAX];
+};
+
+void config_init(struct config *config);
+int config_read_file(struct config *config, const char *path, struct error *err);
+/* `name` is "section.key". */
+int config_set(struct config *config, const char *name, const char *value, struct error *err);
+/* "section.key=value", as --set takes it. */
+int config_assign(struct config *config, const char *assignment, struct error *err);
+/* Derives what was left out and checks settings against each other. Call it last. */
+int config_finish(struct config *config, struct error *err);
+
+/* Returns `ret`, holding the URL that clients are told to use. */
+const char *config_public_url(const struct config *config, char ret[AUTHORITY_SIZE + 8]);

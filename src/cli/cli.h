@@ -1,0 +1,25 @@
+/* The commands. Each gets its own name as argv[0] and returns the exit status. */
+#pragma once
+
+#include "base/cleanup.h"
+
+#define EXIT_WRONG_CALL 2
+
+int command_serve(int argc, char **argv);
+int command_env(int argc, char **argv);
+int command_doctor(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_exec(int argc, char **argv);
+int command_ls(int argc, char **argv);
+int command_cp(int argc, char **argv);
+int command_logs(int argc, char **argv);
+int command_kill(int argc, char **argv);
+/* The warden starts this one; people do not. */
+int command_internal_api(int argc, char **argv);
+
+/* Prints "hutch: <message>" on standard error, safe for a terminal. Returns EXIT_FAILURE. */
+_printf_(1, 2) int cli_fail(const char *format, ...);
+/* The same, followed by the first line of `usage`. Returns EXIT_WRONG_CALL. */
+_printf_(2, 3) int cli_wrong_call(const char *usage, const char *format, ...);
+/* For getopt_long() with an option string that starts with ":": reports the ':' or '?' that it returned. */
+int cli_bad_option(const char *usage, int result, char **argv);

@@ -1,0 +1,78 @@
+#include "http/head.h"
+
+#include "base/text.h"
+
+#include <strings.h>
+
+void http_head_free(struct http_head *head)
+{
+    buffer_free(&head->target);
+    buffer_free(&head->fields);
+    *head = (struct http_head){0};
+}
+
+bool http_next_field(struct cursor *fields, struct http_field *ret)
+{
+    return cursor_string(fields, &ret->name) && cursor_string(fields, &ret->value);
+}
+
+const char *http_header(const struct http_head *head, const char *name)
+{
+    struct cursor fields = buffer_cursor(&head->fields);
+
+    for (struct http_field field; http_next_field(&fields, &field);)
+        if (strcasecmp(field.name, name) == 0)
+            return field.value;
+    return NULL;
+}
+
+size_t http_header_count(const struct http_head *head, const char *name)
+{
+    struct cursor fields = buffer_cursor(&head->fields);
+    size_t count = 0;
+
+    for (struct http_field field; http_next_field(&fields, &field);)
+        count += strcasecmp(field.name, name) == 0;
+    return count;
+}
+
+bool http_header_has_token(const struct http_head *head, const char *name, const char *token)
+{
+    struct cursor fields = buffer_cursor(&head->fields);
+
+    for (struct http_field field; http_next_field(&fields, &field);) {
+        if (strcasecmp(field.name, name) != 0)
+            continue;
+        for (struct cursor list = cursor_of_string(field.value), item; cursor_field(&list, ',', &item);) {
+            item = cursor_trim(item);
+            if (item.size == strlen(token) && strncasecmp((const char *)item.data, token, item.size) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+bool http_has_media_type(const struct http_head *head, const char *type)
+{
+    const char *value = http_header(head, "Content-Type");
+    const char *rest = value ? text_after_nocase(value, type) : NULL;
+
+    return rest && (*rest == '\0' || *rest == ';' || *rest == ' ');
+}
+
+void http_write_field(struct buffer *out, const char *name, const char *value)
+{
+    size_t length = strlen(value);
+
+    buffer_add_text(out, name);
+    buffer_add_text(out, ": ");
+
+    uint8_t *to = buffer_reserve(out, length);
+    for (size_t i = 0; i < length; i++) {
+        uint8_t c = (uint8_t)value[i];
+
+        to[i] = (c < ' ' && c != '\t') || c == 0x7F ? ' ' : c;
+    }
+    buffer_commit(out, length);
+    buffer_add_text(out, "\r\n");
+}

@@ -1,0 +1,38 @@
+/* The start line and headers of a request or a response. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define HTTP_LENGTH_UNKNOWN (-1)
+
+struct http_head {
+    const char *method;   /* requests */
+    struct buffer target; /* requests, as sent */
+    int status;           /* responses */
+    struct buffer fields; /* name, NUL, value, NUL, and so on */
+    int64_t body_length;  /* HTTP_LENGTH_UNKNOWN if chunked or ended by a close */
+    bool is_http_1_0;
+    bool keep_alive;
+    bool upgrade;
+};
+
+struct http_field {
+    const char *name;
+    const char *value;
+};
+
+void http_head_free(struct http_head *head);
+
+/* Steps through buffer_cursor(&head->fields). */
+bool http_next_field(struct cursor *fields, struct http_field *ret);
+/* The first value of that header, or NULL. */
+const char *http_header(const struct http_head *head, const char *name);
+size_t http_header_count(const struct http_head *head, const char *name);
+/* Whether the comma-separated values of that header hold the token. */
+bool http_header_has_token(const struct http_head *head, const char *name, const char *token);
+/* Whether Content-Type names that media type, whatever its parameters. */
+bool http_has_media_type(const struct http_head *head, const char *type);
+
+/* Adds "name: value" and CRLF. Control characters in the value become spaces, so it cannot start another
+ * line. */
+void http_write_field(struct buffer *out, const char *name, const char *value);

@@ -1,0 +1,172 @@
+#include "http/relay.h"
+
+#include "base/text.h"
+
+#include <strings.h>
+
+#define INTERIM_REPLIES_MAX 16
+
+struct sending {
+    struct http_exchange *x;
+    struct http_writer writer;
+    struct fiber *receiver;
+};
+
+struct tunnel_half {
+    struct cursor already_read;
+    struct stream *from;
+    struct stream *to;
+};
+
+static bool is_hop_by_hop(const struct http_head *head, const char *name)
+{
+    static const char *const names[] = {
+        "Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization", "TE",     "Trailer",
+        "Upgrade",    "Host",       "Content-Length",   "Transfer-Encoding",   "Expect",
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+        if (strcasecmp(name, names[i]) == 0)
+            return true;
+    return http_header_has_token(head, "Connection", name);
+}
+
+/* Other upgrades, such as h2c, would carry further requests past our checks. */
+static bool asks_for_websocket(const struct http_head *head)
+{
+    return head->upgrade && http_header_has_token(head, "Upgrade", "websocket");
+}
+
+static void write_request_head(const struct http_head *request, const struct http_relay *relay,
+                               struct http_writer *writer)
+{
+    struct cursor fields = relay->fields;
+
+    buffer_printf(&writer->head, "%s %s HTTP/1.1\r\n", request->method, buffer_text(&request->target));
+    http_write_field(&writer->head, "Host", relay->host);
+    for (struct http_field field; http_next_field(&fields, &field);)
+        if (!is_hop_by_hop(request, field.name))
+            http_write_field(&writer->head, field.name, field.value);
+    if (asks_for_websocket(request))
+        buffer_add_text(&writer->head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
+    else
+        buffer_add_text(&writer->head, "Connection: close\r\n");
+
+    if (request->body_length == 0 && !http_header(request, "Content-Length"))
+        http_writer_end_head(writer, HTTP_LENGTH_UNKNOWN, false);
+    else
+        http_writer_end_head(writer, request->body_length, true);
+}
+
+/* Runs beside the reading of the reply, since a server may answer before it has read everything. */
+static void send_request(void *argument)
+{
+    struct sending *sending = argument;
+    struct cursor piece = {0};
+    struct error err;
+    int r;
+
+    do {
+        if (http_write(&sending->writer, piece) < 0)
+            return;
+    } while ((r = http_request_read(sending->x, &piece, &err)) > 0);
+
+    if (r == 0)
+        http_write_last(&sending->writer, (struct cursor){0});
+    else if (r != -ECANCELED)
+        fiber_cancel(sending->receiver);
+}
+
+static int read_final_head(struct http_reader *reader, struct http_head *ret, struct error *err)
+{
+    for (int i = 0; i < INTERIM_REPLIES_MAX; i++) {
+        int r = http_read_head(reader, ret, err);
+
+        if (r < 0 || ret->status >= 200 || ret->status == 101)
+            return r;
+        http_head_free(ret);
+    }
+    return error_set(err, -EBADMSG, "the server sends only interim replies");
+}
+
+static void copy_half(void *argument)
+{
+    struct tunnel_half *half = argument;
+
+    if (stream_write(half->to, half->already_read) < 0 || stream_copy(half->from, half->to) < 0)
+        stream_finish(half->to);
+}
+
+static int tunnel(struct http_exchange *x, struct http_reader *upstream)
+{
+    struct http_connection *client = x->connection;
+    struct tunnel_half inward = {client->reader.unparsed, client->stream, upstream->stream};
+    struct tunnel_half outward = {upstream->unparsed, upstream->stream, client->stream};
+    _auto_(task_stop) struct task inward_task = {0};
+
+    x->must_close = true;
+    http_reply_add_header(x, "Connection", "Upgrade");
+    http_reply_add_header(x, "Upgrade", "websocket");
+
+    int r = http_reply_empty(x, 101);
+    if (r < 0)
+        return r;
+    /* From here a close is passed on after the bytes before it. */
+    socket_cancel_on_hangup(client->socket, NULL);
+    task_start(&inward_task, copy_half, &inward);
+    copy_half(&outward);
+    return 0;
+}
+
+static int send_reply(struct http_exchange *x, struct http_reader *upstream, const struct http_head *head,
+                      struct error *err)
+{
+    struct cursor piece = {0};
+    int r = 1;
+
+    http_reply_start(x, head->status, NULL, head->body_length);
+    while (!x->reply.mute && r > 0) {
+        int written = http_write(&x->reply, piece);
+
+        if (written < 0)
+            return error_system(err, written, "pass the reply on");
+        r = http_read_body(upstream, &piece, err);
+    }
+    if (r < 0)
+        return r;
+    r = http_write_last(&x->reply, (struct cursor){0});
+    return r < 0 ? error_system(err, r, "pass the reply on") : 0;
+}
+
+int http_relay(struct http_exchange *x, const struct http_relay *relay, struct error *err)
+{
+    _auto_(http_reader_free) struct http_reader upstream;
+    _auto_(http_head_free) struct http_head head = {0};
+    struct sending sending = {.x = x, .writer.stream = relay->upstream, .receiver = fiber_current()};
+    struct task sender = {0};
+
+    http_reader_init(&upstream, relay->upstream, HTTP_RESPONSE);
+    write_request_head(&x->request, relay, &sending.writer);
+    http_cancel_on_hangup(x);
+    task_start(&sender, send_request, &sending);
+
+    int r = read_final_head(&upstream, &head, err);
+    if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
+        r = error_set(err, -EBADMSG, "the server switched protocols unasked");
+    if (r == 0) {
+        struct cursor fields = buffer_cursor(&head.fields);
+
+        for (struct http_field field; http_next_field(&fields, &field);)
+            if (!is_hop_by_hop(&head, field.name) &&
+                (!relay->allow_reply_field || relay->allow_reply_field(&field, relay->argument)))
+                http_reply_add_header(x, field.name, field.value);
+        if (head.status != 101)
+            r = send_reply(x, &upstream, &head, err);
+    }
+    task_stop(&sender);
+    http_writer_free(&sending.writer);
+
+    if (r == 0 && head.status == 101 && (r = tunnel(x, &upstream)) < 0)
+        return error_system(err, r, "pass the upgrade on");
+    return r;
+}

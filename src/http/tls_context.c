@@ -1,0 +1,145 @@
+#include "http/tls_private.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+
+void tls_context_free(struct tls_context **context)
+{
+    if (*context) {
+        SSL_CTX_free((*context)->ssl);
+        identity_free(&(*context)->issuer);
+        EVP_PKEY_free((*context)->leaf_key);
+        free(*context);
+    }
+    *context = NULL;
+}
+
+static int context_new(const SSL_METHOD *method, struct tls_context **ret, struct error *err)
+{
+    SSL_CTX *ssl = SSL_CTX_new(method);
+
+    if (!ssl)
+        return openssl_error(err, "set up TLS");
+    SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION);
+    SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
+    SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
+    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
+    *ret = xcalloc(1, sizeof **ret);
+    (*ret)->ssl = ssl;
+    return 0;
+}
+
+static int choose_protocol(SSL *ssl, const uint8_t **ret, uint8_t *ret_size, const uint8_t *offered,
+                           unsigned size, void *argument)
+{
+    struct cursor list = cursor_of(offered, size), name;
+
+    for (uint8_t length; cursor_u8(&list, &length) && cursor_slice(&list, length, &name);) {
+        if (cursor_equals(name, "http/1.1")) {
+            *ret = name.data;
+            *ret_size = length;
+            return SSL_TLSEXT_ERR_OK;
+        }
+    }
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+static int add_chain(SSL_CTX *ssl, struct cursor pem, struct error *err)
+{
+    BIO *in = BIO_new_mem_buf(pem.data, (int)pem.size);
+    bool ok = in != NULL;
+    X509 *certificate;
+
+    for (int i = 0; ok && (certificate = PEM_read_bio_X509(in, NULL, NULL, NULL)); i++) {
+        ok = i == 0 || SSL_CTX_add1_chain_cert(ssl, certificate);
+        X509_free(certificate);
+    }
+    BIO_free(in);
+    if (!ok)
+        return openssl_error(err, "use the certificate chain");
+    ERR_clear_error();
+    return 0;
+}
+
+int tls_context_for_certificate(struct cursor pem, struct tls_context **ret, struct error *err)
+{
+    _auto_(tls_context_free) struct tls_context *context = NULL;
+    _auto_(identity_free) struct identity leaf = {0};
+    int r;
+
+    if ((r = identity_read(pem, &leaf, err)) < 0 || (r = context_new(TLS_server_method(), &context, err)) < 0)
+        return r;
+    if (!SSL_CTX_use_cert_and_key(context->ssl, leaf.certificate, leaf.key, NULL, 1))
+        return openssl_error(err, "use the certificate");
+    if ((r = add_chain(context->ssl, pem, err)) < 0)
+        return r;
+    SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
+    *ret = take_pointer(&context);
+    return 0;
+}
+
+static const char *name_to_certify(const struct tls_context *context, const char *asked,
+                                   struct address *storage)
+{
+    if (!asked || !address_parse(asked, storage))
+        return NULL;
+
+    const char *parent = strchr(storage->host, '.');
+    if (text_equal(storage->host, context->domain) || (parent && text_equal(parent + 1, context->domain)))
+        return storage->host;
+    return NULL;
+}
+
+static int certify_connection(SSL *ssl, void *argument)
+{
+    const struct tls_context *context = argument;
+    struct address storage;
+    const char *asked =
+        name_to_certify(context, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name), &storage);
+    const char *hosts[] = {context->host, asked, NULL};
+    X509 *leaf = certificate_make_leaf(&context->issuer, context->leaf_key, hosts);
+    int ok = leaf && SSL_use_cert_and_key(ssl, leaf, context->leaf_key, NULL, 1) &&
+             SSL_add1_chain_cert(ssl, context->issuer.certificate);
+
+    X509_free(leaf);
+    return ok;
+}
+
+int tls_context_for_issuer(struct cursor pem, const char *host, const char *domain, struct tls_context **ret,
+                           struct error *err)
+{
+    _auto_(tls_context_free) struct tls_context *context = NULL;
+    int r;
+
+    if ((r = context_new(TLS_server_method(), &context, err)) < 0 ||
+        (r = identity_read(pem, &context->issuer, err)) < 0)
+        return r;
+    context->leaf_key = key_generate();
+    if (!context->leaf_key)
+        return openssl_error(err, "make a TLS key");
+    text_copy(context->host, sizeof context->host, host);
+    text_copy(context->domain, sizeof context->domain, domain);
+    SSL_CTX_set_cert_cb(context->ssl, certify_connection, context);
+    SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
+    *ret = take_pointer(&context);
+    return 0;
+}
+
+int tls_context_for_client(bool verify, struct tls_context **ret, struct error *err)
+{
+    _auto_(tls_context_free) struct tls_context *context = NULL;
+    int r = context_new(TLS_client_method(), &context, err);
+
+    if (r < 0)
+        return r;
+    if (verify) {
+        SSL_CTX_set_verify(context->ssl, SSL_VERIFY_PEER, NULL);
+        if (!SSL_CTX_set_default_verify_paths(context->ssl))
+            return openssl_error(err, "load the trusted certificates");
+    }
+    *ret = take_pointer(&context);
+    return 0;
+}
