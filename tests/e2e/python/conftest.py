@@ -1,0 +1,78 @@
+import contextlib
+import itertools
+import os
+from pathlib import Path
+
+import pytest
+from harness import BASE, HUTCH, Server, copy_state, removing
+
+
+def pytest_sessionstart():
+    if not (HUTCH and BASE):
+        pytest.exit("HUTCH_BIN or HUTCH_BASE is not set: use scripts/test", returncode=2)
+    if len(Path("/proc/net/route").read_text().splitlines()) > 1:
+        pytest.exit("these tests need a network namespace with no way out: use scripts/test", returncode=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.failed:
+        for value in getattr(item, "funcargs", {}).values():
+            if isinstance(value, Server) and value.log_path.exists():
+                report.sections.append(("end of the server's log", value.log[-2000:]))
+    return report
+
+
+@pytest.fixture(scope="session")
+def pristine_state(tmp_path_factory):
+    """A state folder that has had its first start. Copying it is quicker than making another."""
+    first = Server(tmp_path_factory.mktemp("pristine") / "state", {"template.base_from": BASE})
+    with removing(first):
+        first.start().end()
+        yield first.state_dir
+
+
+@pytest.fixture(scope="session")
+def server(pristine_state, tmp_path_factory):
+    """The server that most tests share. The SDK finds it through the environment."""
+    shared = Server(tmp_path_factory.mktemp("shared") / "state")
+    with removing(shared), pytest.MonkeyPatch.context() as patch:
+        copy_state(pristine_state, shared.state_dir)
+        for name, value in shared.start().env.items():
+            patch.setenv(name, value)
+        yield shared
+
+
+@pytest.fixture
+def new_server(pristine_state, tmp_path):
+    """Makes servers for one test alone, not yet started. Takes the arguments of Server after the folder."""
+    numbers = itertools.count()
+
+    def make(*arguments, **options):
+        made = stack.enter_context(
+            removing(Server(tmp_path / f"state{next(numbers)}", *arguments, **options))
+        )
+        copy_state(pristine_state, made.state_dir)
+        return made
+
+    with contextlib.ExitStack() as stack:
+        yield make
+
+
+@pytest.fixture
+def create(server):
+    """Sandbox.create on the shared server, with a kill at the end of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(server.create(**options))
+
+
+@pytest.fixture
+def sandbox(create):
+    return create()
+
+
+@pytest.fixture
+def label():
+    """Metadata that tells one test's sandboxes from all others."""
+    return {"test": os.urandom(8).hex()}
