@@ -1,0 +1,84 @@
+#include "cli/client/command.h"
+
+#include "base/fiber.h"
+#include "cli/client/console.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+
+struct performance {
+    struct command *command;
+    int (*work)(struct command *command, struct error *err);
+    int status;
+};
+
+int command_common_option(struct command *command, int option, char **argv)
+{
+    switch (option) {
+    case OPTION_STATE_DIR:
+        command->state_dir = optarg;
+        return GO_ON;
+    case OPTION_JSON:
+        command->json = true;
+        return GO_ON;
+    case 'h':
+        fputs(command->usage, stdout);
+        return EXIT_SUCCESS;
+    default:
+        return cli_bad_option(command->usage, option, argv);
+    }
+}
+
+int command_add_pair(const struct command *command, const char *option, const char *pair, json_t **map)
+{
+    struct cursor value = cursor_of_string(pair), key;
+
+    if (!cursor_until(&value, cursor_of_string("="), &key) || key.size == 0)
+        return cli_wrong_call(command->usage, "%s takes KEY=VALUE, not \"%s\"", option, pair);
+
+    _auto_json_ json_t *name = json_bytes(key);
+    if (!*map)
+        *map = json_object();
+    json_object_set_new(*map, json_string_value(name), json_bytes(value));
+    return GO_ON;
+}
+
+/* A connection must not get the number of a closed standard stream, and then be read or printed to. */
+static void fill_standard_streams(void)
+{
+    int fd;
+
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close_fd(&fd);
+}
+
+static void perform(void *argument)
+{
+    struct performance *performance = argument;
+    struct command *command = performance->command;
+    struct error err;
+
+    int r = endpoint_find(command->state_dir, &command->server, &err);
+    if (r >= 0)
+        r = performance->work(command, &err);
+
+    if (r >= 0)
+        performance->status = r;
+    else if (console_reader_left())
+        performance->status = EXIT_BY_SIGNAL + SIGPIPE;
+    else
+        performance->status = cli_fail("%s", err.message);
+}
+
+int command_perform(struct command *command, int (*work)(struct command *command, struct error *err))
+{
+    struct performance performance = {.command = command, .work = work};
+
+    fill_standard_streams();
+    signal(SIGPIPE, SIG_IGN);
+    fiber_run(perform, &performance);
+    return performance.status;
+}

@@ -1,0 +1,208 @@
+#include "cli/client/foreground.h"
+
+#include "base/fiber.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/client/console.h"
+#include "cli/client/input.h"
+#include "cli/client/output.h"
+#include "cli/client/signals.h"
+#include "cli/client/terminal.h"
+
+#include <signal.h>
+
+#define EXIT_NOT_EXECUTABLE 126
+#define EXIT_NOT_FOUND 127
+
+struct attachment {
+    const struct foreground *foreground;
+    struct remote_process process;
+    bool has_pty;
+
+    struct task output, input, signals;
+    /* The first of the three tasks to know the result sets it. */
+    struct waiters settled;
+    bool is_settled;
+    bool has_ended;
+    int result;
+    struct error *err;
+};
+
+static int add_variable(struct foreground *foreground, const char *word)
+{
+    if (!*word || strchr(word, '='))
+        return command_add_pair(&foreground->command, "--env", word, &foreground->environment);
+
+    const char *value = getenv(word);
+    if (!value)
+        return GO_ON;
+
+    _auto_free_ char *pair = xasprintf("%s=%s", word, value);
+    return add_variable(foreground, pair);
+}
+
+int foreground_option(struct foreground *foreground, int option, char **argv)
+{
+    switch (option) {
+    case 'u':
+        foreground->user = optarg;
+        return GO_ON;
+    case 'w':
+        foreground->workdir = optarg;
+        return GO_ON;
+    case 'e':
+        return add_variable(foreground, optarg);
+    case 't':
+    case OPTION_NO_TTY:
+        foreground->tty = option == 't' ? TTY_ALWAYS : TTY_NEVER;
+        return GO_ON;
+    case 'i': /* Input is always passed on, but fingers know "-it". */
+        return GO_ON;
+    default:
+        return command_common_option(&foreground->command, option, argv);
+    }
+}
+
+static bool wants_pty(const struct foreground *foreground)
+{
+    if (foreground->tty != TTY_AUTO)
+        return foreground->tty == TTY_ALWAYS;
+    return !foreground->command.json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+}
+
+static json_t *start_request(const struct foreground *foreground, bool has_pty)
+{
+    static char *const login_shell[] = {"/bin/bash", "-l", NULL};
+    char *const *words = foreground->words[0] ? foreground->words : login_shell;
+    json_t *arguments = json_array(), *environment = json_object();
+
+    for (size_t i = 1; words[i]; i++)
+        json_array_append_new(arguments, json_text(words[i]));
+    if (has_pty)
+        json_object_set_new(environment, "TERM", json_text(getenv("TERM") ?: "xterm"));
+    if (foreground->environment)
+        json_object_update(environment, foreground->environment);
+
+    return json_pack("{s{so so so so*} so* sb}", "process", "cmd", json_text(words[0]), "args", arguments,
+                     "envs", environment, "cwd", foreground->workdir ? json_text(foreground->workdir) : NULL,
+                     "pty", has_pty ? remote_process_pty(terminal_size()) : NULL, "stdin",
+                     has_pty || !console_has_no_input());
+}
+
+static void settle(struct attachment *attachment, int result, const struct error *err)
+{
+    if (attachment->is_settled)
+        return;
+    attachment->is_settled = true;
+    attachment->result = result;
+    if (result < 0)
+        *attachment->err = *err;
+    waiters_wake(&attachment->settled);
+}
+
+static void show_output(void *argument)
+{
+    struct attachment *attachment = argument;
+    struct error err;
+    int r = output_show(&attachment->process, attachment->foreground->command.json, &err);
+
+    attachment->has_ended = r == 0;
+    settle(attachment, r < 0 ? r : attachment->process.status, &err);
+}
+
+static void forward_input(void *argument)
+{
+    struct attachment *attachment = argument;
+    struct error err;
+    int r = input_forward(&attachment->process, attachment->has_pty, &err);
+
+    if (r < 0)
+        settle(attachment, r, &err);
+}
+
+static void forward_signals(void *argument)
+{
+    struct attachment *attachment = argument;
+    int64_t grace_ms = attachment->foreground->grace_ms;
+    struct error err;
+
+    for (int signal; (signal = signals_wait()) > 0;) {
+        if (signal == SIGWINCH) {
+            if (attachment->has_pty)
+                remote_process_resize(&attachment->process, terminal_size(), &err);
+            continue;
+        }
+        if (grace_ms > 0)
+            fiber_limit_time(grace_ms);
+
+        /* An interactive shell ignores SIGTERM, and would keep the terminal raw. */
+        int r = remote_process_signal(&attachment->process,
+                                      attachment->has_pty && signal == SIGTERM ? SIGHUP : signal, &err);
+        if (r < 0 && r != -ENOENT)
+            break;
+    }
+    settle(attachment, EXIT_BY_SIGNAL + signals_last_ending(), &err);
+}
+
+static int attend(struct attachment *attachment)
+{
+    waiters_init(&attachment->settled);
+    if (attachment->has_pty)
+        terminal_make_raw();
+    task_start(&attachment->output, show_output, attachment);
+    task_start(&attachment->signals, forward_signals, attachment);
+    if (attachment->has_pty || !console_has_no_input())
+        task_start(&attachment->input, forward_input, attachment);
+
+    while (!attachment->is_settled)
+        waiters_wait_always(&attachment->settled);
+
+    task_stop(&attachment->input);
+    task_stop(&attachment->signals);
+    task_stop(&attachment->output);
+    terminal_restore();
+    return attachment->result;
+}
+
+/* The protocol has one code for every failure to start, so only the words tell them apart. */
+static int explain_failure_to_start(const struct error *err)
+{
+    if (err->code != -EREMOTEIO || !text_after(err->message, "cannot run "))
+        return err->code;
+    cli_fail("%s", err->message);
+    return strcasestr(err->message, strerror(ENOENT)) ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+static int explain_lost_command(const struct remote_process *process, struct error *err)
+{
+    const struct remote_sandbox *sandbox = process->sandbox;
+    struct error ignored;
+
+    if (!console_reader_left() && remote_sandbox_is_gone(sandbox)) {
+        cli_fail("sandbox %s ended before the command did: it was killed, or its time ran out", sandbox->id);
+        return EXIT_BY_SIGNAL + SIGKILL;
+    }
+    /* Nothing else would stop a command such as `yes`, since the server goes on draining its output. */
+    remote_process_signal(process, SIGHUP, &ignored);
+    return err->code;
+}
+
+int foreground_run(const struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err)
+{
+    struct attachment attachment = {.foreground = foreground, .has_pty = wants_pty(foreground), .err = err};
+    struct remote_process *process = &attachment.process;
+
+    if (signals_last_ending())
+        return EXIT_BY_SIGNAL + signals_last_ending();
+    sandbox->user = foreground->user;
+
+    int r = remote_process_start(process, sandbox, start_request(foreground, attachment.has_pty), err);
+    if (r < 0)
+        r = explain_failure_to_start(err);
+    else if ((r = attend(&attachment)) < 0)
+        r = explain_lost_command(process, err);
+    else if (attachment.has_ended && strchr(process->ending, '(')) /* A reason, such as lack of memory. */
+        cli_fail("the command ended with %s", process->ending);
+    remote_process_close(process);
+    return r;
+}

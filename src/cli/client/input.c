@@ -1,0 +1,97 @@
+#include "cli/client/input.h"
+
+#include "base/base64.h"
+#include "base/fiber.h"
+#include "cli/client/console.h"
+
+/* The server gives up on a request that stays silent. */
+#define KEEPALIVE_MS 15000
+#define END_OF_FILE_KEY "\x04"
+
+struct feed {
+    const struct remote_process *process;
+    bool to_pty;
+    struct client_stream stream; /* opened for the first bytes, since most commands get none */
+    bool inside_line;
+};
+
+static int open_stream(struct feed *feed, struct error *err)
+{
+    int r =
+        client_stream_open(&feed->stream, feed->process->sandbox, "/process.Process/StreamInput", "", err);
+    if (r < 0)
+        return r;
+
+    json_t *start = json_pack("{s{so}}", "start", "process", remote_process_selector(feed->process->pid));
+    return client_stream_send(&feed->stream, start, false, err);
+}
+
+static int send_bytes(struct feed *feed, struct cursor bytes, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    int r = feed->stream.call ? 0 : open_stream(feed, err);
+
+    if (r < 0)
+        return r;
+    base64_encode(&text, bytes);
+    feed->inside_line = bytes.data[bytes.size - 1] != '\n';
+
+    json_t *data = json_pack("{s{s{so}}}", "data", "input", feed->to_pty ? "pty" : "stdin",
+                             json_stringn_nocheck(buffer_text(&text), text.size));
+    return client_stream_send(&feed->stream, data, false, err);
+}
+
+static int read_in_time(struct cursor *ret, struct error *err)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(KEEPALIVE_MS);
+
+    return console_read(ret, err);
+}
+
+static int send_all(struct feed *feed, struct error *err)
+{
+    struct cursor piece;
+    int r;
+
+    while ((r = read_in_time(&piece, err)) != 0) {
+        if (r > 0)
+            r = send_bytes(feed, piece, err);
+        else if (r == -ETIMEDOUT)
+            r = feed->stream.call
+                    ? client_stream_send(&feed->stream, json_pack("{s{}}", "keepalive"), false, err)
+                    : 0;
+        if (r < 0)
+            return r;
+    }
+
+    /* A terminal has no end, only a key for it. Inside a line, the first press just hands that line over. */
+    const char *keys = feed->inside_line ? END_OF_FILE_KEY END_OF_FILE_KEY : END_OF_FILE_KEY;
+    if (feed->to_pty && (r = send_bytes(feed, cursor_of_string(keys), err)) < 0)
+        return r;
+    return feed->stream.call ? client_stream_send(&feed->stream, NULL, true, err) : 0;
+}
+
+static int read_verdict(struct client_stream *stream, struct error *err)
+{
+    for (;;) {
+        _auto_json_ json_t *message = NULL;
+        int r = client_stream_receive(stream, &message, err);
+
+        if (r <= 0)
+            return r;
+    }
+}
+
+int input_forward(const struct remote_process *process, bool to_pty, struct error *err)
+{
+    struct feed feed = {.process = process, .to_pty = to_pty};
+
+    int r = send_all(&feed, err);
+    /* When the server has answered early, the write that failed is only the symptom. */
+    if (feed.stream.call && (r == 0 || feed.stream.call->reply.status == 200))
+        r = read_verdict(&feed.stream, err);
+    client_stream_close(&feed.stream);
+    if (r == 0 && !to_pty)
+        r = remote_process_close_stdin(process, err);
+    return r == -EREMOTEIO || r == -ENOENT ? 0 : r;
+}

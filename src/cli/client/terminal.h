@@ -1,0 +1,11 @@
+/* The user's terminal, while a command in a sandbox has it. */
+#pragma once
+
+#include <sys/ioctl.h>
+
+/* Both do nothing unless standard input is a terminal. */
+void terminal_make_raw(void);
+void terminal_restore(void);
+
+/* 80 by 24 if there is no terminal to ask. */
+struct winsize terminal_size(void);
