@@ -1,7 +1,209 @@
+/* hutch-bench: runs measures against a server on this machine and prints a Markdown table. */
+#include "base/config.h"
+#include "base/file.h"
+#include "base/local_server.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "bench.h"
+#include "host.h"
+#include "pace.h"
+
+#include <fcntl.h>
+#include <getopt.h>
 #include <stdio.h>
 
-int main(void)
+#define EXIT_USAGE 2
+#define COUNT_MAX 100000
+
+static const char usage[] =
+    "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
+    "\n"
+    "Measures: create, burst, exec, writer, stream, idle, many. With none, all run.\n"
+    "\n"
+    "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
+    "  --rootfs DIR      the root filesystem for the other runtimes; create, burst and exec need it\n"
+    "  --alone           run no other runtime, for profiling\n"
+    "  --count N         samples (create, exec, writer), rounds (burst, stream) or sandboxes (idle, many)\n"
+    "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
+    "\n"
+    "Exit status: 0 if every bar is met, 1 if one is missed or a measure fails, 2 for a wrong call.\n";
+
+static const struct measure {
+    const char *name;
+    measure_function *run;
+    bool runs_others;
+    bool goes_first; /* memory that other measures left behind would be reused, and so not be counted */
+} measures[] = {
+    {"create", measure_create, .runs_others = true},  {"burst", measure_burst, .runs_others = true},
+    {"exec", measure_exec, .runs_others = true},      {"writer", measure_writer, .runs_others = false},
+    {"stream", measure_stream, .runs_others = false}, {"idle", measure_idle, .goes_first = true},
+    {"many", measure_many, .runs_others = false},
+};
+
+#define MEASURE_COUNT ARRAY_SIZE(measures)
+
+struct options {
+    const char *state_dir;
+    const char *rootfs;
+    bool wanted[MEASURE_COUNT];
+    bool runs_others;
+    bool help;
+};
+
+static int read_measures(char **names, const struct bench *bench, struct options *options, struct error *err)
 {
-    fputs("hutch-bench: there are no measures yet\n", stderr);
-    return 2;
+    for (char **name = names; *name; name++) {
+        size_t i = 0;
+
+        while (i < MEASURE_COUNT && !text_equal(measures[i].name, *name))
+            i++;
+        if (i == MEASURE_COUNT)
+            return error_set(err, -EINVAL, "there is no measure named \"%s\"", *name);
+        options->wanted[i] = true;
+    }
+    for (size_t i = 0; i < MEASURE_COUNT; i++) {
+        options->wanted[i] |= !names[0];
+        options->runs_others |= options->wanted[i] && measures[i].runs_others && !bench->alone;
+    }
+    if (options->runs_others && !options->rootfs)
+        return error_set(err, -EINVAL, "create, burst and exec need --rootfs, or --alone");
+    return 0;
+}
+
+static int read_options(int argc, char **argv, struct bench *bench, struct options *options,
+                        struct error *err)
+{
+    static const struct option known[] = {
+        {"state-dir", required_argument, NULL, 's'},
+        {"rootfs", required_argument, NULL, 'r'},
+        {"alone", no_argument, NULL, 'a'},
+        {"count", required_argument, NULL, 'c'},
+        {"quick", no_argument, NULL, 'q'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    uint64_t count;
+
+    opterr = 0;
+    for (int option; (option = getopt_long(argc, argv, ":h", known, NULL)) != -1;) {
+        switch (option) {
+        case 's':
+            options->state_dir = optarg;
+            break;
+        case 'r':
+            options->rootfs = optarg;
+            break;
+        case 'a':
+            bench->alone = true;
+            break;
+        case 'c':
+            if (!text_to_u64(cursor_of_string(optarg), &count) || count == 0 || count > COUNT_MAX)
+                return error_set(err, -EINVAL, "--count must be a number from 1 to %d", COUNT_MAX);
+            bench->count = count;
+            break;
+        case 'q':
+            bench->quick = true;
+            break;
+        case 'h':
+            options->help = true;
+            return 0;
+        case ':':
+            return error_set(err, -EINVAL, "%s needs a value", argv[optind - 1]);
+        default:
+            return error_set(err, -EINVAL, "there is no option %s", argv[optind - 1]);
+        }
+    }
+    return read_measures(argv + optind, bench, options, err);
+}
+
+static int find_server(const char *state_dir, struct local_server *server, struct bench *bench,
+                       struct error *err)
+{
+    _auto_free_ char *pid_path = xasprintf("%s/" STATE_PID_FILE, state_dir);
+    uint64_t pid;
+
+    if (local_server_find(state_dir, server, err) < 0)
+        return err->code;
+    if (!address_parse_url(server->local_url, &bench->server) || bench->server.tls)
+        return error_set(err, -EINVAL, "cannot measure %s: have the server listen on loopback",
+                         server->local_url);
+
+    int r = file_read_u64(AT_FDCWD, pid_path, &pid);
+    if (r < 0)
+        return error_system(err, r, "read %s", pid_path);
+    bench->supervisor = (pid_t)pid;
+    bench->api_key = server->api_key;
+    return 0;
+}
+
+static int describe_run(const struct bench *bench, const struct options *options, struct report *report,
+                        struct error *err)
+{
+    _auto_buffer_ struct buffer machine = {0}, runc = {0}, bubblewrap = {0};
+
+    host_describe(&machine);
+    report_note(report, "Machine: %s", buffer_text(&machine));
+    if (options->runs_others) {
+        if (scratch_version(&bench->scratch, "runc", &runc, err) < 0 ||
+            scratch_version(&bench->scratch, "bwrap", &bubblewrap, err) < 0)
+            return err->code;
+        report_note(report, "Against: %s, %s.", buffer_text(&runc), buffer_text(&bubblewrap));
+    }
+    if (bench->quick || bench->count)
+        report_note(report, "**Not the full counts and sizes, so this run proves no bar.**");
+    return 0;
+}
+
+static void run_measure(const struct measure *measure, const struct bench *bench, struct report *report)
+{
+    struct error err;
+
+    fprintf(stderr, "Measuring %s\n", measure->name);
+    if (measure->run(bench, report, &err) == 0)
+        return;
+    fprintf(stderr, "hutch-bench: %s: %s\n", measure->name, err.message);
+    report_outcome(report, measure->name, "failed", "", false);
+    report_note(report, "%s failed: %s", measure->name, err.message);
+}
+
+static void run_measures(const struct bench *bench, const struct options *options, struct report *reports)
+{
+    for (int pass = 0; pass < 2; pass++)
+        for (size_t i = 0; i < MEASURE_COUNT && !is_interrupted(); i++)
+            if (options->wanted[i] && measures[i].goes_first == (pass == 0))
+                run_measure(&measures[i], bench, &reports[i]);
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = {.state_dir = DEFAULT_STATE_DIR};
+    struct report reports[MEASURE_COUNT + 1] = {0}; /* the last is about the run itself */
+    struct bench bench = {0};
+    struct local_server server;
+    struct error err;
+
+    if (read_options(argc, argv, &bench, &options, &err) < 0) {
+        fprintf(stderr, "hutch-bench: %s\n%s", err.message, usage);
+        return EXIT_USAGE;
+    }
+    if (options.help)
+        return fputs(usage, stdout) < 0;
+
+    catch_interrupts();
+    bool failed = find_server(options.state_dir, &server, &bench, &err) < 0 ||
+                  (options.runs_others && scratch_open(&bench.scratch, options.rootfs, &err) < 0) ||
+                  describe_run(&bench, &options, &reports[MEASURE_COUNT], &err) < 0;
+    if (failed) {
+        fprintf(stderr, "hutch-bench: %s\n", err.message);
+    } else {
+        run_measures(&bench, &options, reports);
+        reports_print(reports, ARRAY_SIZE(reports));
+    }
+
+    scratch_close(&bench.scratch);
+    for (size_t i = 0; i < ARRAY_SIZE(reports); i++) {
+        failed |= reports[i].missed;
+        report_free(&reports[i]);
+    }
+    return failed || is_interrupted();
 }

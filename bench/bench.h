@@ -1,0 +1,35 @@
+/* What every measure is given. */
+#pragma once
+
+#include "client.h"
+#include "report.h"
+#include "scratch.h"
+
+#include <sys/types.h>
+
+struct bench {
+    struct address server;
+    const char *api_key;
+    pid_t supervisor;
+    struct scratch scratch; /* open only for measures that run other runtimes */
+    bool quick;
+    bool alone;   /* no other runtime is run */
+    size_t count; /* replaces each measure's own, unless 0 */
+};
+
+static inline struct client bench_client(const struct bench *bench)
+{
+    return client_for(&bench->server, bench->api_key);
+}
+
+static inline size_t bench_count(const struct bench *bench, size_t full, size_t quick)
+{
+    if (bench->count)
+        return bench->count;
+    return bench->quick ? quick : full;
+}
+
+typedef int measure_function(const struct bench *bench, struct report *report, struct error *err);
+
+measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_idle,
+    measure_many;

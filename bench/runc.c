@@ -1,0 +1,106 @@
+#include "runc.h"
+
+#include "base/file.h"
+#include "base/json.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+struct container {
+    char id[48];
+    char bundle[SCRATCH_PATH_SIZE];
+    char state[SCRATCH_PATH_SIZE]; /* runc's, for all containers */
+};
+
+static struct container container_of(const struct scratch *scratch, unsigned number)
+{
+    struct container c;
+
+    snprintf(c.id, sizeof c.id, "hutch-bench-%d-%u", getpid(), number);
+    scratch_path(scratch, c.id, c.bundle);
+    scratch_path(scratch, "runc", c.state);
+    return c;
+}
+
+/* runc puts a relative path beneath our own cgroup on v1, but beside it on v2. */
+static json_t *cgroup_path(const char *id)
+{
+    _auto_buffer_ struct buffer text = {0};
+    struct cursor own;
+
+    file_read(AT_FDCWD, "/proc/self/cgroup", 64 * KIB, &text);
+
+    struct cursor rest = buffer_cursor(&text);
+    if (cursor_accept(&rest, "0::") && cursor_field(&rest, '\n', &own))
+        return json_sprintf("%.*s/%s", (int)own.size, (const char *)own.data, id);
+    return json_string(id);
+}
+
+static int load_default_spec(const struct scratch *scratch, json_t **ret, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    char path[SCRATCH_PATH_SIZE];
+
+    if (access(scratch_path(scratch, "config.json", path), F_OK) < 0 &&
+        scratch_run(scratch, (const char *[]){"runc", "spec", "--bundle", scratch->path, NULL}, err) < 0)
+        return err->code;
+
+    int r = file_read(AT_FDCWD, path, MIB, &text);
+    return r < 0 ? error_system(err, r, "read runc's default spec")
+                 : json_parse(buffer_cursor(&text), ret, err);
+}
+
+int runc_prepare(const struct scratch *scratch, unsigned number, const char *const *argv, struct error *err)
+{
+    struct container c = container_of(scratch, number);
+    _auto_free_ char *path = xasprintf("%s/config.json", c.bundle);
+    _auto_json_ json_t *spec = NULL;
+
+    if (load_default_spec(scratch, &spec, err) < 0)
+        return err->code;
+
+    json_t *process = json_object_get(spec, "process"), *arguments = json_object_get(process, "args");
+    json_array_clear(arguments);
+    for (; *argv; argv++)
+        json_array_append_new(arguments, json_string(*argv));
+    json_object_set_new(process, "terminal", json_false());
+    json_object_set_new(json_object_get(spec, "root"), "path", json_string(scratch->rootfs));
+    json_object_set_new(json_object_get(spec, "linux"), "cgroupsPath", cgroup_path(c.id));
+
+    if (mkdir(c.bundle, 0700) < 0 || json_dump_file(spec, path, JSON_COMPACT) < 0)
+        return error_errno(err, "write %s", path);
+    return 0;
+}
+
+int runc_run(const struct scratch *scratch, unsigned number, const char *option, struct error *err)
+{
+    struct container c = container_of(scratch, number);
+    const char *argv[] = {"runc", "--root", c.state, "run", "--bundle", c.bundle, c.id, NULL, NULL};
+
+    if (option) {
+        argv[6] = option;
+        argv[7] = c.id;
+    }
+    return scratch_run(scratch, argv, err);
+}
+
+int runc_exec(const struct scratch *scratch, unsigned number, const char *program, struct error *err)
+{
+    struct container c = container_of(scratch, number);
+
+    return scratch_run(scratch, (const char *[]){"runc", "--root", c.state, "exec", c.id, program, NULL},
+                       err);
+}
+
+int runc_delete(const struct scratch *scratch, unsigned number, struct error *err)
+{
+    struct container c = container_of(scratch, number);
+    _auto_free_ char *state = xasprintf("%s/%s", c.state, c.id);
+
+    if (access(state, F_OK) < 0)
+        return 0;
+    return scratch_run(scratch, (const char *[]){"runc", "--root", c.state, "delete", "--force", c.id, NULL},
+                       err);
+}

@@ -1,0 +1,94 @@
+#include "sandbox.h"
+
+#include "base/json.h"
+#include "base/memory.h"
+#include "pace.h"
+
+#include <stdio.h>
+
+/* The timeout is what ends them if the benchmark is killed. */
+#define CREATE_BODY "{\"templateID\":\"base\",\"timeout\":1800}"
+
+static int send_control(struct client *client, struct request request, struct error *err)
+{
+    char key[128];
+
+    snprintf(key, sizeof key, "X-API-Key: %s\r\n", client->api_key);
+    request.fields = key;
+    return client_send(client, &request, err);
+}
+
+int sandbox_create(struct client *client, struct sandbox *ret, struct error *err)
+{
+    _auto_buffer_ struct buffer body = {0};
+    _auto_json_ json_t *reply = NULL;
+    const char *id, *token;
+    struct request request = {.method = "POST",
+                              .target = "/v2/sandboxes",
+                              .content_type = "application/json",
+                              .body = cursor_of_string(CREATE_BODY)};
+
+    if (send_control(client, request, err) < 0 || client_expect(client, 201, err) < 0 ||
+        client_read_body(client, &body, err) < 0 || json_parse(buffer_cursor(&body), &reply, err) < 0) {
+        error_prepend(err, "cannot create a sandbox");
+        return err->code;
+    }
+    if (json_unpack(reply, "{ss ss}", "sandboxID", &id, "envdAccessToken", &token) < 0)
+        return error_set(err, -EPROTO, "a new sandbox came without its id or token");
+
+    ret->client = client;
+    snprintf(ret->path, sizeof ret->path, "/sandboxes/%s", id);
+    snprintf(ret->fields, sizeof ret->fields,
+             "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 49983\r\nX-Access-Token: %s\r\n", id, token);
+    return 0;
+}
+
+int sandbox_kill(struct sandbox *sandbox, struct error *err)
+{
+    struct client *client = take_pointer(&sandbox->client);
+
+    if (client &&
+        (send_control(client, (struct request){.method = "DELETE", .target = sandbox->path}, err) < 0 ||
+         client_expect(client, 204, err) < 0)) {
+        error_prepend(err, "cannot kill %s", sandbox->path);
+        return err->code;
+    }
+    return 0;
+}
+
+void sandbox_discard(struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (sandbox_kill(sandbox, &err) < 0)
+        fprintf(stderr, "hutch-bench: %s\n", err.message);
+}
+
+int fleet_grow(struct fleet *fleet, struct client *client, size_t count, struct error *err)
+{
+    size_t wanted = fleet->count + count;
+
+    fleet->sandboxes = xrealloc(fleet->sandboxes, wanted * sizeof *fleet->sandboxes);
+    for (; fleet->count < wanted; fleet->count++) {
+        if (check_interrupt(err) < 0 || sandbox_create(client, &fleet->sandboxes[fleet->count], err) < 0) {
+            error_prepend(err, "with %zu sandboxes live", fleet->count);
+            return err->code;
+        }
+    }
+    return 0;
+}
+
+void fleet_discard(struct fleet *fleet)
+{
+    struct error err;
+
+    for (size_t i = 0; i < fleet->count; i++) {
+        if (sandbox_kill(&fleet->sandboxes[i], &err) == 0)
+            continue;
+        fprintf(stderr, "hutch-bench: %s\n", err.message);
+        if (err.code != -EPROTO) /* The server is gone or stuck. */
+            break;
+    }
+    free(fleet->sandboxes);
+    *fleet = (struct fleet){0};
+}

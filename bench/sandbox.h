@@ -1,0 +1,28 @@
+/* Sandboxes, through E2B's control plane. */
+#pragma once
+
+#include "client.h"
+
+/* A zeroed one does not exist. */
+struct sandbox {
+    struct client *client; /* must outlive it */
+    char path[96];
+    char fields[320]; /* route a request to its data plane */
+};
+
+struct fleet {
+    struct sandbox *sandboxes;
+    size_t count;
+};
+
+#define _auto_sandbox_ _auto_(sandbox_discard)
+#define _auto_fleet_ _auto_(fleet_discard)
+
+int sandbox_create(struct client *client, struct sandbox *ret, struct error *err);
+int sandbox_kill(struct sandbox *sandbox, struct error *err);
+/* Kills it if it exists, and only warns of a failure. */
+void sandbox_discard(struct sandbox *sandbox);
+
+/* Adds `count` sandboxes. Those made before a failure stay in the fleet. */
+int fleet_grow(struct fleet *fleet, struct client *client, size_t count, struct error *err);
+void fleet_discard(struct fleet *fleet);
