@@ -4,7 +4,9 @@ import os
 from pathlib import Path
 
 import pytest
-from harness import BASE, HUTCH, Server, copy_state, removing
+from harness import BASE, HUTCH, Server, copy_state, removing, running_copy
+
+from wire import Envd
 
 
 def pytest_sessionstart():
@@ -36,10 +38,9 @@ def pristine_state(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server(pristine_state, tmp_path_factory):
     """The server that most tests share. The SDK finds it through the environment."""
-    shared = Server(tmp_path_factory.mktemp("shared") / "state")
-    with removing(shared), pytest.MonkeyPatch.context() as patch:
-        copy_state(pristine_state, shared.state_dir)
-        for name, value in shared.start().env.items():
+    folder = tmp_path_factory.mktemp("shared")
+    with running_copy(pristine_state, folder) as shared, pytest.MonkeyPatch.context() as patch:
+        for name, value in shared.env.items():
             patch.setenv(name, value)
         yield shared
 
@@ -70,6 +71,11 @@ def create(server):
 @pytest.fixture
 def sandbox(create):
     return create()
+
+
+@pytest.fixture
+def envd(server, sandbox):
+    return Envd(server, sandbox)
 
 
 @pytest.fixture

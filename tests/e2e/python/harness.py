@@ -168,3 +168,10 @@ def removing(server):
         yield server
     finally:
         server.remove()
+
+
+@contextlib.contextmanager
+def running_copy(pristine_state, folder):
+    with removing(Server(folder / "state")) as server:
+        copy_state(pristine_state, server.state_dir)
+        yield server.start()

@@ -1,0 +1,104 @@
+"""What the host can see of a server and its sandboxes."""
+
+import contextlib
+import os
+from pathlib import Path
+
+CHILDREN = ("hutch-api", "hutch-worker", "hutch-keeper")
+
+
+def parse_status(text):
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in text.splitlines())}
+
+
+def status(pid):
+    return parse_status(Path(f"/proc/{pid}/status").read_text())
+
+
+def live_processes():
+    found = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (fields := status(name))["State"][0] not in "ZX":
+                found[int(name)] = fields
+    return found
+
+
+def children(server):
+    """The pids of the supervisor's own processes, by name."""
+    parent = str(server.process.pid)
+    return {
+        fields["Name"]: pid
+        for pid, fields in live_processes().items()
+        if fields["PPid"] == parent and fields["Name"] in CHILDREN
+    }
+
+
+def sandbox_pids(sandbox_id):
+    found = []
+    for pid in live_processes():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if f"/{sandbox_id}" in Path(f"/proc/{pid}/cgroup").read_text():
+                found.append(pid)
+    return found
+
+
+def agent_pid(sandbox_id):
+    live = live_processes()
+    (pid,) = (pid for pid in sandbox_pids(sandbox_id) if pid in live and live[pid]["NSpid"].endswith("\t1"))
+    return pid
+
+
+def _own_cgroups():
+    root = Path("/sys/fs/cgroup")
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        for hierarchy in [controllers] if controllers else ["", "unified"]:
+            yield root / hierarchy / path.lstrip("/")
+
+
+def sandbox_cgroups(sandbox_id):
+    # On cgroup v2 the server may have moved this process into a leaf, beside its own.
+    places = {place for own in _own_cgroups() for place in (own, own.parent)}
+    return sorted(found for place in places for found in place.glob(f"hutch-*/{sandbox_id}"))
+
+
+def pool(server):
+    return Path(f"/proc/{server.pid}/root{server.state_dir}/pool")
+
+
+def layers(server):
+    return sorted(os.listdir(pool(server) / "sandboxes"))
+
+
+def traces(server, sandbox_id):
+    """All that is left of a sandbox."""
+    kept_layers = [name for name in layers(server) if name == sandbox_id]
+    return [*sandbox_pids(sandbox_id), *sandbox_cgroups(sandbox_id), *kept_layers]
+
+
+def loop_devices(state_dir):
+    found = []
+    for entry in Path("/sys/block").glob("loop*/loop/backing_file"):
+        with contextlib.suppress(OSError):
+            if entry.read_text().startswith(f"{state_dir}/"):
+                found.append(entry.parts[3])
+    return found
+
+
+def open_files(pid):
+    found = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found.append(os.readlink(link))
+    return found
+
+
+def descriptors(server):
+    """How many each of the server's processes holds."""
+    pids = {"supervisor": server.pid, **children(server)}
+    return {name: len(open_files(pid)) for name, pid in pids.items()}
+
+
+def api_peak_memory(server):
+    return int(status(children(server)["hutch-api"])["VmHWM"].split()[0]) * 1024
