@@ -1,5 +1,6 @@
 #include "cli/client/client_stream.h"
 
+#include "base/text.h"
 #include "http/envelope.h"
 
 #define MESSAGE_SIZE_MAX (16 * MIB)
@@ -73,5 +74,8 @@ int client_stream_receive(struct client_stream *stream, json_t **ret, struct err
     }
 
     const json_t *failure = json_object_get(message, "error");
-    return failure ? error_set(err, -EREMOTEIO, "%s", reply_text(failure, "message")) : 0;
+    if (!failure)
+        return 0;
+    return error_set(err, text_equal(reply_text(failure, "code"), "not_found") ? -ENOENT : -EREMOTEIO, "%s",
+                     reply_text(failure, "message"));
 }

@@ -18,5 +18,5 @@ void client_stream_close(struct client_stream *stream);
 
 /* Takes the reference. A NULL `message` only makes sense as the last. */
 int client_stream_send(struct client_stream *stream, json_t *message, bool last, struct error *err);
-/* Returns 1 with a message, 0 at the end, -EREMOTEIO if the server ended it with an error, or -errno. */
+/* Returns 1 with a message, 0 at the end, or -errno: -ENOENT or -EREMOTEIO for the server's own errors. */
 int client_stream_receive(struct client_stream *stream, json_t **ret, struct error *err);

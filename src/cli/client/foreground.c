@@ -2,7 +2,6 @@
 
 #include "base/fiber.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "cli/client/console.h"
 #include "cli/client/input.h"
 #include "cli/client/output.h"
@@ -10,9 +9,6 @@
 #include "cli/client/terminal.h"
 
 #include <signal.h>
-
-#define EXIT_NOT_EXECUTABLE 126
-#define EXIT_NOT_FOUND 127
 
 struct attachment {
     const struct foreground *foreground;
@@ -164,15 +160,6 @@ static int attend(struct attachment *attachment)
     return attachment->result;
 }
 
-/* The protocol has one code for every failure to start, so only the words tell them apart. */
-static int explain_failure_to_start(const struct error *err)
-{
-    if (err->code != -EREMOTEIO || !text_after(err->message, "cannot run "))
-        return err->code;
-    cli_fail("%s", err->message);
-    return strcasestr(err->message, strerror(ENOENT)) ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-}
-
 static int explain_lost_command(const struct remote_process *process, struct error *err)
 {
     const struct remote_sandbox *sandbox = process->sandbox;
@@ -198,7 +185,7 @@ int foreground_run(const struct foreground *foreground, struct remote_sandbox *s
 
     int r = remote_process_start(process, sandbox, start_request(foreground, attachment.has_pty), err);
     if (r < 0)
-        r = explain_failure_to_start(err);
+        error_prepend(err, "cannot start the command");
     else if ((r = attend(&attachment)) < 0)
         r = explain_lost_command(process, err);
     else if (attachment.has_ended && strchr(process->ending, '(')) /* A reason, such as lack of memory. */

@@ -82,6 +82,12 @@ static int read_verdict(struct client_stream *stream, struct error *err)
     }
 }
 
+/* The protocol has no code of its own for a closed stdin. Any other refusal would lose input unnoticed. */
+static bool has_stopped_reading(const struct error *err)
+{
+    return err->code == -ENOENT || (err->code == -EREMOTEIO && strstr(err->message, " is closed"));
+}
+
 int input_forward(const struct remote_process *process, bool to_pty, struct error *err)
 {
     struct feed feed = {.process = process, .to_pty = to_pty};
@@ -93,5 +99,5 @@ int input_forward(const struct remote_process *process, bool to_pty, struct erro
     client_stream_close(&feed.stream);
     if (r == 0 && !to_pty)
         r = remote_process_close_stdin(process, err);
-    return r == -EREMOTEIO || r == -ENOENT ? 0 : r;
+    return r < 0 && !has_stopped_reading(err) ? r : 0;
 }
