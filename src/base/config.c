@@ -9,6 +9,7 @@
 #include <strings.h>
 
 enum kind {
+    FLAG,
     COUNT,
     CPUS,
     SIZE,
@@ -38,6 +39,7 @@ static const struct setting settings[] = {
     {"server.domain", DOMAIN, AT(domain), NULL, NULL, NULL},
     {"server.max_connections", COUNT, AT(max_connections), "8000", "1", "25000"},
     {"server.log_level", LEVEL, AT(log_level), "info", NULL, NULL},
+    {"server.allow_plain_http", FLAG, AT(allow_plain_http), "false", NULL, NULL},
     {"tls.certificate", PATH, AT(tls_certificate), NULL, NULL, NULL},
     {"tls.key", PATH, AT(tls_key), NULL, NULL, NULL},
     {"sandbox.cpus", CPUS, AT(defaults.millicpus), NULL, "0.01", "4096"},
@@ -61,6 +63,7 @@ static const struct setting settings[] = {
 };
 
 static const char *const expected[] = {
+    [FLAG] = "true or false",
     [COUNT] = "a whole number",
     [CPUS] = "a number of CPUs such as 2 or 0.5",
     [SIZE] = "a size such as 512M or 2GiB",
@@ -98,24 +101,13 @@ static bool parse_in_range(const struct setting *setting, const char *text, uint
     return true;
 }
 
-static bool parse_level(const char *text, enum log_level *ret)
-{
-    static const char *const names[] = {"debug", "info", "warn", "error"};
-
-    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        if (strcasecmp(text, names[i]) == 0) {
-            *ret = (enum log_level)i;
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool parse_value(const struct setting *setting, const char *text, void *field)
 {
     struct address *address = field;
 
     switch (setting->kind) {
+    case FLAG:
+        return units_parse_bool(text, field);
     case LISTEN:
         return address_parse(text, address) && address->port != 0;
     case DOMAIN:
@@ -127,7 +119,7 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     case TIER:
         return isolation_parse(text, field);
     case LEVEL:
-        return parse_level(text, field);
+        return log_level_parse(text, field);
     default:
         return parse_in_range(setting, text, field);
     }

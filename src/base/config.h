@@ -26,6 +26,7 @@ struct config {
     struct address domain;
     uint64_t max_connections;
     enum log_level log_level;
+    bool allow_plain_http; /* from other machines, although public_url is https */
 
     char tls_certificate[PATH_MAX];
     char tls_key[PATH_MAX];

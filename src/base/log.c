@@ -6,9 +6,27 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 
+static const char *const names[] = {"debug", "info", "warn", "error"};
 static const char *process = "hutch";
 static enum log_level threshold = LOG_LEVEL_INFO;
+
+const char *log_level_name(enum log_level level)
+{
+    return names[level];
+}
+
+bool log_level_parse(const char *name, enum log_level *ret)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+        if (strcasecmp(name, names[i]) == 0) {
+            *ret = (enum log_level)i;
+            return true;
+        }
+    }
+    return false;
+}
 
 void log_start(const char *process_name, enum log_level least)
 {
@@ -18,7 +36,6 @@ void log_start(const char *process_name, enum log_level least)
 
 void log_write(enum log_level level, const char *format, ...)
 {
-    static const char *const names[] = {"debug", "info", "warn", "error"};
     _auto_buffer_ struct buffer line = {0};
     char message[1024], now[RFC3339_SIZE];
     va_list arguments;

@@ -4,12 +4,17 @@
 
 #include "base/cleanup.h"
 
+#include <stdbool.h>
+
 enum log_level {
     LOG_LEVEL_DEBUG,
     LOG_LEVEL_INFO,
     LOG_LEVEL_WARN,
     LOG_LEVEL_ERROR
 };
+
+const char *log_level_name(enum log_level level);
+bool log_level_parse(const char *name, enum log_level *ret);
 
 void log_start(const char *process_name, enum log_level least);
 _printf_(2, 3) void log_write(enum log_level level, const char *format, ...);

@@ -1,0 +1,14 @@
+/* The agent's end of the channel, as frames. */
+#pragma once
+
+#include "wire/frame.h"
+
+#define LINK_PARTS_MAX 2
+
+/* Hands each frame that has arrived to calls_receive(). */
+void link_receive(void);
+/* Never blocks or fails: what cannot be written now is queued. */
+void link_send(uint8_t type, uint8_t kind, uint32_t call, const struct cursor *parts, size_t count);
+/* While it is, calls hold back their data, which bounds the queue. */
+bool link_is_congested(void);
+void link_flush(void);

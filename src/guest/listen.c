@@ -1,0 +1,95 @@
+/* Start and attach: both follow a process's output to its end. */
+#include "base/clock.h"
+#include "base/text.h"
+#include "guest/loop.h"
+#include "guest/operations.h"
+#include "guest/process.h"
+
+#define EXIT_LINGERS_MS 30000
+
+struct listen_call {
+    struct call call;
+    struct process *process;
+    struct listener listener;
+};
+
+static int follow(struct listen_call *self, struct process *process, bool replay)
+{
+    uint32_t pid = htole32((uint32_t)process->pid);
+
+    self->process = process_hold(process);
+    self->listener.position = replay ? process->output.oldest : process->output.end;
+    list_append(&process->listeners, &self->listener.link);
+    call_send(&self->call, DATA_STARTED, cursor_of(&pid, sizeof pid));
+    return CALL_CONTINUES;
+}
+
+static int start_open(struct call *call, struct cursor request, struct error *err)
+{
+    struct process *started;
+    struct command command;
+
+    if (!command_decode(request, &command))
+        return malformed_request(err);
+    if (*command.request_id)
+        list_for_each (struct process, process, &processes, link)
+            if (text_equal(process->command.request_id, command.request_id))
+                return follow((struct listen_call *)call, process, true);
+
+    int r = process_start(request, &started, err);
+    return r < 0 ? r : follow((struct listen_call *)call, started, true);
+}
+
+static int attach_open(struct call *call, struct cursor payload, struct error *err)
+{
+    struct process_request request;
+    struct process *process;
+
+    if (!process_request_decode(payload, &request))
+        return malformed_request(err);
+
+    int r = process_find(&request, request.replay ? NEVER : EXIT_LINGERS_MS, &process, err);
+    return r < 0 ? r : follow((struct listen_call *)call, process, request.replay);
+}
+
+static int listen_step(struct call *call, struct error *err)
+{
+    struct listen_call *self = (struct listen_call *)call;
+    struct process *process = self->process;
+    _auto_buffer_ struct buffer exit = {0};
+
+    for (struct output_record record; output_get(&process->output, self->listener.position, &record);) {
+        if (!call_can_send(call, record.parts[0].size + record.parts[1].size))
+            return CALL_CONTINUES;
+        if (!output_has_room(&process->output, self->listener.position))
+            loop_again(); /* We were holding the process up. */
+        call_send_parts(call, record.kind, record.parts, 2);
+        self->listener.position = record.next;
+    }
+    if (!process->ended)
+        return CALL_CONTINUES;
+
+    command_exit_encode(&exit, &process->exit);
+    if (!call_can_send(call, exit.size))
+        return CALL_CONTINUES;
+    call_send(call, DATA_EXITED, buffer_cursor(&exit));
+    return CALL_DONE;
+}
+
+static void listen_release(struct call *call)
+{
+    struct listen_call *self = (struct listen_call *)call;
+
+    if (self->process)
+        list_remove(&self->listener.link);
+    process_drop(&self->process);
+}
+
+const struct operation start_operation = {.state_size = sizeof(struct listen_call),
+                                          .open = start_open,
+                                          .step = listen_step,
+                                          .release = listen_release};
+const struct operation attach_operation = {.state_size = sizeof(struct listen_call),
+                                           .open = attach_open,
+                                           .step = listen_step,
+                                           .release = listen_release};

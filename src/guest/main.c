@@ -1,0 +1,35 @@
+/* The guest agent: PID 1 of every sandbox. It holds no secret and decides nothing. */
+#include "guest/call.h"
+#include "guest/link.h"
+#include "guest/loop.h"
+#include "guest/process.h"
+#include "guest/watcher.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+static bool adopt(int fd)
+{
+    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 && fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
+}
+
+int main(void)
+{
+    /* Keeps commands, root's too, out of our memory and descriptors. */
+    prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_NAME, "hutch-agent");
+    umask(022);
+    if (!adopt(CHANNEL_FD_FROM_HOST) || !adopt(CHANNEL_FD_TO_HOST) || processes_init() < 0)
+        return EXIT_FAILURE;
+
+    for (;;) {
+        link_receive();
+        processes_step();
+        watchers_step();
+        calls_step();
+        link_flush();
+        loop_wait();
+    }
+}

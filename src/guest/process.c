@@ -1,0 +1,243 @@
+#include "guest/process.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "guest/call.h"
+#include "guest/loop.h"
+#include "guest/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#define ENDED_KEPT 32
+#define TERMINAL_BUFFER_MAX (128 * KIB)
+
+struct list processes = LIST_INIT(processes);
+static int child_signals = -1;
+
+int processes_init(void)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    child_signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    sigaddset(&set, SIGPIPE);
+    return child_signals < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 ? -errno : 0;
+}
+
+static bool has_open_output(const struct process *process)
+{
+    return process->outputs[0].fd >= 0 || process->outputs[1].fd >= 0;
+}
+
+static void forget_oldest_ended(void)
+{
+    unsigned ended = 0;
+
+    list_for_each (struct process, process, &processes, link)
+        ended += process->ended;
+    list_for_each (struct process, process, &processes, link) {
+        if (ended < ENDED_KEPT)
+            return;
+        if (!process->ended || process->holders > 0 || has_open_output(process))
+            continue;
+        list_remove(&process->link);
+        output_free(&process->output);
+        buffer_free(&process->request);
+        free(process);
+        ended--;
+    }
+}
+
+int process_start(struct cursor request, struct process **ret, struct error *err)
+{
+    _auto_buffer_ struct buffer copy = {0};
+    struct command command;
+    struct child child;
+
+    buffer_add_cursor(&copy, request);
+    if (!command_decode(buffer_cursor(&copy), &command))
+        return malformed_request(err);
+
+    int r = spawn(&command, &child, err);
+    if (r < 0)
+        return r;
+    forget_oldest_ended();
+
+    struct process *process = xmalloc(sizeof *process);
+    *process = (struct process){
+        .pid = child.pid,
+        .request = copy,
+        .command = command,
+        .input = child.input,
+        .outputs = {{child.outputs[0], command.has_terminal ? DATA_TERMINAL : DATA_STDOUT, 0},
+                    {child.outputs[1], DATA_STDERR, 0}},
+        .kill_at_ms = command.timeout_ms ? clock_monotonic_ms() + (int64_t)command.timeout_ms : NEVER,
+    };
+    copy = (struct buffer){0};
+    list_init(&process->listeners);
+    list_append(&processes, &process->link);
+    *ret = process;
+    return 0;
+}
+
+int process_find(const struct process_request *request, int64_t ended_within_ms, struct process **ret,
+                 struct error *err)
+{
+    struct process *found = NULL;
+
+    list_for_each (struct process, process, &processes, link) {
+        if (request->pid ? process->pid != (pid_t)request->pid
+                         : !text_equal(process->command.tag, request->tag))
+            continue;
+        if (process->ended && clock_monotonic_ms() - process->ended_at_ms >= ended_within_ms)
+            continue;
+        if (!found || found->ended || !process->ended)
+            found = process;
+    }
+    if (!found && request->pid)
+        return error_set(err, -ESRCH, "process with pid %u not found", request->pid);
+    if (!found)
+        return error_set(err, -ESRCH, "process with tag '%s' not found", request->tag);
+    *ret = found;
+    return 0;
+}
+
+/* Job control and `timeout` put children in groups of their own. */
+static void kill_session(pid_t session)
+{
+    _auto_(folder_close) DIR *proc = folder_open(AT_FDCWD, "/proc");
+    uint64_t pid;
+
+    for (struct dirent *entry; proc && (entry = folder_next(proc));) {
+        if (!text_to_u64(cursor_of_string(entry->d_name), &pid) || getsid((pid_t)pid) != session)
+            continue;
+
+        pid_t group = getpgid((pid_t)pid);
+        kill(group > 1 ? -group : (pid_t)pid, SIGKILL);
+    }
+}
+
+void process_signal(struct process *process, int signal)
+{
+    kill(-process->pid, signal);
+    if (signal == SIGKILL)
+        kill_session(process->pid);
+}
+
+struct process *process_hold(struct process *process)
+{
+    process->holders++;
+    return process;
+}
+
+void process_drop(struct process **process)
+{
+    if (*process)
+        (*process)->holders--;
+    *process = NULL;
+}
+
+/* A background child may keep the pipes open for ever, so the command ends with what is in them now. */
+static void note_exit(struct process *process, int status)
+{
+    process->exited = true;
+    process->exit.code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
+    process->exit.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
+    close_fd(&process->input);
+
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++) {
+        struct process_output *output = &process->outputs[i];
+        int size;
+
+        if (output->fd >= 0 && output->kind == DATA_TERMINAL)
+            output->left_at_exit = TERMINAL_BUFFER_MAX; /* FIONREAD misses what is still on its way. */
+        else if (output->fd >= 0 && ioctl(output->fd, FIONREAD, &size) == 0)
+            output->left_at_exit = (size_t)size;
+    }
+}
+
+static void reap_children(void)
+{
+    struct signalfd_siginfo info;
+    int status;
+
+    if (!loop_ready(child_signals, POLLIN) || read(child_signals, &info, sizeof info) < 0)
+        return;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        list_for_each (struct process, process, &processes, link)
+            if (process->pid == pid && !process->exited)
+                note_exit(process, status);
+}
+
+static bool has_room(struct process *process)
+{
+    list_for_each (struct listener, listener, &process->listeners, link)
+        if (!output_has_room(&process->output, listener->position))
+            return false;
+    return true;
+}
+
+/* Closing the pipe would kill a background child with SIGPIPE. */
+static void discard_output(struct process_output *output)
+{
+    char ignored[16 * KIB];
+    ssize_t n = read(output->fd, ignored, sizeof ignored);
+
+    if (n == 0 || (n < 0 && errno != EAGAIN))
+        close_fd(&output->fd);
+}
+
+static void read_output(struct process *process, struct process_output *output)
+{
+    if (process->exited && output->left_at_exit == 0) {
+        if (loop_ready(output->fd, POLLIN))
+            discard_output(output);
+        return;
+    }
+    if (!has_room(process) || (!loop_ready(output->fd, POLLIN) && !process->exited))
+        return;
+
+    ssize_t n = output_read(&process->output, output->fd, output->kind,
+                            process->exited ? output->left_at_exit : SIZE_MAX);
+    if (process->exited) {
+        output->left_at_exit = n > 0 ? output->left_at_exit - (size_t)n : 0;
+        loop_again();
+    }
+    if (n <= 0 && n != -EAGAIN)
+        close_fd(&output->fd);
+}
+
+static void step(struct process *process)
+{
+    if (!process->exited && process->kill_at_ms != NEVER) {
+        loop_wake_at(process->kill_at_ms);
+        if (clock_monotonic_ms() >= process->kill_at_ms) {
+            process->kill_at_ms = NEVER;
+            process->exit.timed_out = true;
+            process_signal(process, SIGKILL);
+        }
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
+        if (process->outputs[i].fd >= 0)
+            read_output(process, &process->outputs[i]);
+
+    if (process->exited && !process->ended && !process->outputs[0].left_at_exit &&
+        !process->outputs[1].left_at_exit) {
+        process->ended = true;
+        process->ended_at_ms = clock_monotonic_ms();
+    }
+}
+
+void processes_step(void)
+{
+    reap_children();
+    list_for_each (struct process, process, &processes, link)
+        step(process);
+}

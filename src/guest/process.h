@@ -1,0 +1,53 @@
+/* The commands that the host started. They run, and their output is kept, whether or not anybody listens. */
+#pragma once
+
+#include "base/error.h"
+#include "base/list.h"
+#include "guest/output.h"
+
+#include <sys/types.h>
+
+/* Output is not read past a listener, so a slow one slows the command and loses nothing. */
+struct listener {
+    struct list link;
+    uint64_t position;
+};
+
+struct process_output {
+    int fd;
+    enum guest_data kind;
+    size_t left_at_exit; /* what it had written and we had not read */
+};
+
+struct process {
+    struct list link;
+    pid_t pid;
+    struct buffer request;
+    struct command command; /* points into request */
+    int input;
+    struct process_output outputs[2];
+    struct output output;
+    struct list listeners;
+    unsigned holders; /* calls that point here */
+    int64_t kill_at_ms;
+    struct command_exit exit;
+    bool exited;
+    bool ended; /* it has exited, and all that it wrote is in `output` */
+    int64_t ended_at_ms;
+};
+
+/* Oldest first. */
+extern struct list processes;
+
+int processes_init(void);
+void processes_step(void);
+
+int process_start(struct cursor request, struct process **ret, struct error *err);
+/* One that ended less than `ended_within_ms` ago counts too. */
+int process_find(const struct process_request *request, int64_t ended_within_ms, struct process **ret,
+                 struct error *err);
+/* Signals its whole process group; SIGKILL reaches the rest of its session too. */
+void process_signal(struct process *process, int signal);
+
+struct process *process_hold(struct process *process);
+void process_drop(struct process **process);

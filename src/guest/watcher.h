@@ -1,0 +1,27 @@
+/* Collects the changes under a folder, with inotify. */
+#pragma once
+
+#include "guest/entry.h"
+
+struct watched_folder;
+
+struct watcher {
+    struct list link;
+    char *name; /* empty if a call streams it */
+    char *root;
+    int fd;
+    bool recursive;
+    bool with_entries;
+    struct watched_folder *folders;
+    size_t folder_count;
+    struct buffer events; /* blobs, each an encoded file_event */
+    struct error failure; /* once its code is set, no more events come */
+};
+
+int watcher_new(const struct file_target *target, struct watcher **ret, struct error *err);
+void watcher_free(struct watcher **watcher);
+struct watcher *watcher_find(const char *name);
+
+void watchers_step(void);
+/* Takes in all that has happened so far, without waiting for the next turn. */
+void watchers_collect(void);

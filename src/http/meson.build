@@ -1,0 +1,16 @@
+http_sources = files(
+  'certificate.c',
+  'client.c',
+  'envelope.c',
+  'exchange.c',
+  'gzip.c',
+  'head.c',
+  'multipart.c',
+  'reader.c',
+  'relay.c',
+  'server.c',
+  'tls_context.c',
+  'tls_stream.c',
+  'url.c',
+  'writer.c',
+)

@@ -1,0 +1,5 @@
+wire_sources = files(
+  'frame.c',
+  'guest.c',
+  'warden.c',
+)

@@ -1,0 +1,85 @@
+/*
+ * All that api may ask of root: fixed-size messages of ids and numbers, over SOCK_SEQPACKET. Both ends are
+ * the same program, so there is no version.
+ */
+#pragma once
+
+#include "base/config.h"
+#include "base/local_server.h"
+
+#define SANDBOX_ID_SIZE 27 /* 26 characters of five bits, and a NUL */
+#define TEMPLATE_ID_SIZE 64
+#define BASE_TEMPLATE "base"
+
+enum warden_operation {
+    WARDEN_CREATE = 1, /* a new layer, and a sandbox on it; the reply carries the channel */
+    WARDEN_BOOT,       /* the same on the layer that a stop left */
+    WARDEN_REOPEN,     /* the channel of a live sandbox; -ESRCH if only its layer is left, else -ENOENT */
+    WARDEN_FREEZE,
+    WARDEN_THAW,
+    WARDEN_MEASURE,
+    WARDEN_STOP,    /* ends its processes and syncs its layer */
+    WARDEN_DESTROY, /* answers once its processes are gone, and then removes the rest */
+    WARDEN_LIST,    /* the reply carries a file of every sandbox's id, each followed by a NUL */
+    WARDEN_READY,   /* api is about to serve */
+};
+
+/* Slow work has its own socket and workers, so it never holds up a create. */
+enum warden_lane {
+    WARDEN_LANE_QUICK,
+    WARDEN_LANE_SLOW,
+    WARDEN_LANE_COUNT
+};
+
+struct warden_request {
+    uint64_t serial;
+    uint32_t operation;
+    uint32_t isolation;
+    struct limits limits;
+    char sandbox_id[SANDBOX_ID_SIZE];
+    char template_id[TEMPLATE_ID_SIZE];
+};
+
+struct usage {
+    uint64_t cpu_ns;
+    uint64_t memory; /* without the page cache */
+    uint64_t cache;
+    uint64_t disk;
+    uint64_t out_of_memory_kills;
+};
+
+struct warden_reply {
+    uint64_t serial;
+    struct error error; /* its code is 0 on success */
+    struct usage usage;
+};
+
+/* What api is given at its start, in a memfd. PEM text follows it. */
+struct api_handover {
+    struct config config;          /* default_isolation is resolved */
+    uint32_t available_isolations; /* a bit for each */
+    uint32_t uid;
+    char api_key[API_KEY_SIZE];
+    bool pem_is_issuer;
+};
+
+/* The descriptors that api starts with. */
+enum {
+    API_FD_HANDOVER = 3,
+    API_FD_LISTENER,
+    API_FD_DATA_FOLDER,
+    API_FD_FIRST_LANE
+};
+#define API_FD_END (API_FD_FIRST_LANE + WARDEN_LANE_COUNT)
+
+/* Whether the array holds a terminated name of lower-case letters and digits, which is safe as a file name.
+ */
+bool id_is_valid(const char *id, size_t array_size);
+
+#define MESSAGE_FDS_MAX 8
+
+/* One message with descriptors. Both return 0 or -errno. */
+int message_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count);
+/* -EPIPE at the end, -EBADMSG for a wrong size. Fills `ret_fds` up with -1. Surplus descriptors are closed.
+ */
+int message_receive(int socket, void *ret, size_t size, int *ret_fds, size_t fd_count);
