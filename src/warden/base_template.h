@@ -1,0 +1,6 @@
+#pragma once
+
+#include "warden/site.h"
+
+/* Makes `base` unless it is there. After an interruption it starts again, from the downloads it has. */
+int base_template_ensure(const struct site *site, struct error *err);

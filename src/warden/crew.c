@@ -1,0 +1,182 @@
+#include "warden/crew.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "warden/keeper.h"
+#include "warden/program.h"
+#include "warden/worker.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define KEEPER_NAME "hutch-keeper"
+#define GRACE_MS 10000
+
+/* Returns 0 in the child. */
+static pid_t add_member(struct crew *crew, const char *name)
+{
+    pid_t supervisor = getpid();
+    pid_t pid = fork();
+
+    if (pid > 0)
+        crew->members[crew->count++] = (struct crew_member){pid, name};
+    if (pid != 0)
+        return pid;
+    child_follow_parent(supervisor);
+    prctl(PR_SET_NAME, name);
+    /* No terminal: Ctrl-C is for the supervisor, which stops us in order. */
+    setsid();
+    return 0;
+}
+
+static void keep_only(const struct site *site, int lane_fd)
+{
+    const struct pool *pool = &site->pool;
+    const int kept[] = {lane_fd,         site->state.lock_fd, site->cgroups.host_root_fd,
+                        pool->image_fd,  pool->loop_fd,       pool->root_fd,
+                        pool->layers_fd, pool->records_fd,    pool->quotas_fd};
+
+    fd_close_others(kept, ARRAY_SIZE(kept));
+}
+
+static int start_workers(struct crew *crew, const struct crew_orders *orders, int *ret_api_end,
+                         struct error *err)
+{
+    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 2L) / WARDEN_LANE_COUNT);
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "make the warden's socket");
+    *ret_api_end = ends[0];
+
+    _auto_close_ int workers_end = ends[1];
+    for (long i = 0; i < count; i++) {
+        pid_t pid = add_member(crew, "hutch-worker");
+
+        if (pid < 0)
+            return error_errno(err, "start a worker");
+        if (pid == 0) {
+            keep_only(orders->site, workers_end);
+            worker_run(orders->site, workers_end, orders->handover.available_isolations);
+        }
+    }
+    return 0;
+}
+
+static int write_handover(const struct crew_orders *orders, struct error *err)
+{
+    _auto_close_ int fd = memfd_create("handover", MFD_CLOEXEC);
+
+    if (fd < 0 || fd_write_all(fd, &orders->handover, sizeof orders->handover) < 0 ||
+        fd_write_all(fd, orders->pem.data, orders->pem.size) < 0)
+        return error_errno(err, "hand the settings to api");
+    return take_fd(&fd);
+}
+
+/* A fresh exec shares no memory layout and no secret with root. */
+__attribute__((noreturn)) static void execute_api(int program_fd, int fds[API_FD_END])
+{
+    bool ok = (program_fd = fcntl(program_fd, F_DUPFD_CLOEXEC, API_FD_END)) >= 0;
+
+    fds[STDIN_FILENO] = fds[STDOUT_FILENO] = open("/dev/null", O_RDWR | O_CLOEXEC);
+    fds[STDERR_FILENO] = STDERR_FILENO;
+    for (int i = 0; i < API_FD_END; i++)
+        ok = ok && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, API_FD_END)) >= 0;
+    for (int i = 0; i < API_FD_END; i++)
+        ok = ok && dup2(fds[i], i) == i;
+    if (ok && close_range(API_FD_END, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
+        execveat(program_fd, "", (char *[]){"hutch", "internal-api", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    log_error("cannot start api: %s", strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+static int start_api(struct crew *crew, const struct crew_orders *orders, const int *lanes, struct error *err)
+{
+    _auto_close_ int handover = write_handover(orders, err);
+    if (handover < 0)
+        return handover;
+
+    _auto_close_ int folder = state_folder_lend_to_api(&orders->site->state, orders->handover.uid, err);
+    if (folder < 0)
+        return folder;
+
+    int fds[API_FD_END] = {
+        [API_FD_HANDOVER] = handover, [API_FD_LISTENER] = orders->listen_fd, [API_FD_DATA_FOLDER] = folder};
+    memcpy(&fds[API_FD_FIRST_LANE], lanes, WARDEN_LANE_COUNT * sizeof *lanes);
+    if ((crew->api = add_member(crew, "hutch-api")) == 0)
+        execute_api(orders->program_fd, fds);
+    return crew->api < 0 ? error_errno(err, "start api") : 0;
+}
+
+int crew_start(struct crew *crew, const struct crew_orders *orders, struct error *err)
+{
+    int lanes[WARDEN_LANE_COUNT] = {-1, -1};
+    int r = 0;
+
+    *crew = (struct crew){0};
+    pid_t keeper = add_member(crew, KEEPER_NAME);
+    if (keeper < 0)
+        return error_errno(err, "start the keeper");
+    if (keeper == 0) {
+        keep_only(orders->site, -1);
+        keeper_run(&orders->site->pool);
+    }
+
+    for (int lane = 0; lane < WARDEN_LANE_COUNT && r == 0; lane++)
+        r = start_workers(crew, orders, &lanes[lane], err);
+    if (r == 0)
+        r = start_api(crew, orders, lanes, err);
+    for (int lane = 0; lane < WARDEN_LANE_COUNT; lane++)
+        close_fd(&lanes[lane]);
+    return r;
+}
+
+bool crew_lost_member(struct crew *crew, struct error *ret_how)
+{
+    bool lost = false;
+    int status;
+
+    /* As PID 1 of a container we also inherit sandboxes, so any child is reaped. */
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        for (size_t i = 0; i < crew->count; i++) {
+            if (crew->members[i].pid != pid)
+                continue;
+            crew->members[i].pid = 0;
+            /* The others leave cleanly when one goes, so the first unclean end is the cause. */
+            if (!lost)
+                error_write(ret_how, 0, "%s exited", crew->members[i].name);
+            if (ret_how->code == 0)
+                program_check_status(crew->members[i].name, status, ret_how);
+            lost = true;
+        }
+    }
+    return lost;
+}
+
+/* Workers leave by themselves once api is gone and their queue is empty. */
+void crew_stop(struct crew *crew)
+{
+    int64_t kill_at_ms = clock_monotonic_ms() + GRACE_MS;
+    struct error ignored;
+
+    for (bool first = true, any_left = true; any_left; first = false) {
+        any_left = false;
+        for (size_t i = 0; i < crew->count; i++) {
+            const struct crew_member *member = &crew->members[i];
+
+            if (member->pid == 0)
+                continue;
+            any_left = true;
+            if (text_equal(member->name, KEEPER_NAME) || clock_monotonic_ms() > kill_at_ms)
+                kill(member->pid, SIGKILL);
+            else if (member->pid == crew->api && first)
+                kill(member->pid, SIGTERM);
+        }
+        usleep(2000);
+        crew_lost_member(crew, &ignored);
+    }
+}

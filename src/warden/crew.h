@@ -1,0 +1,31 @@
+/* The supervisor's children: api, the workers and the keeper. They start together and are replaced together.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "warden/site.h"
+
+#define CREW_SIZE_MAX 32
+
+struct crew_orders {
+    const struct site *site;
+    struct api_handover handover;
+    struct buffer pem;
+    int listen_fd;
+    int program_fd; /* our own executable, which an upgrade may since have replaced */
+};
+
+struct crew {
+    struct crew_member {
+        pid_t pid; /* 0 once it has ended */
+        const char *name;
+    } members[CREW_SIZE_MAX];
+    size_t count;
+    pid_t api;
+};
+
+int crew_start(struct crew *crew, const struct crew_orders *orders, struct error *err);
+/* Reaps without waiting. Returns whether a member has ended, and if so says how. */
+bool crew_lost_member(struct crew *crew, struct error *ret_how);
+/* Lets api and the workers finish what they are doing for a while, and then kills them. */
+void crew_stop(struct crew *crew);

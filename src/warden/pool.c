@@ -1,0 +1,242 @@
+#include "warden/pool.h"
+
+#include "base/memory.h"
+#include "base/units.h"
+#include "warden/loop_device.h"
+#include "warden/program.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/btrfs.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+/* After <sys/mount.h>, with which older versions of it clash. */
+#include <linux/fs.h>
+
+#define IMAGE "pool.img"
+#define IMAGE_UNFINISHED "pool.img.new"
+#define FIRST_SIZE (512 * MIB)
+#define SIZE_STEP (64 * MIB)
+#define LEAST_FREE (128 * MIB)
+#define LEFT_TO_HOST (256 * MIB)  /* the database lives there */
+#define QUOTA_CTL_ENABLE_SIMPLE 4 /* Linux 6.7 */
+
+static uint64_t free_space_of(int fd)
+{
+    struct statvfs fs;
+
+    return fstatvfs(fd, &fs) == 0 ? (uint64_t)fs.f_bavail * fs.f_frsize : 0;
+}
+
+static uint64_t image_size(const struct pool *pool)
+{
+    struct stat st;
+
+    return fstat(pool->image_fd, &st) == 0 ? (uint64_t)st.st_size : 0;
+}
+
+static int reserve(int fd, uint64_t from, uint64_t to)
+{
+    if (fallocate(fd, 0, (off_t)from, (off_t)(to - from)) == 0)
+        return 0;
+    /* ZFS cannot reserve. `hutch doctor` says so. */
+    return errno == EOPNOTSUPP && ftruncate(fd, (off_t)to) == 0 ? 0 : -errno;
+}
+
+static int make_image(const struct state_folder *state, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/%s", state->path, IMAGE_UNFINISHED);
+    _auto_close_ int fd = openat(state->fd, IMAGE_UNFINISHED, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    int flags = FS_NOCOW_FL;
+
+    if (fd < 0)
+        return error_errno(err, "make %s", path);
+    /* On a btrfs host, a reservation holds only without copy-on-write. Other filesystems refuse, harmlessly.
+     */
+    ioctl(fd, FS_IOC_SETFLAGS, &flags);
+
+    int r = reserve(fd, 0, FIRST_SIZE);
+    if (r < 0)
+        return error_system(err, r, "reserve 512 MiB for %s", path);
+    r = program_run((const char *[]){"mkfs.btrfs", "--quiet", "--nodiscard", "--metadata=single",
+                                     "--label=hutch", path, NULL},
+                    err);
+    if (r < 0)
+        return r;
+    if (fsync(fd) < 0 || renameat(state->fd, IMAGE_UNFINISHED, state->fd, IMAGE) < 0 || fsync(state->fd) < 0)
+        return error_errno(err, "finish %s", path);
+    return 0;
+}
+
+static int resize_filesystem(const struct pool *pool, uint64_t size)
+{
+    struct btrfs_ioctl_vol_args arguments = {0};
+
+    snprintf(arguments.name, sizeof arguments.name, "%" PRIu64, size);
+    return ioctl(pool->root_fd, BTRFS_IOC_RESIZE, &arguments) < 0 ? -errno : 0;
+}
+
+static int fill_image(const struct pool *pool)
+{
+    return ioctl(pool->loop_fd, LOOP_SET_CAPACITY) < 0 ? -errno : resize_filesystem(pool, image_size(pool));
+}
+
+static int open_quotas(const struct pool *pool)
+{
+    struct btrfs_ioctl_fs_info_args info = {0};
+    char path[80] = "/sys/fs/btrfs/";
+
+    if (ioctl(pool->root_fd, BTRFS_IOC_FS_INFO, &info) < 0)
+        return -1;
+    for (int i = 0; i < BTRFS_FSID_SIZE; i++)
+        snprintf(path + strlen(path), 4, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x",
+                 info.fsid[i]);
+    snprintf(path + strlen(path), 9, "/qgroups");
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+/* Classic quota groups hold too, but stall for seconds after a delete. */
+static int enable_quotas(struct pool *pool, struct error *err)
+{
+    if ((pool->quotas_fd = open_quotas(pool)) >= 0)
+        return 0;
+    if ((ioctl(pool->root_fd, BTRFS_IOC_QUOTA_CTL,
+               &(struct btrfs_ioctl_quota_ctl_args){.cmd = QUOTA_CTL_ENABLE_SIMPLE}) < 0 &&
+         ioctl(pool->root_fd, BTRFS_IOC_QUOTA_CTL,
+               &(struct btrfs_ioctl_quota_ctl_args){.cmd = BTRFS_QUOTA_CTL_ENABLE}) < 0) ||
+        (pool->quotas_fd = open_quotas(pool)) < 0)
+        return error_errno(err, "turn on quotas in the pool");
+    return 0;
+}
+
+static int open_subfolder(const struct pool *pool, const char *name)
+{
+    if (mkdirat(pool->root_fd, name, 0700) < 0 && errno != EEXIST)
+        return -1;
+    return openat(pool->root_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+static int mount_image(const struct state_folder *state, struct pool *pool, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("%s/pool", state->path);
+    char device[LOOP_PATH_SIZE];
+
+    if ((pool->loop_fd = loop_device_open(pool->image_fd, device, err)) < 0)
+        return pool->loop_fd;
+    /* A discard would punch holes into the reservation. */
+    if (mount(device, path, "btrfs", MS_NOSUID | MS_NODEV | MS_NOATIME, "nodiscard") < 0) {
+        if (errno == ENODEV)
+            return error_set(err, -ENODEV,
+                             "cannot mount the pool: this kernel has no btrfs (try \"hutch doctor\")");
+        return error_errno(err, "mount %s/%s (\"dmesg\" has the details)", state->path, IMAGE);
+    }
+    if ((pool->root_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open %s", path);
+    return 0;
+}
+
+int pool_open(const struct state_folder *state, const struct config *config, struct pool *ret,
+              struct error *err)
+{
+    struct pool pool = {.headroom = config->storage_headroom,
+                        .max_size = config->storage_max_size ?: UINT64_MAX};
+    int r;
+
+    if (faccessat(state->fd, IMAGE, F_OK, 0) < 0 && (r = make_image(state, err)) < 0)
+        return r;
+    if ((pool.image_fd = openat(state->fd, IMAGE, O_RDWR | O_CLOEXEC)) < 0)
+        return error_errno(err, "open %s/%s", state->path, IMAGE);
+    /* A copy of the file is sparse again. */
+    if ((r = reserve(pool.image_fd, 0, image_size(&pool))) < 0)
+        return error_system(err, r, "reserve the whole of %s/%s on the host", state->path, IMAGE);
+    if ((r = mount_image(state, &pool, err)) < 0 || (r = enable_quotas(&pool, err)) < 0)
+        return r;
+    if ((r = fill_image(&pool)) < 0)
+        return error_system(err, r, "fit the pool to its file");
+    if ((pool.layers_fd = open_subfolder(&pool, "sandboxes")) < 0 ||
+        (pool.records_fd = open_subfolder(&pool, "records")) < 0)
+        return error_errno(err, "make the pool's folders");
+    *ret = pool;
+    return 0;
+}
+
+uint64_t pool_free_space(const struct pool *pool)
+{
+    return free_space_of(pool->root_fd);
+}
+
+/* A lock of the process, not of the descriptor, which all our processes share. */
+static bool lock_size(const struct pool *pool, int command)
+{
+    return fcntl(pool->image_fd, command, &(struct flock){.l_type = F_WRLCK}) == 0;
+}
+
+static void unlock_size(const struct pool *pool)
+{
+    fcntl(pool->image_fd, F_SETLK, &(struct flock){.l_type = F_UNLCK});
+}
+
+static int grow(const struct pool *pool)
+{
+    uint64_t size = image_size(pool), free = pool_free_space(pool), on_host = free_space_of(pool->image_fd);
+    uint64_t step = free < pool->headroom ? pool->headroom - free + pool->headroom / 4 + SIZE_STEP : 0;
+
+    step = MIN_OF(step, on_host - MIN_OF(on_host, LEFT_TO_HOST));
+    step = MIN_OF(step, pool->max_size - MIN_OF(pool->max_size, size)) / SIZE_STEP * SIZE_STEP;
+    if (step == 0)
+        return 0;
+
+    int r = reserve(pool->image_fd, size, size + step);
+    /* The new size must be on the host's disk before btrfs relies on it. */
+    return r < 0 ? r : fdatasync(pool->image_fd) < 0 ? -errno : fill_image(pool);
+}
+
+int pool_make_room(const struct pool *pool, struct error *err)
+{
+    uint64_t free = pool_free_space(pool);
+    char size[SIZE_TEXT_SIZE];
+    int r = 0;
+
+    if (free >= pool->headroom)
+        return 0;
+    if (lock_size(pool, free < LEAST_FREE ? F_SETLKW : F_SETLK)) {
+        r = grow(pool);
+        unlock_size(pool);
+    }
+    if (pool_free_space(pool) >= LEAST_FREE)
+        return 0;
+    if (r < 0 && r != -ENOSPC)
+        return error_system(err, r, "grow the storage pool");
+    return error_set(err, -ENOSPC, "the storage pool is full at %s: kill some sandboxes, or %s",
+                     units_format_size(image_size(pool), size),
+                     image_size(pool) + SIZE_STEP > pool->max_size ? "raise storage.max_size"
+                                                                   : "free disk space on the host");
+}
+
+bool pool_is_oversized(const struct pool *pool)
+{
+    return pool_free_space(pool) > pool->headroom * 3 / 2 + 4 * SIZE_STEP;
+}
+
+int pool_shrink(const struct pool *pool, struct error *err)
+{
+    if (!lock_size(pool, F_SETLKW))
+        return error_errno(err, "lock the storage pool");
+
+    uint64_t free = pool_free_space(pool), size = image_size(pool);
+    uint64_t surplus = free - MIN_OF(free, pool->headroom * 5 / 4);
+    size = MAX_OF(FIRST_SIZE, size - MIN_OF(size, surplus / SIZE_STEP * SIZE_STEP));
+
+    int r = resize_filesystem(pool, size);
+    if (r == 0 && (syncfs(pool->root_fd) < 0 || ftruncate(pool->image_fd, (off_t)size) < 0 ||
+                   ioctl(pool->loop_fd, LOOP_SET_CAPACITY) < 0))
+        r = -errno;
+    unlock_size(pool);
+    return r < 0 ? error_system(err, r, "shrink the storage pool") : 0;
+}

@@ -1,0 +1,32 @@
+/*
+ * The copy-on-write pool: btrfs in a file. Every byte of the file is reserved on the host, so a full host
+ * cannot damage it. It grows ahead of its use and shrinks after.
+ *
+ *   sandboxes/ID   a subvolume with a quota: the sandbox's layer
+ *   records/ID     how to find the sandbox's processes
+ */
+#pragma once
+
+#include "base/config.h"
+#include "warden/state_folder.h"
+
+struct pool {
+    int image_fd;
+    int loop_fd;
+    int root_fd;
+    int layers_fd;
+    int records_fd;
+    int quotas_fd; /* in sysfs */
+    uint64_t headroom;
+    uint64_t max_size;
+};
+
+/* Makes it if need be, and mounts it in the caller's mount namespace, which must be private. */
+int pool_open(const struct state_folder *state, const struct config *config, struct pool *ret,
+              struct error *err);
+uint64_t pool_free_space(const struct pool *pool);
+/* Grows it, as far as the host allows, if less than the headroom is free. -ENOSPC if too little is left. */
+int pool_make_room(const struct pool *pool, struct error *err);
+bool pool_is_oversized(const struct pool *pool);
+/* Gives the space beyond the headroom back to the host. It may have to move data. */
+int pool_shrink(const struct pool *pool, struct error *err);

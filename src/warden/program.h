@@ -1,0 +1,19 @@
+/* Running the host's tools, and our own children. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Looks in PATH and the system's folders. Returns NULL or a string to free. */
+char *program_find(const char *name);
+/* Runs it to its end, showing only its standard error. */
+int program_run(const char *const *argv, struct error *err);
+/* Turns a wait status into 0 or an error that names the program. */
+int program_check_status(const char *name, int status, struct error *err);
+
+/* In a new child: no signal blocked or ignored. */
+void child_reset_signals(void);
+/* Ends this process when `parent` does. A change of uid undoes it. */
+void child_follow_parent(pid_t parent);

@@ -1,0 +1,45 @@
+#include "warden/stage.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+int pivot_here(void)
+{
+    return syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0 ? -errno
+                                                                                                   : 0;
+}
+
+static int attach(int tree, const char *name, struct error *err)
+{
+    if (mkdir(name + 1, 0755) < 0 || move_mount(tree, "", AT_FDCWD, name + 1, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_errno(err, "mount %s in the worker's root", name);
+    return 0;
+}
+
+int stage_enter(const struct site *site, struct error *err)
+{
+    int r;
+
+    if (unshare(CLONE_NEWNS) < 0 || chdir(site->state.path) < 0)
+        return error_errno(err, "give the worker a mount namespace");
+
+    _auto_close_ int pool = open_tree(AT_FDCWD, "pool", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    _auto_close_ int templates = open_tree(AT_FDCWD, "templates", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    _auto_close_ int cpus =
+        open_tree(AT_FDCWD, "/sys/devices/system/cpu", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (pool < 0 || templates < 0 || cpus < 0)
+        return error_errno(err, "find the pool, the templates and /sys for the worker");
+
+    if (mount("hutch", "pool", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 || chdir("pool") < 0)
+        return error_errno(err, "make the worker's root");
+    if ((r = attach(pool, STAGE_POOL, err)) < 0 || (r = attach(templates, STAGE_TEMPLATES, err)) < 0 ||
+        (r = attach(cpus, STAGE_HOST_CPUS, err)) < 0)
+        return r;
+    if (mkdir("proc", 0755) < 0 || mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
+        return error_errno(err, "mount /proc in the worker's root");
+    r = pivot_here();
+    return r < 0 ? error_system(err, r, "enter the worker's root") : 0;
+}

@@ -1,0 +1,15 @@
+/*
+ * A worker's root: a small tmpfs in a mount namespace of its own. A sandbox starts with a copy of that
+ * namespace, so the fewer mounts it holds, the quicker and the less there is to leave behind.
+ */
+#pragma once
+
+#include "warden/site.h"
+
+#define STAGE_POOL "/pool"
+#define STAGE_TEMPLATES "/templates"
+#define STAGE_HOST_CPUS "/cpus" /* the host's /sys/devices/system/cpu */
+
+int stage_enter(const struct site *site, struct error *err);
+/* Makes the working folder the root, and lets go of the old one. Returns 0 or -errno. */
+int pivot_here(void);

@@ -1,0 +1,141 @@
+#include "warden/state_folder.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define STATE_FORMAT 1
+#define LOCK_TRIES 100
+
+/* The children of a killed server hold the lock for a moment longer. */
+static int take_lock(struct state_folder *state, struct error *err)
+{
+    state->lock_fd = openat(state->fd, STATE_PID_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
+    if (state->lock_fd < 0)
+        return error_errno(err, "open %s/%s", state->path, STATE_PID_FILE);
+
+    for (int try = 0; fcntl(state->lock_fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) < 0; try++) {
+        uint64_t pid = 0;
+
+        if (errno != EAGAIN)
+            return error_errno(err, "lock %s/%s", state->path, STATE_PID_FILE);
+        if (try == LOCK_TRIES) {
+            file_read_u64(state->fd, STATE_PID_FILE, &pid);
+            return error_set(err, -EBUSY,
+                             "a server (pid %" PRIu64
+                             ") is already running from %s: stop it, or choose another --state-dir",
+                             pid, state->path);
+        }
+        usleep(20000);
+    }
+    state_folder_withdraw(state);
+    return dprintf(state->lock_fd, "%d\n", getpid()) < 0
+               ? error_errno(err, "write %s/%s", state->path, STATE_PID_FILE)
+               : 0;
+}
+
+static int check_format(const struct state_folder *state, struct error *err)
+{
+    char text[16];
+    uint64_t format;
+    int r = file_read_u64(state->fd, "format", &format);
+
+    if (r == 0 && format > STATE_FORMAT)
+        return error_set(err, -EPROTO, "%s has format %" PRIu64 ", from a newer hutch: upgrade hutch",
+                         state->path, format);
+    if (r == -ENOENT) {
+        snprintf(text, sizeof text, "%d\n", STATE_FORMAT);
+        r = file_replace(state->fd, "format", cursor_of_string(text), 0644);
+    }
+    return r < 0 ? error_system(err, r, "use %s/format", state->path) : 0;
+}
+
+/* Root runs and mounts what is in here, so nobody else may be able to change it. */
+static int check_owner(struct state_folder *state, struct error *err)
+{
+    struct stat st;
+
+    if (fstat(state->fd, &st) < 0)
+        return error_errno(err, "look at %s", state->path);
+    if (st.st_uid != 0 || (st.st_mode & (S_IWGRP | S_IWOTH)))
+        return error_set(err, -EPERM,
+                         "others than root can write to the state folder %s: run \"chown root\" and \"chmod "
+                         "go-w\" on it, or name a new folder",
+                         state->path);
+    snprintf(state->instance, sizeof state->instance, "%jx-%jx", (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+    return 0;
+}
+
+int state_folder_open(const char *path, struct state_folder *ret, struct error *err)
+{
+    static const char *const folders[] = {"api", "templates", "pool"};
+    int r = folder_make(path, 0755);
+
+    if (r < 0)
+        return error_system(err, r, "make the state folder %s", path);
+    if (!realpath(path, ret->path) || (ret->fd = open(ret->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open the state folder %s", path);
+    if ((r = check_owner(ret, err)) < 0 || (r = take_lock(ret, err)) < 0 || (r = check_format(ret, err)) < 0)
+        return r;
+
+    /* Templates hold setuid programs, so the mode is set anew in case a copy lost it. */
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        if ((mkdirat(ret->fd, folders[i], 0700) < 0 && errno != EEXIST) ||
+            fchmodat(ret->fd, folders[i], 0700, 0) < 0)
+            return error_errno(err, "make %s/%s", ret->path, folders[i]);
+    return 0;
+}
+
+void state_folder_withdraw(const struct state_folder *state)
+{
+    unlinkat(state->fd, STATE_CLIENT_FILE, 0);
+    if (ftruncate(state->lock_fd, 0) < 0)
+        return; /* The lock, not the number, says whether a server runs. */
+}
+
+int state_folder_load_api_key(const struct state_folder *state, char ret[API_KEY_SIZE], struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    int r = file_read(state->fd, "api-key", KIB, &text);
+
+    if (r == -ENOENT) {
+        char digits[41];
+
+        random_hex(digits, sizeof digits);
+        buffer_printf(&text, "e2b_%s\n", digits);
+        r = file_replace(state->fd, "api-key", buffer_cursor(&text), 0600);
+    }
+    if (r < 0)
+        return error_system(err, r, "use %s/api-key", state->path);
+
+    struct cursor key = buffer_cursor(&text);
+    cursor_accept(&key, "\xEF\xBB\xBF");
+    key = cursor_trim(key);
+    ret[API_KEY_SIZE - 1] = '\0';
+    if (!cursor_copy(&key, ret, API_KEY_SIZE - 1) || key.size > 0 || !text_after(ret, "e2b_") ||
+        strspn(ret + 4, "0123456789abcdef") != 40)
+        return error_set(err, -EINVAL,
+                         "%s/api-key must hold \"e2b_\" and 40 hex digits: delete it to get a new key",
+                         state->path);
+    return 0;
+}
+
+/* api can make neither links nor folders, so there is nothing here to be led astray by. */
+int state_folder_lend_to_api(const struct state_folder *state, uid_t uid, struct error *err)
+{
+    _auto_(folder_close) DIR *folder = folder_open(state->fd, "api");
+
+    if (!folder || fchown(dirfd(folder), uid, uid) < 0)
+        return error_errno(err, "give %s/api to uid %u", state->path, uid);
+    for (struct dirent *entry; (entry = folder_next(folder));)
+        if (fchownat(dirfd(folder), entry->d_name, uid, uid, AT_SYMLINK_NOFOLLOW) < 0)
+            return error_errno(err, "give the files in %s/api to uid %u", state->path, uid);
+
+    int fd = openat(state->fd, "api", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, "open %s/api", state->path) : fd;
+}

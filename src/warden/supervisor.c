@@ -1,0 +1,217 @@
+#include "warden/supervisor.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "warden/base_template.h"
+#include "warden/crew.h"
+#include "warden/lifecycle.h"
+#include "warden/listener.h"
+#include "warden/tls_files.h"
+#include "warden/worker.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define RESTART_PAUSE_MS 1000
+
+struct supervisor {
+    struct site site;
+    struct crew_orders orders;
+    struct crew crew;
+    sigset_t signals;
+    bool was_ready;
+};
+
+static int prepare_process(struct error *err)
+{
+    struct rlimit files;
+
+    if (geteuid() != 0)
+        return error_set(err, -EPERM, "serve needs root, to make namespaces, cgroups and mounts: use sudo");
+    /* A closed standard descriptor would be taken by the next file that we open. */
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return error_errno(err, "open /dev/null");
+    umask(022);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+
+    /* Our mounts are then never seen by the host, and go away with the last process that uses them. */
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return error_errno(err, "make a mount namespace (in a container, hutch must be privileged)");
+    return 0;
+}
+
+static int read_boot_id(struct site *site, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    int r = file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", sizeof site->boot_id - 1, &text);
+
+    if (r < 0)
+        return error_system(err, r, "read the boot id in /proc");
+    buffer_truncate(&text, strcspn(buffer_text(&text), "\n"));
+    text_copy(site->boot_id, sizeof site->boot_id, buffer_text(&text));
+    return 0;
+}
+
+/* All that can fail quickly comes before the long first build. */
+static int write_orders(struct supervisor *self, struct error *err)
+{
+    struct crew_orders *orders = &self->orders;
+    struct api_handover *handover = &orders->handover;
+    struct site *site = &self->site;
+    struct error ignored;
+    int r;
+
+    orders->site = site;
+    handover->config = *site->config;
+    if ((orders->listen_fd = listener_bind(&site->config->listen, err)) < 0)
+        return orders->listen_fd;
+    if ((orders->program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC)) < 0)
+        return error_errno(err, "open our own program");
+    if ((r = read_boot_id(site, err)) < 0 ||
+        (r = tier_choose_default(site, &handover->config.default_isolation, err)) < 0 ||
+        (r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
+        (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
+        (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
+        (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0)
+        return r;
+    for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
+        if (tier_probe(isolation, &ignored) == 0)
+            handover->available_isolations |= 1u << isolation;
+    return 0;
+}
+
+static int open_for_business(struct supervisor *self, struct error *err)
+{
+    struct site *site = &self->site;
+    int r;
+
+    if ((r = write_orders(self, err)) < 0 ||
+        (r = pool_open(&site->state, site->config, &site->pool, err)) < 0 ||
+        (r = base_template_ensure(site, err)) < 0)
+        return r;
+    if (pool_make_room(&site->pool, err) < 0)
+        log_warn("%s", err->message);
+    if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
+        return error_errno(err, "listen on port %u", site->config->listen.port);
+    if (unshare(CLONE_NEWNET) < 0)
+        return error_errno(err, "leave the host's network");
+    return 0;
+}
+
+static int announce(struct supervisor *self, struct error *err)
+{
+    const struct config *config = &self->orders.handover.config;
+    struct local_server server;
+
+    config_public_url(config, server.public_url);
+    listener_local_url(config, server.local_url, sizeof server.local_url);
+    address_format(&config->domain, server.domain);
+    text_copy(server.api_key, sizeof server.api_key, self->orders.handover.api_key);
+
+    log_info("isolation: %s", isolation_name(config->default_isolation));
+    if (config->default_isolation == ISOLATION_CONTAINER)
+        log_info(
+            "sandboxes share this machine's kernel; for a stronger boundary, run hutch in a VM of its own");
+    if (!config->public_url.tls && !text_after(config->listen.host, "127.") &&
+        !text_equal(config->listen.host, "::1") && !text_equal(config->listen.host, "localhost"))
+        log_warn("other machines can send the API key in plain HTTP: set server.public_url to an https:// "
+                 "address");
+
+    int r = local_server_publish(self->site.state.fd, &server, err);
+    if (r == 0)
+        log_info("ready at %s", server.public_url);
+    self->was_ready = true;
+    return r;
+}
+
+/* Returns 0 when told to stop, 1 when the crew has to be replaced, or -errno. */
+static int watch_crew(struct supervisor *self, struct error *err)
+{
+    for (;;) {
+        int number = sigwaitinfo(&self->signals, NULL), r;
+
+        if (number == SIGTERM || number == SIGINT || number == SIGHUP)
+            return 0;
+        if (number == SIGNAL_API_READY && !self->was_ready && (r = announce(self, err)) < 0)
+            return r;
+        if (crew_lost_member(&self->crew, err))
+            return self->was_ready ? 1 : -ECHILD;
+    }
+}
+
+static int keep_crew_running(struct supervisor *self, struct error *err)
+{
+    static const int handled[] = {SIGTERM, SIGINT, SIGCHLD, SIGNAL_API_READY};
+    struct sigaction hangup;
+
+    sigemptyset(&self->signals);
+    for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
+        sigaddset(&self->signals, handled[i]);
+    /* Under nohup it stays ignored. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
+        sigaddset(&self->signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &self->signals, NULL);
+
+    for (;;) {
+        int64_t started_ms = clock_monotonic_ms();
+
+        cgroups_sweep(&self->site.cgroups, false);
+        int r = crew_start(&self->crew, &self->orders, err);
+        if (r == 0)
+            r = watch_crew(self, err);
+        crew_stop(&self->crew);
+        if (r <= 0)
+            return r;
+
+        log_error("%s; starting again, while sandboxes keep running", err->message);
+        if (clock_monotonic_ms() - started_ms < RESTART_PAUSE_MS)
+            usleep(RESTART_PAUSE_MS * 1000 / 4);
+    }
+}
+
+static void destroy_all(const struct site *site)
+{
+    _auto_buffer_ struct buffer ids = {0};
+    struct error err;
+    const char *id;
+
+    if (lifecycle_list(site, &ids, &err) < 0)
+        log_error("%s", err.message);
+    for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);)
+        if (lifecycle_end_processes(site, id, &err) < 0 || lifecycle_release(site, id, &err) < 0 ||
+            lifecycle_delete_layer(site, id, &err) < 0)
+            log_error("%s", err.message);
+}
+
+int supervisor_run(const struct config *config, const char *state_dir, bool ephemeral, struct error *err)
+{
+    static struct supervisor self;
+    struct site *site = &self.site;
+    int r;
+
+    site->config = config;
+    if ((r = prepare_process(err)) < 0 || (r = state_folder_open(state_dir, &site->state, err)) < 0)
+        return r;
+    if ((r = cgroups_open(config, site->state.instance, &site->cgroups, err)) < 0) {
+        r = r == -EBUSY ? -ECGROUPSHARED : r;
+    } else {
+        if ((r = open_for_business(&self, err)) == 0) {
+            r = keep_crew_running(&self, err);
+            if (ephemeral)
+                destroy_all(site);
+            syncfs(site->pool.root_fd);
+        }
+        cgroups_sweep(&site->cgroups, true);
+    }
+    state_folder_withdraw(&site->state);
+    return r;
+}

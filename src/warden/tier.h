@@ -1,0 +1,47 @@
+/*
+ * What an isolation tier provides. These run in the warden's workers and may block: to api they are messages,
+ * which name no pid and no file. A tier keeps what it needs to find its sandbox again in the record's
+ * details.
+ */
+#pragma once
+
+#include "warden/record.h"
+
+/* The guest channel, from the host's side. */
+enum {
+    CHANNEL_READ_END,
+    CHANNEL_WRITE_END,
+    CHANNEL_ENDS
+};
+
+struct launch {
+    const char *id;
+    const char *template_id;
+    const struct limits *limits;
+    bool layer_is_new; /* the tier makes it, when that suits it best */
+};
+
+struct tier {
+    /* Whether this host can run it; if not, why and what would help. */
+    int (*probe)(struct error *err);
+    /* Once in each worker, which has its stage as root by then. */
+    int (*prepare)(const struct site *site, struct error *err);
+    /* Writes the record before any guest code runs. On failure no process is left; the caller removes the
+     * rest. */
+    int (*start)(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
+                 struct error *err);
+    /* Work that `start` put off until after its answer. */
+    void (*after_start)(void);
+    /* -ESRCH if the sandbox is no longer running. */
+    int (*reopen)(const struct site *site, const struct record *record, int ret_channel[CHANNEL_ENDS],
+                  struct error *err);
+    int (*set_frozen)(const struct site *site, const struct record *record, bool frozen, struct error *err);
+    /* Returns when no process of it is left. */
+    int (*stop)(const struct site *site, const struct record *record, struct error *err);
+};
+
+/* -ENOSYS, naming it, if this build does not have it. */
+int tier_find(enum isolation isolation, const struct tier **ret, struct error *err);
+int tier_probe(enum isolation isolation, struct error *err);
+/* Settles "auto" once and stores it, and checks the default against the minimum and this host. */
+int tier_choose_default(const struct site *site, enum isolation *ret, struct error *err);

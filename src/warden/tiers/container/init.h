@@ -1,0 +1,19 @@
+/*
+ * A container's first process, from the clone until it executes the agent. It works beside the worker, which
+ * sends it two messages: one byte once its uids are mapped, and one with the root mount and the cgroups'
+ * `tasks` files. It answers with a struct error, or by closing the socket as it executes.
+ */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/config.h"
+
+struct init_orders {
+    int worker_fd;
+    int from_host_fd;
+    int to_host_fd;
+    const struct limits *limits;
+    const struct buffer *filter;
+};
+
+__attribute__((noreturn)) void init_run(const struct init_orders *orders);

@@ -1,0 +1,192 @@
+#include "warden/tiers/container/system_mounts.h"
+
+#include "base/file.h"
+#include "base/random.h"
+#include "warden/embedded.h"
+#include "warden/stage.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#define SHARED "/container/shared"
+#define TREES "/container/trees"
+#define ROOT "/container/root"
+#define TERMINALS_MAX "128" /* the host has only a few thousand */
+#define TTY_GROUP "5"
+
+static const char *const folders[] = {
+    "/container", SHARED, TREES, TREES "/dev", TREES "/proc", TREES "/sys", ROOT,
+};
+
+/* /sys shows the processors and nothing else. */
+static const char *const shared_folders[] = {
+    "dev",   "dev/pts", "dev/shm", "sys", "sys/devices", "sys/devices/system", "sys/devices/system/cpu",
+    "empty",
+};
+
+static const struct {
+    const char *path;
+    unsigned major, minor;
+} devices[] = {
+    {"dev/null", 1, 3},   {"dev/zero", 1, 5},    {"dev/full", 1, 7},
+    {"dev/random", 1, 8}, {"dev/urandom", 1, 9}, {"dev/tty", 5, 0},
+};
+
+static const struct {
+    const char *path, *target;
+} links[] = {
+    {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"}, {"dev/stdout", "/proc/self/fd/1"},
+    {"dev/stderr", "/proc/self/fd/2"}, {"dev/ptmx", "pts/ptmx"},
+};
+
+/* What tells about the host or its other tenants. The kernel already keeps the rest from all but real root.
+ */
+static const char *const masked[] = {
+    "acpi",        "asound",     "bus",           "cmdline", "fs",   "interrupts", "irq",
+    "kallsyms",    "kcore",      "key-users",     "keys",    "scsi", "modules",    "latency_stats",
+    "sched_debug", "timer_list", "sysrq-trigger",
+};
+
+/* Those of `masked` that this kernel has, and what covers each. */
+static struct {
+    const char *name, *cover;
+} masks[ARRAY_SIZE(masked)];
+static size_t mask_count;
+
+static int fill_shared(struct error *err)
+{
+    struct cursor agent = embedded_agent();
+
+    for (size_t i = 0; i < ARRAY_SIZE(shared_folders); i++)
+        if (mkdir(shared_folders[i], 0755) < 0)
+            return error_errno(err, "make /%s for containers", shared_folders[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(devices); i++)
+        if (mknod(devices[i].path, S_IFCHR, makedev(devices[i].major, devices[i].minor)) < 0 ||
+            chmod(devices[i].path, 0666) < 0)
+            return error_errno(err, "make /%s for containers", devices[i].path);
+    for (size_t i = 0; i < ARRAY_SIZE(links); i++)
+        if (symlink(links[i].target, links[i].path) < 0)
+            return error_errno(err, "make /%s for containers", links[i].path);
+
+    _auto_close_ int fd = open(SHARED GUEST_AGENT_PATH, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
+    if (fd < 0 || fd_write_all(fd, agent.data, agent.size) < 0)
+        return error_errno(err, "write the agent for containers");
+    return 0;
+}
+
+static void choose_masks(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(masked); i++) {
+        char path[64];
+        struct stat st;
+
+        snprintf(path, sizeof path, "/proc/%s", masked[i]);
+        if (stat(path, &st) < 0)
+            continue;
+        masks[mask_count].name = masked[i];
+        masks[mask_count++].cover = S_ISDIR(st.st_mode) ? SHARED "/empty" : SHARED "/dev/null";
+    }
+}
+
+static int make_read_only(const char *path, unsigned flags)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
+
+    return mount_setattr(AT_FDCWD, path, flags, &attributes, sizeof attributes);
+}
+
+int system_mounts_prepare(struct error *err)
+{
+    int r;
+
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        if (mkdir(folders[i], 0755) < 0)
+            return error_errno(err, "make %s in the worker's root", folders[i]);
+    if (mount("hutch", SHARED, "tmpfs", MS_NOSUID, "mode=755,size=16m") < 0 || chdir(SHARED) < 0)
+        return error_errno(err, "mount the containers' shared files");
+    if ((r = fill_shared(err)) < 0)
+        return r;
+    if (mount(STAGE_HOST_CPUS, "sys/devices/system/cpu", NULL, MS_MOVE, NULL) < 0 ||
+        make_read_only(SHARED, AT_RECURSIVE) < 0 || chdir("/") < 0)
+        return error_errno(err, "seal the containers' shared files");
+    choose_masks();
+    return 0;
+}
+
+static int build_dev(uint64_t memory_limit, struct error *err)
+{
+    char options[80];
+
+    /* The kernel cannot take memory back from a tmpfs by killing, so half stays for processes. */
+    snprintf(options, sizeof options, "mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64, memory_limit / 2,
+             memory_limit / 16384);
+    if (mount(SHARED "/dev", TREES "/dev", NULL, MS_BIND, NULL) < 0 ||
+        mount("devpts", TREES "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+              "ptmxmode=0666,mode=0620,gid=" TTY_GROUP ",max=" TERMINALS_MAX) < 0 ||
+        mount("shm", TREES "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_errno(err, "mount the container's /dev");
+    return 0;
+}
+
+/* Programs take the boot id for the machine's life, which for them is the sandbox's. */
+static int cover_boot_id(void)
+{
+    const char *file = TREES "/dev/shm/boot_id";
+    _auto_close_ int fd = open(file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    char digits[31];
+
+    random_hex(digits, sizeof digits);
+    if (fd < 0 || dprintf(fd, "%.8s-%.4s-4%.3s-8%.3s-%.12s\n", digits, digits + 8, digits + 12, digits + 15,
+                          digits + 18) < 0)
+        return -1;
+    close_fd(&fd);
+    return mount(file, "sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0 ? -1 : unlink(file);
+}
+
+static int build_proc(struct error *err)
+{
+    if (mount("proc", TREES "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        chdir(TREES "/proc") < 0)
+        return error_errno(err, "mount the container's /proc");
+
+    int r = file_set(AT_FDCWD, "sys/net/ipv4/ip_unprivileged_port_start", "0");
+    if (r < 0)
+        return error_system(err, r, "open the container's low ports to its users");
+    if (mount("sys", "sys", NULL, MS_BIND, NULL) < 0 || cover_boot_id() < 0 ||
+        make_read_only("sys", AT_RECURSIVE) < 0)
+        return error_errno(err, "make the container's /proc/sys read-only");
+    for (size_t i = 0; i < mask_count; i++)
+        if (mount(masks[i].cover, masks[i].name, NULL, MS_BIND, NULL) < 0)
+            return error_errno(err, "mask the container's /proc/%s", masks[i].name);
+    return 0;
+}
+
+int system_mounts_build(uint64_t memory_limit, struct error *err)
+{
+    int r;
+
+    if ((r = build_dev(memory_limit, err)) < 0 || (r = build_proc(err)) < 0)
+        return r;
+    return mount(SHARED "/sys", TREES "/sys", NULL, MS_BIND | MS_REC, NULL) < 0
+               ? error_errno(err, "mount the container's /sys")
+               : 0;
+}
+
+int system_mounts_enter(int root_fd, struct error *err)
+{
+    static const char *const trees[] = {"dev", "proc", "sys"};
+
+    if (move_mount(root_fd, "", AT_FDCWD, ROOT, MOVE_MOUNT_F_EMPTY_PATH) < 0 || chdir(TREES) < 0)
+        return error_errno(err, "mount the container's root");
+    /* move_mount follows no symlink here, whatever the template has under these names. */
+    for (size_t i = 0; i < ARRAY_SIZE(trees); i++)
+        if (move_mount(AT_FDCWD, trees[i], root_fd, trees[i], 0) < 0)
+            return error_errno(err, "mount /%s, which must be a folder in the template", trees[i]);
+    if (fchdir(root_fd) < 0 || pivot_here() < 0)
+        return error_errno(err, "enter the container's root");
+    return 0;
+}

@@ -1,0 +1,72 @@
+#include "warden/tls_files.h"
+
+#include "base/file.h"
+#include "http/certificate.h"
+
+#include <fcntl.h>
+
+#define CA_PRIVATE_FILE "ca-private.pem"
+
+static int load_given(const struct config *config, struct buffer *pem, struct error *err)
+{
+    _auto_(identity_free) struct identity identity = {0};
+    const char *paths[] = {config->tls_certificate, config->tls_key};
+
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        _auto_buffer_ struct buffer file = {0};
+        int r = file_read(AT_FDCWD, paths[i], MIB, &file);
+
+        if (r < 0)
+            return error_system(err, r, "read %s (%s)", paths[i], i == 0 ? "tls.certificate" : "tls.key");
+
+        struct cursor text = buffer_cursor(&file);
+        cursor_accept(&text, "\xEF\xBB\xBF");
+        /* One file may hold both. */
+        if (i == 0 || strcmp(paths[0], paths[1]) != 0)
+            buffer_add_cursor(pem, text);
+        buffer_add_u8(pem, '\n');
+    }
+
+    int r = identity_read(buffer_cursor(pem), &identity, err);
+    if (r < 0)
+        error_prepend(err, "cannot use tls.certificate %s with tls.key %s", paths[0], paths[1]);
+    return r;
+}
+
+static int load_root(const struct state_folder *state, struct identity *ret, struct error *err)
+{
+    _auto_buffer_ struct buffer private = {0}, public = {0};
+    int r = file_read(state->fd, CA_PRIVATE_FILE, MIB, &private);
+
+    if (r == -ENOENT) {
+        if ((r = identity_make_root(ret, err)) < 0 || (r = identity_write(ret, true, &private, err)) < 0)
+            return r;
+        r = file_replace(state->fd, CA_PRIVATE_FILE, buffer_cursor(&private), 0600);
+    } else if (r == 0 && identity_read(buffer_cursor(&private), ret, err) < 0) {
+        error_prepend(err, "%s/%s is damaged (delete it to get a new CA)", state->path, CA_PRIVATE_FILE);
+        return err->code;
+    }
+    explicit_bzero(buffer_reserve(&private, 0) - private.size, private.size);
+    if (r < 0)
+        return error_system(err, r, "use %s/%s", state->path, CA_PRIVATE_FILE);
+
+    if ((r = identity_write(ret, false, &public, err)) < 0)
+        return r;
+    r = file_replace(state->fd, STATE_CA_FILE, buffer_cursor(&public), 0644);
+    return r < 0 ? error_system(err, r, "write %s/%s", state->path, STATE_CA_FILE) : 0;
+}
+
+int tls_files_load(const struct site *site, struct buffer *ret_pem, bool *ret_is_issuer, struct error *err)
+{
+    _auto_(identity_free) struct identity root = {0}, issuer = {0};
+    const char *hosts[] = {site->config->public_url.host, site->config->domain.host, NULL};
+    int r;
+
+    *ret_is_issuer = !site->config->tls_certificate[0];
+    if (!*ret_is_issuer)
+        return load_given(site->config, ret_pem, err);
+    if ((r = load_root(&site->state, &root, err)) < 0 ||
+        (r = identity_make_issuer(&root, hosts, &issuer, err)) < 0)
+        return r;
+    return identity_write(&issuer, true, ret_pem, err);
+}

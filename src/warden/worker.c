@@ -1,0 +1,161 @@
+/* api may be in hostile hands, so every field of a request is checked here before it is used. */
+#include "warden/worker.h"
+
+#include "base/file.h"
+#include "warden/lifecycle.h"
+#include "warden/program.h"
+#include "warden/stage.h"
+
+#include <sys/mman.h>
+
+struct worker {
+    const struct site *site;
+    int lane_fd;
+    pid_t supervisor;
+    uint32_t available_isolations;
+};
+
+struct answer {
+    struct warden_reply reply;
+    int fds[CHANNEL_ENDS];
+    const struct tier *started_by;
+};
+
+static bool limits_are_allowed(const struct limits *asked, const struct limits *most)
+{
+    const struct limits least = LIMITS_LEAST;
+
+    return asked->millicpus >= least.millicpus && asked->millicpus <= most->millicpus &&
+           asked->memory >= least.memory && asked->memory <= most->memory && asked->disk >= least.disk &&
+           asked->disk <= most->disk && asked->pids >= least.pids && asked->pids <= most->pids;
+}
+
+static int start(const struct worker *worker, const struct warden_request *request, struct answer *answer,
+                 struct error *err)
+{
+    const struct config *config = worker->site->config;
+    const struct launch launch = {request->sandbox_id, request->template_id, &request->limits,
+                                  request->operation == WARDEN_CREATE};
+
+    if (!id_is_valid(request->template_id, sizeof request->template_id))
+        return error_set(err, -EINVAL, "the warden was given a malformed template id");
+    if (!limits_are_allowed(&request->limits, &config->ceilings))
+        return error_set(err, -EINVAL,
+                         "the sandbox's limits are above the server's: raise the sandbox.max_* settings");
+    if (request->isolation >= ISOLATION_COUNT || request->isolation < config->minimum_isolation ||
+        !(worker->available_isolations & 1u << request->isolation))
+        return error_set(err, -EINVAL, "the %s tier is not available on this server",
+                         isolation_name(request->isolation));
+
+    int r = tier_find(request->isolation, &answer->started_by, err);
+    return r < 0 ? r : lifecycle_start(worker->site, answer->started_by, &launch, answer->fds, err);
+}
+
+static int stop(const struct site *site, const char *id, struct error *err)
+{
+    int r;
+
+    if ((r = lifecycle_end_processes(site, id, err)) < 0 || (r = lifecycle_release(site, id, err)) < 0)
+        return r;
+    return syncfs(site->pool.root_fd) < 0 ? error_errno(err, "write the files of %s to disk", id) : 0;
+}
+
+static int list(const struct site *site, struct answer *answer, struct error *err)
+{
+    _auto_buffer_ struct buffer ids = {0};
+    int r = lifecycle_list(site, &ids, err);
+
+    if (r < 0)
+        return r;
+    answer->fds[0] = memfd_create("sandboxes", MFD_CLOEXEC);
+    if (answer->fds[0] < 0 || fd_write_all(answer->fds[0], ids.data, ids.size) < 0 ||
+        lseek(answer->fds[0], 0, SEEK_SET) < 0)
+        return error_errno(err, "pass on the list of sandboxes");
+    return 0;
+}
+
+static int carry_out(const struct worker *worker, const struct warden_request *request, struct answer *answer,
+                     struct error *err)
+{
+    const struct site *site = worker->site;
+    const char *id = request->sandbox_id;
+
+    if (request->operation == WARDEN_LIST)
+        return list(site, answer, err);
+    if (request->operation == WARDEN_READY)
+        return kill(worker->supervisor, SIGNAL_API_READY) < 0 ? error_errno(err, "tell the supervisor") : 0;
+    if (!id_is_valid(id, sizeof request->sandbox_id) || strlen(id) != SANDBOX_ID_SIZE - 1)
+        return error_set(err, -EINVAL, "the warden was given a malformed sandbox id");
+
+    switch (request->operation) {
+    case WARDEN_CREATE:
+    case WARDEN_BOOT:
+        return start(worker, request, answer, err);
+    case WARDEN_REOPEN:
+        return lifecycle_reopen(site, id, answer->fds, err);
+    case WARDEN_FREEZE:
+    case WARDEN_THAW:
+        return lifecycle_set_frozen(site, id, request->operation == WARDEN_FREEZE, err);
+    case WARDEN_MEASURE:
+        return lifecycle_measure(site, id, &answer->reply.usage, err);
+    case WARDEN_STOP:
+        return stop(site, id, err);
+    case WARDEN_DESTROY:
+        return lifecycle_end_processes(site, id, err);
+    default:
+        return error_set(err, -EINVAL, "the warden knows no operation %u", request->operation);
+    }
+}
+
+static void serve(const struct worker *worker, const struct warden_request *request)
+{
+    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1}};
+    struct error err;
+
+    int r = carry_out(worker, request, &answer, &err);
+    if (r < 0)
+        error_write(&answer.reply.error, r, "%s", err.message);
+    message_send(worker->lane_fd, &answer.reply, sizeof answer.reply, answer.fds,
+                 r < 0 ? 0 : (answer.fds[0] >= 0) + (answer.fds[1] >= 0));
+    close_fd(&answer.fds[0]);
+    close_fd(&answer.fds[1]);
+
+    if (answer.started_by)
+        answer.started_by->after_start();
+    if (r == 0 && request->operation == WARDEN_DESTROY &&
+        (lifecycle_release(worker->site, request->sandbox_id, &err) < 0 ||
+         lifecycle_delete_layer(worker->site, request->sandbox_id, &err) < 0))
+        log_error("%s", err.message);
+}
+
+static int prepare(const struct worker *worker, struct error *err)
+{
+    int r = stage_enter(worker->site, err);
+
+    for (enum isolation isolation = 0; isolation < ISOLATION_COUNT && r == 0; isolation++) {
+        const struct tier *tier;
+
+        if ((worker->available_isolations & 1u << isolation) && (r = tier_find(isolation, &tier, err)) == 0)
+            r = tier->prepare(worker->site, err);
+    }
+    return r;
+}
+
+void worker_run(const struct site *site, int lane_fd, uint32_t available_isolations)
+{
+    const struct worker worker = {site, lane_fd, getppid(), available_isolations};
+    struct warden_request request;
+    struct error err;
+
+    /* Sandboxes are our children, and any worker may end one. The kernel reaps them. */
+    signal(SIGCHLD, SIG_IGN);
+    if (prepare(&worker, &err) < 0) {
+        log_error("%s", err.message);
+        _exit(EXIT_FAILURE);
+    }
+    while (message_receive(lane_fd, &request, sizeof request, NULL, 0) == 0) {
+        serve(&worker, &request);
+        child_follow_parent(worker.supervisor);
+    }
+    _exit(EXIT_SUCCESS);
+}
