@@ -1,0 +1,30 @@
+/*
+ * A sandbox's changes of state. They take turns, so racing calls each get a true answer, and each is stored
+ * before it is acknowledged. All give -ENOENT for a sandbox that has gone meanwhile.
+ */
+#pragma once
+
+#include "sandbox/sandbox.h"
+#include "store/store.h"
+
+/* `receipt` may be NULL. */
+int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err);
+/* Returns once its processes are gone. */
+int sandbox_kill(struct sandbox *sandbox, struct error *err);
+/* -EALREADY if it is paused. */
+int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err);
+/*
+ * Returns 1 if it was paused, and then has `timeout_ms` to live. Returns 0 if it was running, and then has at
+ * least that long. `from_disk` drops the memory of a paused one.
+ */
+int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err);
+/* May shorten its life. -EALREADY if it is paused. */
+int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_extend, struct error *err);
+/* Waits until no change is under way. */
+void sandbox_settle(struct sandbox *sandbox);
+
+/* At the start: takes over what the database and the warden both know, and removes the rest. */
+int sandboxes_recover(struct error *err);
+
+/* For recover.c: brings a registered sandbox in line with what the warden finds of it. */
+int sandbox_adopt(struct sandbox *sandbox, struct error *err);

@@ -1,0 +1,55 @@
+#include "sandbox/options.h"
+
+#include "base/text.h"
+
+static const char *const timeout_actions[] = {
+    [ON_TIMEOUT_KILL] = "kill", [ON_TIMEOUT_FREEZE] = "freeze", [ON_TIMEOUT_STOP] = "stop"};
+
+void options_encode(const struct sandbox_options *options, struct buffer *out)
+{
+    const struct limits *limits = &options->limits;
+    _auto_json_ json_t *document =
+        json_pack("{sI sI sI sI sO sO sO sO ss sb sI}", "millicpus", (json_int_t)limits->millicpus, "memory",
+                  (json_int_t)limits->memory, "disk", (json_int_t)limits->disk, "pids",
+                  (json_int_t)limits->pids, "metadata", options->metadata, "envs", options->envs, "network",
+                  options->network, "allow_internet_access", options->allow_internet_access, "on_timeout",
+                  timeout_actions[options->on_timeout], "auto_resume", options->auto_resume, "timeout_ms",
+                  (json_int_t)options->timeout_ms);
+
+    json_write(out, document);
+}
+
+int options_decode(const char *text, struct sandbox_options *ret, struct error *err)
+{
+    _auto_json_ json_t *document = json_loads(text, 0, NULL);
+    _auto_(options_free) struct sandbox_options options = {0};
+    json_int_t millicpus, memory, disk, pids, timeout_ms;
+    const char *on_timeout;
+    int auto_resume;
+
+    if (json_unpack(document, "{sI sI sI sI sO sO sO sO ss sb sI}", "millicpus", &millicpus, "memory",
+                    &memory, "disk", &disk, "pids", &pids, "metadata", &options.metadata, "envs",
+                    &options.envs, "network", &options.network, "allow_internet_access",
+                    &options.allow_internet_access, "on_timeout", &on_timeout, "auto_resume", &auto_resume,
+                    "timeout_ms", &timeout_ms) < 0)
+        return error_set(err, -EBADMSG, "its stored options are damaged");
+
+    options.limits = (struct limits){(uint64_t)millicpus, (uint64_t)memory, (uint64_t)disk, (uint64_t)pids};
+    for (size_t i = 0; i < ARRAY_SIZE(timeout_actions); i++)
+        if (text_equal(on_timeout, timeout_actions[i]))
+            options.on_timeout = (enum on_timeout)i;
+    options.auto_resume = auto_resume;
+    options.timeout_ms = timeout_ms;
+    *ret = options;
+    options = (struct sandbox_options){0};
+    return 0;
+}
+
+void options_free(struct sandbox_options *options)
+{
+    json_decref(options->metadata);
+    json_decref(options->envs);
+    json_decref(options->network);
+    json_decref(options->allow_internet_access);
+    *options = (struct sandbox_options){0};
+}

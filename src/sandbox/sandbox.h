@@ -1,0 +1,90 @@
+/* A sandbox as api knows it, and the registry of them all. */
+#pragma once
+
+#include "sandbox/channel.h"
+#include "sandbox/options.h"
+#include "sandbox/template.h"
+#include "wire/warden.h"
+
+#define TOKEN_SIZE 65
+#define TEAM_SIZE 32
+
+/*
+ *   STARTING -> RUNNING <-> FROZEN           pause and resume, with memory
+ *               RUNNING <-> STOPPED          the same, with only the disk
+ *               FROZEN -> STRANDED           its processes were lost, as in a reboot of the host
+ *               FROZEN, STRANDED -> RUNNING  a resume from disk
+ *   any -> GONE
+ */
+enum sandbox_state {
+    SANDBOX_STARTING,
+    SANDBOX_RUNNING,
+    SANDBOX_FROZEN,
+    SANDBOX_STOPPED,
+    SANDBOX_STRANDED,
+    SANDBOX_GONE
+};
+
+struct sample {
+    int64_t time_ms;
+    double cpu_percent;
+    struct usage usage;
+};
+
+struct metrics {
+    struct sample *samples; /* oldest first */
+    size_t count;
+    struct event *timer;
+};
+
+struct sandbox {
+    struct list by_age;
+    struct list in_bucket;
+    unsigned references;
+
+    char id[SANDBOX_ID_SIZE];
+    char team[TEAM_SIZE];
+    char access_token[TOKEN_SIZE];
+    char traffic_token[TOKEN_SIZE];
+    const struct sandbox_template *from;
+    enum isolation isolation;
+    struct sandbox_options options;
+    int64_t started_at_ms; /* no two have the same, so it orders pages */
+
+    enum sandbox_state state;
+    int64_t end_at_ms;
+    struct channel *channel; /* while RUNNING or FROZEN */
+    const char *lost_because;
+    bool changing; /* one change of state at a time */
+    struct waiters unchanging;
+    struct event *deadline;
+    struct metrics metrics;
+    unsigned journal_entries;
+};
+
+#define _auto_sandbox_ _auto_(sandbox_unref)
+
+/* Oldest first, linked through by_age. STARTING ones are in it too. */
+extern struct list sandboxes;
+
+/* With a fresh id and tokens. Takes the options. */
+struct sandbox *sandbox_new(const char *team, const struct sandbox_template *from, enum isolation isolation,
+                            struct sandbox_options *options);
+struct sandbox *sandbox_ref(struct sandbox *sandbox);
+void sandbox_unref(struct sandbox **sandbox);
+
+void registry_add(struct sandbox *sandbox);
+void registry_remove(struct sandbox *sandbox);
+size_t registry_count(void);
+/* Returns a reference, or NULL if there is none or it is still starting. */
+struct sandbox *registry_find(const char *id);
+
+bool sandbox_is_paused(const struct sandbox *sandbox);
+/* NULL unless it is running. */
+struct channel *sandbox_channel(const struct sandbox *sandbox);
+/* Adds the variables that all its commands get, as NAME=value and a NUL each. Later ones win. */
+void sandbox_add_envs(const struct sandbox *sandbox, struct buffer *out);
+
+/* The names under which states are stored. */
+const char *sandbox_state_name(enum sandbox_state state);
+bool sandbox_state_parse(const char *name, enum sandbox_state *ret);

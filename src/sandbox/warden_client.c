@@ -1,0 +1,112 @@
+#include "sandbox/warden_client.h"
+
+#include "base/file.h"
+#include "base/socket.h"
+#include "base/text.h"
+
+static struct socket *lanes[WARDEN_LANE_COUNT];
+static struct list pending = LIST_INIT(pending);
+static uint64_t last_serial;
+
+/* The supervisor starts a new api with new workers, and that one finds out what became of each request. */
+__attribute__((noreturn)) static void lose_warden(int code)
+{
+    log_error("cannot reach the warden: %s", strerror(-code));
+    _exit(EXIT_FAILURE);
+}
+
+static void deliver(const struct warden_reply *reply, int fds[2])
+{
+    list_for_each (struct warden_call, call, &pending, link) {
+        if (call->reply.serial != reply->serial)
+            continue;
+        list_remove(&call->link);
+        call->reply = *reply;
+        call->fds[0] = take_fd(&fds[0]);
+        call->fds[1] = take_fd(&fds[1]);
+        call->answered = true;
+        waiters_wake(&call->waiters);
+        return;
+    }
+}
+
+static void read_replies(void *argument)
+{
+    struct socket *lane = argument;
+
+    for (;;) {
+        struct warden_reply reply;
+        int fds[2];
+        int r = message_receive(lane->fd, &reply, sizeof reply, fds, ARRAY_SIZE(fds));
+
+        if (r == -EAGAIN)
+            waiters_wait_always(&lane->readable);
+        else if (r < 0)
+            lose_warden(r);
+        else
+            deliver(&reply, fds);
+    }
+}
+
+void warden_connect(const int lane_fds[WARDEN_LANE_COUNT])
+{
+    for (int i = 0; i < WARDEN_LANE_COUNT; i++) {
+        fd_set_nonblocking(lane_fds[i]);
+        lanes[i] = socket_new(lane_fds[i]);
+        fiber_spawn(read_replies, lanes[i]);
+    }
+}
+
+static enum warden_lane lane_for(enum warden_operation operation)
+{
+    bool is_quick = operation == WARDEN_CREATE || operation == WARDEN_BOOT || operation == WARDEN_THAW ||
+                    operation == WARDEN_REOPEN;
+
+    return is_quick ? WARDEN_LANE_QUICK : WARDEN_LANE_SLOW;
+}
+
+void warden_send(struct warden_call *call, struct warden_request request)
+{
+    struct socket *lane = lanes[lane_for(request.operation)];
+    int r;
+
+    request.serial = ++last_serial;
+    *call = (struct warden_call){.reply.serial = request.serial, .fds = {-1, -1}};
+    waiters_init(&call->waiters);
+    list_append(&pending, &call->link);
+    while ((r = message_send(lane->fd, &request, sizeof request, NULL, 0)) == -EAGAIN)
+        waiters_wait_always(&lane->writable);
+    if (r < 0)
+        lose_warden(r);
+}
+
+int warden_wait(struct warden_call *call, struct error *err)
+{
+    while (!call->answered)
+        waiters_wait_always(&call->waiters);
+    if (call->reply.error.code < 0)
+        *err = call->reply.error;
+    return call->reply.error.code;
+}
+
+void warden_call_close(struct warden_call *call)
+{
+    close_fd(&call->fds[0]);
+    close_fd(&call->fds[1]);
+}
+
+struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id)
+{
+    struct warden_request request = {.operation = operation};
+
+    text_copy(request.sandbox_id, sizeof request.sandbox_id, sandbox_id);
+    return request;
+}
+
+int warden_ask(enum warden_operation operation, const char *sandbox_id, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call;
+
+    warden_send(&call, warden_request_for(operation, sandbox_id));
+    return warden_wait(&call, err);
+}

@@ -1,0 +1,24 @@
+/* api's requests to the warden. They cannot be cancelled: what root has begun is seen through. */
+#pragma once
+
+#include "base/fiber.h"
+#include "wire/warden.h"
+
+struct warden_call {
+    struct list link;
+    struct warden_reply reply;
+    int fds[2]; /* the caller's to take or close */
+    bool answered;
+    struct waiters waiters;
+};
+
+void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);
+
+/* Other work can be done between the two. Every send must be followed by a wait. */
+void warden_send(struct warden_call *call, struct warden_request request);
+int warden_wait(struct warden_call *call, struct error *err);
+void warden_call_close(struct warden_call *call);
+
+struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id);
+/* For operations whose answer is only success or failure. */
+int warden_ask(enum warden_operation operation, const char *sandbox_id, struct error *err);

@@ -1,0 +1,6 @@
+store_sources = files(
+  'database.c',
+  'events.c',
+  'sandboxes.c',
+  'schema.c',
+)

@@ -1,0 +1,50 @@
+#include "store/database.h"
+
+#include "base/memory.h"
+
+/* user_version counts those applied. A released one never changes: add another. */
+static const char *const migrations[] = {
+    "CREATE TABLE sandboxes ("
+    "  id TEXT PRIMARY KEY, team TEXT NOT NULL, template_id TEXT NOT NULL, state TEXT NOT NULL,"
+    "  isolation TEXT NOT NULL, access_token TEXT NOT NULL, traffic_token TEXT NOT NULL, options TEXT NOT "
+    "NULL,"
+    "  started_at_ms INTEGER NOT NULL, end_at_ms INTEGER NOT NULL) WITHOUT ROWID;"
+
+    "CREATE TABLE receipts ("
+    "  team TEXT NOT NULL, key TEXT NOT NULL, request_digest TEXT NOT NULL, answer TEXT NOT NULL,"
+    "  sandbox_id TEXT NOT NULL, made_at_ms INTEGER NOT NULL, PRIMARY KEY (team, key)) WITHOUT ROWID;"
+    "CREATE INDEX receipts_by_age ON receipts (made_at_ms);"
+
+    "CREATE TABLE events ("
+    "  sequence INTEGER PRIMARY KEY AUTOINCREMENT, team TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+    "  time_ms INTEGER NOT NULL, level TEXT NOT NULL, action TEXT NOT NULL, actor TEXT NOT NULL, message "
+    "TEXT NOT NULL);"
+    "CREATE INDEX events_by_sandbox ON events (sandbox_id, sequence);",
+};
+
+static int read_version(void *ret, int count, char **values, char **names)
+{
+    *(long *)ret = strtol(values[0], NULL, 10);
+    return 0;
+}
+
+int schema_migrate(sqlite3 *connection, struct error *err)
+{
+    long version = 0;
+
+    if (sqlite3_exec(connection, "PRAGMA user_version", read_version, &version, NULL) != SQLITE_OK)
+        return error_set(err, -EIO, "cannot read the database: %s", sqlite3_errmsg(connection));
+    if (version < 0 || version > (long)ARRAY_SIZE(migrations))
+        return error_set(err, -EPROTO, "the database has version %ld, from a newer hutch: upgrade hutch",
+                         version);
+
+    for (; version < (long)ARRAY_SIZE(migrations); version++) {
+        _auto_free_ char *script =
+            xasprintf("BEGIN; %s PRAGMA user_version = %ld; COMMIT;", migrations[version], version + 1);
+
+        if (sqlite3_exec(connection, script, NULL, NULL, NULL) != SQLITE_OK)
+            return error_set(err, -EIO, "cannot bring the database to version %ld: %s", version + 1,
+                             sqlite3_errmsg(connection));
+    }
+    return 0;
+}

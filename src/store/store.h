@@ -1,0 +1,77 @@
+/* The database. Its work is done on one thread, in order, while the calling fiber waits. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+#define DEFAULT_TEAM "default"
+
+/* Makes or migrates it. */
+int store_open(const char *path, struct error *err);
+void store_close(void);
+
+struct sandbox_row {
+    const char *id;
+    const char *team;
+    const char *template_id;
+    const char *state;
+    const char *isolation;
+    const char *access_token;
+    const char *traffic_token;
+    const char *options; /* JSON */
+    int64_t started_at_ms;
+    int64_t end_at_ms;
+};
+
+/* The first answer to a create that came with an Idempotency-Key. Kept for a day. */
+struct receipt_row {
+    const char *key;
+    const char *request_digest;
+    const char *answer;
+};
+
+/* `receipt` may be NULL. */
+int store_add_sandbox(const struct sandbox_row *row, const struct receipt_row *receipt, struct error *err);
+/* All writes outlive a crash of the server; one that is `synced` outlives a power loss too. */
+int store_update_sandbox(const char *id, const char *state, int64_t end_at_ms, bool synced,
+                         struct error *err);
+/* Its log goes with it, and its receipt if it never ran. */
+int store_delete_sandbox(const char *id, bool never_ran, struct error *err);
+/* The visitors below run on the database's thread, while the caller waits. */
+int store_each_sandbox(int (*visit)(const struct sandbox_row *row, void *argument, struct error *err),
+                       void *argument, struct error *err);
+
+/* -ENOENT if there is none. */
+int store_find_receipt(const char *team, const char *key, struct buffer *ret_digest,
+                       struct buffer *ret_answer, struct error *err);
+
+struct event_row {
+    int64_t sequence; /* set by the database */
+    const char *team;
+    const char *sandbox_id;
+    int64_t time_ms;
+    const char *level;
+    const char *action;
+    const char *actor;
+    const char *message;
+};
+
+struct event_query {
+    const char *sandbox_id;
+    int64_t after_sequence;
+    int64_t from_ms; /* both inclusive */
+    int64_t until_ms;
+    const char *containing; /* NULL: any message */
+    int least_level;        /* an enum log_level */
+    bool newest_first;
+    int64_t limit;
+};
+
+#define EVENTS_KEPT_PER_SANDBOX 10000
+
+/* Those of sandboxes that are gone are dropped. */
+int store_add_events(const struct event_row *rows, size_t count, struct error *err);
+int store_trim_events(const char *sandbox_id, struct error *err);
+int store_each_event(const struct event_query *query,
+                     void (*visit)(const struct event_row *row, void *argument), void *argument,
+                     struct error *err);
