@@ -1,0 +1,141 @@
+#include "api/access.h"
+
+#include "api/e2b/signature.h"
+#include "sandbox/journal.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/metrics.h"
+
+#include <openssl/crypto.h>
+
+#define AUTO_RESUME_LEAST_MS 300000
+
+bool secret_matches(const char *given, const char *secret)
+{
+    size_t length = strlen(secret);
+
+    return given && strlen(given) == length && CRYPTO_memcmp(given, secret, length) == 0;
+}
+
+static const char *header(const struct request *request, const char *name)
+{
+    return http_header(&request->http->request, name);
+}
+
+static int admit_team(struct request *request, struct error *err)
+{
+    const char *key = header(request, "X-API-Key");
+
+    if (!key)
+        return error_set(err, -EUNAUTHENTICATED,
+                         "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
+    if (!secret_matches(key, request->server->api_key))
+        return error_set(
+            err, -EUNAUTHENTICATED,
+            "the API key is not valid on this server: set E2B_API_KEY as \"hutch env\" prints it");
+    request->team = DEFAULT_TEAM;
+    request->actor = "api-key";
+    if (!strstr(request->route->path, "{id}"))
+        return 0;
+
+    request->sandbox = registry_find(buffer_text(&request->sandbox_id));
+    if (request->sandbox && strcmp(request->sandbox->team, request->team) != 0)
+        sandbox_unref(&request->sandbox);
+    if (!request->sandbox)
+        return error_set(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
+    return 0;
+}
+
+static int check_sandbox_credential(struct request *request, struct error *err)
+{
+    const struct sandbox *sandbox = request->sandbox;
+    const char *token = header(request, "X-Access-Token");
+
+    switch (request->route->scope) {
+    case SCOPE_PUBLIC:
+        request->actor = "anyone";
+        return 0;
+    case SCOPE_TRAFFIC:
+        request->actor = "traffic";
+        if (json_is_false(json_object_get(sandbox->options.network, "allowPublicTraffic")) &&
+            !secret_matches(header(request, "E2b-Traffic-Access-Token"), sandbox->traffic_token))
+            return error_set(err, -EFORBIDDEN,
+                             "this sandbox takes no public traffic: send its traffic access token in the "
+                             "e2b-traffic-access-token header");
+        return 0;
+    default:
+        if (request->route->scope == SCOPE_SIGNED && !token && query_get(&request->query, "signature")) {
+            request->actor = "signed-url";
+            return signature_check(request, sandbox, err);
+        }
+        request->actor = "access-token";
+        if (!secret_matches(token, sandbox->access_token))
+            return error_set(
+                err, -EUNAUTHENTICATED,
+                "the X-Access-Token header is missing or wrong: send the sandbox's envdAccessToken");
+        return 0;
+    }
+}
+
+static int wake(struct request *request, struct error *err)
+{
+    struct sandbox *sandbox = request->sandbox;
+
+    sandbox_settle(sandbox);
+    if (sandbox->state == SANDBOX_FROZEN && sandbox->options.auto_resume) {
+        int r =
+            sandbox_resume(sandbox, MAX_OF(sandbox->options.timeout_ms, AUTO_RESUME_LEAST_MS), false, err);
+
+        if (r < 0 && r != -ENOENT)
+            return r;
+        if (r > 0)
+            journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.resume", request->actor, "resumed by traffic");
+    }
+    if (!sandbox_channel(sandbox))
+        return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
+    metrics_watch(sandbox);
+    return 0;
+}
+
+static int admit_to_sandbox(struct request *request, struct error *err)
+{
+    int r;
+
+    if (request->sandbox_id.size > 0)
+        request->sandbox = registry_find(buffer_text(&request->sandbox_id));
+    else if ((r = signature_find_sandbox(request, &request->sandbox, err)) < 0)
+        return r;
+    if (!request->sandbox)
+        return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
+    if ((r = check_sandbox_credential(request, err)) < 0)
+        return r;
+    request->team = request->sandbox->team;
+    return wake(request, err);
+}
+
+void access_record(struct request *request, const struct error *failure)
+{
+    const char *action = request->route->action;
+
+    if (request->recorded || !action || !request->sandbox)
+        return;
+    request->recorded = true;
+    journal_add(request->sandbox, failure ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, action, request->actor,
+                "%s%s%s%s%s", action, request->subject.size > 0 ? " " : "", buffer_text(&request->subject),
+                failure ? ": " : "", failure ? failure->message : "");
+}
+
+int access_perform(struct request *request, struct error *err)
+{
+    int r = 0;
+
+    if (request->port != 0)
+        r = admit_to_sandbox(request, err);
+    else if (request->route->scope != SCOPE_PUBLIC)
+        r = admit_team(request, err);
+    if (r < 0)
+        return r;
+
+    r = request->route->handle(request, err);
+    access_record(request, r < 0 ? err : NULL);
+    return r;
+}

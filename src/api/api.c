@@ -1,0 +1,83 @@
+#include "api/api.h"
+
+#include "api/router.h"
+#include "base/random.h"
+#include "http/server.h"
+#include "sandbox/journal.h"
+#include "sandbox/lifecycle.h"
+#include "sandbox/warden_client.h"
+
+#include <event2/event.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#define DATABASE_PATH "/hutch.db"
+
+struct run {
+    struct http_server server;
+    struct error *err;
+    int result;
+};
+
+static void on_stop_signal(evutil_socket_t fd, short what, void *fiber)
+{
+    fiber_cancel(fiber);
+}
+
+static int stop_on_sigterm(struct error *err)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+
+    int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (fd < 0 || sigprocmask(SIG_SETMASK, &signals, NULL) < 0 ||
+        event_base_once(fiber_events(), fd, EV_READ, on_stop_signal, fiber_current(), NULL) < 0)
+        return error_errno(err, "listen for SIGTERM");
+    return 0;
+}
+
+static void serve(void *argument)
+{
+    struct run *run = argument;
+
+    warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1});
+    if ((run->result = stop_on_sigterm(run->err)) < 0 ||
+        (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
+        (run->result = sandboxes_recover(run->err)) < 0 ||
+        (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
+        return;
+    http_serve(&run->server);
+    journal_flush();
+    store_close();
+}
+
+int api_run(const struct api_handover *handover, struct cursor pem, struct error *err)
+{
+    const struct config *config = &handover->config;
+    /* Static, since connections that are open at the end still point here. */
+    static struct run run;
+    size_t seed;
+
+    run = (struct run){.server = {.listen_fd = API_FD_LISTENER,
+                                  .max_connections = config->max_connections,
+                                  .handle = router_handle,
+                                  .argument = (void *)handover},
+                       .err = err};
+    /* Streams allocate and free large frames all the time, and each fresh page would be a fault. */
+    mallopt(M_MMAP_THRESHOLD, (int)MIB);
+    mallopt(M_TRIM_THRESHOLD, (int)(4 * MIB));
+    /* jansson's own seed comes from /dev/urandom, which we cannot open. */
+    random_bytes(&seed, sizeof seed);
+    json_object_seed(seed | 1);
+
+    int r = handover->pem_is_issuer ? tls_context_for_issuer(pem, config->public_url.host,
+                                                             config->domain.host, &run.server.tls, err)
+                                    : tls_context_for_certificate(pem, &run.server.tls, err);
+    if (r < 0)
+        return r;
+    fiber_run(serve, &run);
+    return run.result;
+}

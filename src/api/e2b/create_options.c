@@ -1,0 +1,325 @@
+#include "api/e2b/create_options.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+#include <inttypes.h>
+
+#define METADATA_SIZE_MAX (32 * KIB)
+#define ENVS_SIZE_MAX (128 * KIB)
+
+/* The options that the SDKs have no field for. */
+static const struct limit_option {
+    const char *key;
+    const char *ceiling;
+    size_t offset;
+    uint64_t unit;
+} limit_options[] = {
+    {"hutch.cpus", "sandbox.max_cpus", offsetof(struct limits, millicpus), 1000},
+    {"hutch.memory_mb", "sandbox.max_memory", offsetof(struct limits, memory), MIB},
+    {"hutch.disk_mb", "sandbox.max_disk", offsetof(struct limits, disk), MIB},
+    {"hutch.pids", "sandbox.max_pids", offsetof(struct limits, pids), 1},
+};
+enum {
+    CPUS_OPTION,
+    MEMORY_OPTION
+};
+
+static bool asks_for_nothing(json_t *value)
+{
+    return json_is_null(value) || json_is_false(value) ||
+           (json_is_array(value) && json_array_size(value) == 0) ||
+           (json_is_object(value) && json_object_size(value) == 0);
+}
+
+int refuse_other_fields(json_t *object, const char *prefix, const char *const *known, struct error *err)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach (object, key, value) {
+        const char *const *name = known;
+
+        while (*name && !text_equal(*name, key))
+            name++;
+        if (!*name && !asks_for_nothing(value))
+            return error_set(err, -EINVAL,
+                             "the option %s%.100s is not implemented in this version of hutch: leave it out",
+                             prefix, key);
+    }
+    return 0;
+}
+
+int read_timeout(const struct config *config, const json_t *body, const char *field, int64_t default_s,
+                 int64_t *ret_ms, struct error *err)
+{
+    int64_t most = (int64_t)(config->max_timeout_ms / 1000), seconds = MIN_OF(default_s, most);
+
+    if (json_field_integer(body, field, 0, most, &seconds, err) < 0)
+        return error_set(err, -EINVAL,
+                         "%s must be a whole number of seconds from 0 to %" PRId64
+                         ", the server's sandbox.max_timeout",
+                         field, most);
+    *ret_ms = seconds * 1000;
+    return 0;
+}
+
+int check_variable_names(json_t *envs, const char *field, struct error *err)
+{
+    const char *name;
+    json_t *value;
+
+    json_object_foreach (envs, name, value)
+        if (!*name || strchr(name, '='))
+            return error_set(
+                err, -EINVAL,
+                "%s has the name \"%.100s\", but a variable's name cannot be empty or hold \"=\"", field,
+                name);
+    return 0;
+}
+
+static int read_map(json_t *body, const char *field, size_t size_max, json_t **ret, struct error *err)
+{
+    char size_text[SIZE_TEXT_SIZE];
+    json_t *map = NULL, *value;
+    const char *key;
+    size_t size = 0;
+    int r = json_field_string_map(body, field, &map, err);
+
+    if (r < 0)
+        return r;
+    json_object_foreach (map, key, value)
+        size += strlen(key) + json_string_length(value) + 16;
+    if (size > size_max)
+        return error_set(err, -EINVAL, "%s is larger than %s", field, units_format_size(size_max, size_text));
+    *ret = map ? json_incref(map) : json_object();
+    return 0;
+}
+
+static uint64_t limit_of(const struct limits *limits, const struct limit_option *option)
+{
+    return *(const uint64_t *)((const char *)limits + option->offset);
+}
+
+/* `thousandths` of the option's unit. */
+static int set_limit(const struct config *config, const struct limit_option *option, const char *name,
+                     uint64_t thousandths, struct limits *limits, struct error *err)
+{
+    uint64_t least = limit_of(&LIMITS_LEAST, option), most = limit_of(&config->ceilings, option), value;
+
+    if (__builtin_mul_overflow(thousandths, option->unit, &value) || (value /= 1000) < least || value > most)
+        return error_set(err, -EINVAL, "%s must be from %.10g to %.10g, the server's %s", name,
+                         (double)least / (double)option->unit, (double)most / (double)option->unit,
+                         option->ceiling);
+    *(uint64_t *)((char *)limits + option->offset) = value;
+    return 0;
+}
+
+static int read_limit_field(const struct config *config, json_t *body, const char *field,
+                            const struct limit_option *option, struct sandbox_options *options,
+                            struct error *err)
+{
+    int64_t value = -1;
+    int r = json_field_integer(body, field, 0, INT32_MAX, &value, err);
+
+    if (r < 0 || value < 0)
+        return r;
+    if (json_object_get(options->metadata, option->key))
+        return error_set(err, -EINVAL, "%s and the metadata key %s set the same limit: give one of them",
+                         field, option->key);
+    return set_limit(config, option, field, (uint64_t)value * 1000, &options->limits, err);
+}
+
+static int choose_isolation(const struct api_handover *server, const char *name, enum isolation *ret,
+                            struct error *err)
+{
+    enum isolation asked;
+
+    if (!isolation_parse(name, &asked))
+        return error_set(err, -EINVAL,
+                         "hutch.isolation is \"%.100s\", but must be container, gvisor or microvm", name);
+    if (asked == ISOLATION_AUTO)
+        return 0;
+    if (asked < server->config.minimum_isolation)
+        return error_set(err, -EINVAL,
+                         "hutch.isolation is %s, which is weaker than the server's isolation.minimum, %s",
+                         isolation_name(asked), isolation_name(server->config.minimum_isolation));
+    if (!(server->available_isolations & 1u << asked))
+        return error_set(
+            err, -EINVAL,
+            "hutch.isolation is %s, a tier that this server does not have: \"hutch doctor\" says why",
+            isolation_name(asked));
+    *ret = asked;
+    return 0;
+}
+
+static int apply_metadata_option(const struct api_handover *server, const char *key, const char *text,
+                                 struct create_order *order, struct error *err)
+{
+    uint64_t thousandths;
+
+    if (text_equal(key, "hutch.isolation"))
+        return choose_isolation(server, text, &order->isolation, err);
+    for (const struct limit_option *option = limit_options;
+         option < limit_options + ARRAY_SIZE(limit_options); option++) {
+        if (!text_equal(key, option->key))
+            continue;
+        if (!units_parse_thousandths(text, &thousandths) ||
+            (option != &limit_options[CPUS_OPTION] && thousandths % 1000 != 0))
+            return error_set(err, -EINVAL, "%s is \"%.100s\", but must be a %snumber", key, text,
+                             option != &limit_options[CPUS_OPTION] ? "whole " : "");
+        return set_limit(&server->config, option, key, thousandths, &order->options.limits, err);
+    }
+    return error_set(
+        err, -EINVAL,
+        "the metadata key %.100s is not an option of this version of hutch, which has hutch.isolation, "
+        "hutch.cpus, hutch.memory_mb, hutch.disk_mb and hutch.pids",
+        key);
+}
+
+static int read_limits(const struct api_handover *server, json_t *body, struct create_order *order,
+                       struct error *err)
+{
+    const char *key;
+    json_t *value;
+    int r;
+
+    json_object_foreach (order->options.metadata, key, value)
+        if (text_after_nocase(key, "hutch.") &&
+            (r = apply_metadata_option(server, key, json_string_value(value), order, err)) < 0)
+            return r;
+    if ((r = read_limit_field(&server->config, body, "cpuCount", &limit_options[CPUS_OPTION], &order->options,
+                              err)) < 0)
+        return r;
+    return read_limit_field(&server->config, body, "memoryMB", &limit_options[MEMORY_OPTION], &order->options,
+                            err);
+}
+
+static int read_lifecycle(json_t *body, struct sandbox_options *options, struct error *err)
+{
+    bool auto_pause = false, keep_memory = true;
+    json_t *auto_resume = NULL;
+
+    if (json_field_bool(body, "autoPause", &auto_pause, err) < 0 ||
+        json_field_bool(body, "autoPauseMemory", &keep_memory, err) < 0 ||
+        json_field_object(body, "autoResume", &auto_resume, err) < 0 ||
+        json_field_bool(auto_resume, "enabled", &options->auto_resume, err) < 0)
+        return err->code;
+    if (options->auto_resume && !keep_memory)
+        return error_set(
+            err, -EINVAL,
+            "autoResume needs the memory that autoPauseMemory set to false drops: leave one out");
+    options->on_timeout = !auto_pause ? ON_TIMEOUT_KILL : keep_memory ? ON_TIMEOUT_FREEZE : ON_TIMEOUT_STOP;
+    return 0;
+}
+
+static int check_network_lists(json_t *network, struct error *err)
+{
+    json_t *ports = NULL, *denied = NULL, *item;
+    size_t i;
+
+    if (json_field_array(network, "httpsPorts", &ports, err) < 0 ||
+        json_field_array(network, "denyOut", &denied, err) < 0)
+        return err->code;
+    if (json_array_size(ports) > 1024 || json_array_size(denied) > 1024)
+        return error_set(err, -EINVAL, "network.httpsPorts and network.denyOut may each have 1024 entries");
+    json_array_foreach (ports, i, item)
+        if (json_integer_value(item) < 1 || json_integer_value(item) > 65535)
+            return error_set(err, -EINVAL, "network.httpsPorts must hold ports from 1 to 65535");
+    json_array_foreach (denied, i, item)
+        if (!json_is_string(item) || json_string_length(item) >= HOST_SIZE)
+            return error_set(err, -EINVAL, "network.denyOut must hold addresses, as strings");
+    return 0;
+}
+
+/* No sandbox has a way out, so whatever denies is already so, and whatever allows is refused. */
+static int read_network(json_t *body, struct sandbox_options *options, struct error *err)
+{
+    static const char *const known[] = {
+        "allowPublicTraffic", "maskRequestHost", "httpsPorts", "denyOut", "exposeLocalhostPorts", NULL};
+    json_t *network = NULL;
+    bool flag, expose_localhost = true;
+    const char *mask = "";
+
+    if (json_field_bool(body, "allow_internet_access", &flag, err) < 0 ||
+        json_field_object(body, "network", &network, err) < 0 ||
+        refuse_other_fields(network, "network.", known, err) < 0 ||
+        json_field_bool(network, "allowPublicTraffic", &flag, err) < 0 ||
+        json_field_bool(network, "exposeLocalhostPorts", &expose_localhost, err) < 0 ||
+        json_field_string(network, "maskRequestHost", &mask, err) < 0 ||
+        check_network_lists(network, err) < 0)
+        return err->code;
+    if (!expose_localhost)
+        return error_set(err, -EINVAL,
+                         "network.exposeLocalhostPorts set to false is not implemented in this version of "
+                         "hutch: leave it out");
+    if (strlen(mask) >= HOST_SIZE || strpbrk(mask, " \t\r\n/"))
+        return error_set(
+            err, -EINVAL,
+            "network.maskRequestHost must be a host with an optional port, such as localhost:${PORT}");
+
+    options->allow_internet_access =
+        json_incref(json_object_get(body, "allow_internet_access") ?: json_null());
+    options->network = json_object();
+    for (const char *const *name = known; *name; name++)
+        if (json_object_get(network, *name) && !json_is_null(json_object_get(network, *name)))
+            json_object_set(options->network, *name, json_object_get(network, *name));
+    return 0;
+}
+
+static int read_template(json_t *body, struct create_order *order, struct error *err)
+{
+    const char *name = "";
+    int r = json_field_string(body, "templateID", &name, err);
+
+    if (r < 0)
+        return r;
+    if (!*name)
+        return error_set(err, -EINVAL, "templateID is missing: name a template, such as base");
+    if (!(order->from = template_find(name)))
+        return error_set(err, -ENOENT, "template \"%.100s\" was not found: this server has only base", name);
+    return 0;
+}
+
+int create_order_parse(const struct api_handover *server, json_t *body, int64_t default_timeout_s,
+                       struct create_order *ret, struct error *err)
+{
+    /* `secure` asks for an access token, which every sandbox has. */
+    static const char *const known[] = {"templateID",
+                                        "timeout",
+                                        "metadata",
+                                        "envVars",
+                                        "secure",
+                                        "network",
+                                        "allow_internet_access",
+                                        "autoPause",
+                                        "autoResume",
+                                        "autoPauseMemory",
+                                        "cpuCount",
+                                        "memoryMB",
+                                        NULL};
+    _auto_(create_order_free) struct create_order order = {.isolation = server->config.default_isolation,
+                                                           .options.limits = server->config.defaults};
+    struct sandbox_options *options = &order.options;
+
+    /* An empty `mcp` still asks for the gateway. */
+    if (json_is_object(json_object_get(body, "mcp")))
+        return error_set(err, -EINVAL,
+                         "the option mcp is not implemented in this version of hutch: leave it out");
+    if (refuse_other_fields(body, "", known, err) < 0 || read_template(body, &order, err) < 0 ||
+        read_timeout(&server->config, body, "timeout", default_timeout_s, &options->timeout_ms, err) < 0 ||
+        read_map(body, "metadata", METADATA_SIZE_MAX, &options->metadata, err) < 0 ||
+        read_map(body, "envVars", ENVS_SIZE_MAX, &options->envs, err) < 0 ||
+        check_variable_names(options->envs, "envVars", err) < 0 ||
+        read_limits(server, body, &order, err) < 0 || read_lifecycle(body, options, err) < 0 ||
+        read_network(body, options, err) < 0)
+        return err->code;
+    *ret = order;
+    order = (struct create_order){0};
+    return 0;
+}
+
+void create_order_free(struct create_order *order)
+{
+    options_free(&order->options);
+}

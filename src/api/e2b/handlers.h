@@ -1,0 +1,64 @@
+/* E2B's routes, by the file that has them. */
+#pragma once
+
+#include "api/request.h"
+
+/* create.c */
+int handle_create(struct request *request, struct error *err);
+int handle_create_v2(struct request *request, struct error *err);
+
+/* list.c */
+int handle_list(struct request *request, struct error *err);
+int handle_list_v2(struct request *request, struct error *err);
+
+/* lifecycle.c */
+int handle_get(struct request *request, struct error *err);
+int handle_kill(struct request *request, struct error *err);
+int handle_connect(struct request *request, struct error *err);
+int handle_resume(struct request *request, struct error *err);
+int handle_pause(struct request *request, struct error *err);
+int handle_timeout(struct request *request, struct error *err);
+int handle_refresh(struct request *request, struct error *err);
+
+/* metrics.c */
+int handle_metrics(struct request *request, struct error *err);
+int handle_latest_metrics(struct request *request, struct error *err);
+int handle_envd_metrics(struct request *request, struct error *err);
+
+/* logs.c */
+int handle_logs(struct request *request, struct error *err);
+int handle_logs_v2(struct request *request, struct error *err);
+
+/* envd.c */
+int handle_envd_health(struct request *request, struct error *err);
+int handle_envs(struct request *request, struct error *err);
+
+/* process_start.c */
+int handle_process_start(struct request *request, struct error *err);
+int handle_process_connect(struct request *request, struct error *err);
+
+/* process_control.c */
+int handle_process_list(struct request *request, struct error *err);
+int handle_send_signal(struct request *request, struct error *err);
+int handle_process_update(struct request *request, struct error *err);
+int handle_close_stdin(struct request *request, struct error *err);
+int handle_send_input(struct request *request, struct error *err);
+int handle_stream_input(struct request *request, struct error *err);
+
+/* filesystem.c */
+int handle_stat(struct request *request, struct error *err);
+int handle_make_dir(struct request *request, struct error *err);
+int handle_move(struct request *request, struct error *err);
+int handle_list_dir(struct request *request, struct error *err);
+int handle_remove(struct request *request, struct error *err);
+
+/* watch.c */
+int handle_watch_dir(struct request *request, struct error *err);
+int handle_create_watcher(struct request *request, struct error *err);
+int handle_watcher_events(struct request *request, struct error *err);
+int handle_remove_watcher(struct request *request, struct error *err);
+
+/* download.c, upload.c, port.c */
+int handle_download(struct request *request, struct error *err);
+int handle_upload(struct request *request, struct error *err);
+int handle_port(struct request *request, struct error *err);

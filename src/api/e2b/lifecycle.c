@@ -1,0 +1,116 @@
+#include "sandbox/lifecycle.h"
+#include "api/e2b/create_options.h"
+#include "api/e2b/describe.h"
+#include "api/e2b/handlers.h"
+
+#include <inttypes.h>
+
+int handle_get(struct request *request, struct error *err)
+{
+    return replied(http_reply_json(request->http, 200, describe_detail(request, request->sandbox)));
+}
+
+int handle_kill(struct request *request, struct error *err)
+{
+    int r = sandbox_kill(request->sandbox, err);
+
+    return r < 0 ? r : replied(http_reply_empty(request->http, 204));
+}
+
+static int refuse_resize(const struct request *request, const char *field, int64_t current, struct error *err)
+{
+    int64_t asked = current;
+    int r = json_field_integer(request->body, field, 0, INT32_MAX, &asked, err);
+
+    if (r == 0 && asked != current)
+        return error_set(err, -EINVAL,
+                         "changing %s is not implemented in this version of hutch: it stays %" PRId64, field,
+                         current);
+    return r;
+}
+
+/* Returns as sandbox_resume() does. */
+static int resume(struct request *request, int64_t default_timeout_s, struct error *err)
+{
+    static const char *const known[] = {"timeout", "memory", "cpuCount", "memoryMB", NULL};
+    struct sandbox *sandbox = request->sandbox;
+    bool keep_memory = true;
+    int64_t timeout_ms;
+
+    if (request_read_json(request, err) < 0 || refuse_other_fields(request->body, "", known, err) < 0 ||
+        read_timeout(&request->server->config, request->body, "timeout", default_timeout_s, &timeout_ms,
+                     err) < 0 ||
+        json_field_bool(request->body, "memory", &keep_memory, err) < 0 ||
+        refuse_resize(request, "cpuCount", cpu_count(sandbox), err) < 0 ||
+        refuse_resize(request, "memoryMB", (int64_t)(sandbox->options.limits.memory / MIB), err) < 0)
+        return err->code;
+
+    int r = sandbox_resume(sandbox, timeout_ms, !keep_memory, err);
+    if (r > 0)
+        buffer_add_text(&request->subject, "(resumed)");
+    return r;
+}
+
+int handle_connect(struct request *request, struct error *err)
+{
+    int r = resume(request, 300, err);
+
+    return r < 0 ? r
+                 : replied(http_reply_json(request->http, r > 0 ? 201 : 200,
+                                           describe_connection(request, request->sandbox)));
+}
+
+int handle_resume(struct request *request, struct error *err)
+{
+    sandbox_settle(request->sandbox);
+    if (request->sandbox->state == SANDBOX_RUNNING)
+        return error_set(err, -EALREADY, "sandbox \"%s\" is already running", request->sandbox->id);
+
+    int r = resume(request, 15, err);
+    return r < 0
+               ? r
+               : replied(http_reply_json(request->http, 201, describe_connection(request, request->sandbox)));
+}
+
+int handle_pause(struct request *request, struct error *err)
+{
+    bool keep_memory = true;
+
+    if (request_read_json(request, err) < 0 ||
+        refuse_other_fields(request->body, "", (const char *const[]){"memory", NULL}, err) < 0 ||
+        json_field_bool(request->body, "memory", &keep_memory, err) < 0 ||
+        sandbox_pause(request->sandbox, keep_memory, err) < 0)
+        return err->code;
+    buffer_add_text(&request->subject, keep_memory ? "(with memory)" : "(files only)");
+    return replied(http_reply_empty(request->http, 204));
+}
+
+static int set_timeout(struct request *request, const char *field, bool only_extend, struct error *err)
+{
+    int64_t timeout_ms;
+
+    if (read_timeout(&request->server->config, request->body, field, 15, &timeout_ms, err) < 0 ||
+        sandbox_set_timeout(request->sandbox, timeout_ms, only_extend, err) < 0)
+        return err->code;
+    buffer_printf(&request->subject, "%" PRId64 " s", timeout_ms / 1000);
+    return replied(http_reply_empty(request->http, 204));
+}
+
+int handle_timeout(struct request *request, struct error *err)
+{
+    int r = request_read_json(request, err);
+
+    if (r < 0)
+        return r;
+    if (json_is_null(json_object_get(request->body, "timeout") ?: json_null()))
+        return error_set(err, -EINVAL,
+                         "timeout is missing: give the seconds that the sandbox is to live from now");
+    return set_timeout(request, "timeout", false, err);
+}
+
+int handle_refresh(struct request *request, struct error *err)
+{
+    int r = request_read_json(request, err);
+
+    return r < 0 ? r : set_timeout(request, "duration", true, err);
+}

@@ -1,0 +1,143 @@
+/* A process's messages, as the events of a Connect stream. */
+#include "api/access.h"
+#include "api/e2b/process.h"
+#include "api/e2b/rpc.h"
+#include "base/base64.h"
+#include "base/units.h"
+#include "http/envelope.h"
+#include "sandbox/journal.h"
+#include "sandbox/metrics.h"
+
+#include <ctype.h>
+#include <signal.h>
+
+#define KEEPALIVE "{\"event\":{\"keepalive\":{}}}"
+/* The agent kills at the deadline; we wait a little longer, so that the answer comes after the deed. */
+#define KILL_GRACE_MS 2000
+#define SHELL_STATUS_FOR(signal) (128 + (signal))
+
+struct following {
+    struct request *request;
+    bool is_starter;
+    uint32_t pid;
+    uint64_t memory_kills_before;
+};
+
+/* Written by hand, because a JSON library is twenty times slower than the encoding itself. */
+static void add_output(struct request *request, const char *stream_name, struct cursor bytes)
+{
+    struct buffer *out = &request->frames;
+    size_t start = envelope_begin(out, 0);
+
+    buffer_add_text(out, "{\"event\":{\"data\":{\"");
+    buffer_add_text(out, stream_name);
+    buffer_add_text(out, "\":\"");
+    base64_encode(out, bytes);
+    buffer_add_text(out, "\"}}}");
+    envelope_end(out, start);
+}
+
+static uint64_t memory_kills(const struct sandbox *sandbox)
+{
+    return metrics_latest(sandbox) ? metrics_latest(sandbox)->usage.out_of_memory_kills : 0;
+}
+
+static bool ran_out_of_memory(const struct following *following, const struct command_exit *exit)
+{
+    struct sandbox *sandbox = following->request->sandbox;
+    struct error ignored;
+
+    if (exit->killed_on_request || exit->timed_out ||
+        (exit->signal != SIGKILL && exit->code != SHELL_STATUS_FOR(SIGKILL)))
+        return false;
+    metrics_refresh(sandbox, 0, &ignored);
+    return memory_kills(sandbox) > following->memory_kills_before;
+}
+
+/* In Go's words, which E2B's CLI compares. */
+static void describe_status(const struct command_exit *exit, struct buffer *out)
+{
+    const char *name = exit->signal ? sigdescr_np((int)exit->signal) : NULL;
+
+    if (name)
+        buffer_printf(out, "signal: %c%s", tolower(name[0]), name + 1);
+    else if (exit->signal)
+        buffer_printf(out, "signal: signal %u", exit->signal);
+    else
+        buffer_printf(out, "exit status %u", exit->code);
+}
+
+static int finish(const struct following *following, const struct command_exit *exit, struct error *err)
+{
+    struct request *request = following->request;
+    _auto_buffer_ struct buffer status = {0}, reason = {0};
+    bool failed = exit->code != 0 || exit->signal != 0;
+    char limit[SIZE_TEXT_SIZE];
+
+    describe_status(exit, &status);
+    buffer_add_cursor(&reason, buffer_cursor(&status));
+    if (ran_out_of_memory(following, exit))
+        buffer_printf(&reason, " (out of memory: the sandbox's limit is %s; raise hutch.memory_mb)",
+                      units_format_size(request->sandbox->options.limits.memory, limit));
+    if (following->is_starter)
+        journal_add(request->sandbox, failed ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "process.exit", "guest",
+                    "process.exit pid %u: %s%s", following->pid, buffer_text(&reason),
+                    exit->timed_out ? " at its timeout" : "");
+    if (exit->timed_out && following->is_starter)
+        return error_set(err, -ETIMEDOUT, "the command reached its timeout and was killed");
+
+    json_t *end = json_pack("{si sb ss}", "exitCode", exit->signal ? -1 : (int)exit->code, "exited",
+                            !exit->signal, "status", buffer_text(&status));
+    if (failed)
+        json_object_set_new(end, "error", json_string(buffer_text(&reason)));
+    rpc_stream_add(request, json_pack("{s{so}}", "event", "end", end));
+    return rpc_stream_end(request, NULL);
+}
+
+static int announce_start(struct following *following, struct guest_call *call, struct error *err)
+{
+    struct request *request = following->request;
+    struct cursor payload;
+    int r = guest_call_expect(call, DATA_STARTED, &payload, err);
+
+    if (r < 0)
+        return r;
+    if (!cursor_u32(&payload, &following->pid))
+        return guest_talks_nonsense(err);
+    rpc_stream_add(request, json_pack("{s{s{sI}}}", "event", "start", "pid", (json_int_t)following->pid));
+
+    if (following->is_starter) {
+        _auto_buffer_ struct buffer command = request->subject;
+
+        request->subject = (struct buffer){0};
+        buffer_printf(&request->subject, "pid %u %s", following->pid, buffer_text(&command));
+    }
+    access_record(request, NULL);
+    return 0;
+}
+
+int process_follow(struct request *request, struct guest_call *call, bool is_starter, struct error *err)
+{
+    struct following following = {request, is_starter, 0, memory_kills(request->sandbox)};
+    struct guest_message message;
+    struct command_exit exit;
+
+    if (is_starter && request->deadline_ms != NEVER)
+        fiber_set_deadline(request->deadline_ms += KILL_GRACE_MS);
+    http_cancel_on_hangup(request->http);
+
+    int r = announce_start(&following, call, err);
+    while (r >= 0 && (r = rpc_stream_receive(request, call, KEEPALIVE, &message, err)) > 0) {
+        if (message.kind == DATA_STDOUT || message.kind == DATA_STDERR || message.kind == DATA_TERMINAL)
+            add_output(request,
+                       message.kind == DATA_STDOUT   ? "stdout"
+                       : message.kind == DATA_STDERR ? "stderr"
+                                                     : "pty",
+                       message.payload);
+        else if (message.kind == DATA_EXITED && command_exit_decode(message.payload, &exit))
+            return finish(&following, &exit, err);
+        else
+            break;
+    }
+    return r < 0 ? r : guest_talks_nonsense(err);
+}

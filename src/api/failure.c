@@ -1,0 +1,102 @@
+#include "api/failure.h"
+
+#include "api/access.h"
+#include "api/e2b/rpc.h"
+
+struct meaning {
+    int number;
+    int status;
+    int rpc_status;
+    const char *rpc_code;
+};
+
+static const struct meaning meanings[] = {
+    {EINVAL, 400, 400, "invalid_argument"},
+    {EBADMSG, 400, 400, "invalid_argument"},
+    {ECONNRESET, 400, 400, "invalid_argument"},
+    {E2BIG, 400, 400, "invalid_argument"},
+    {EISDIR, 400, 400, "invalid_argument"},
+    {ENOTDIR, 400, 400, "invalid_argument"},
+    {ENAMETOOLONG, 400, 400, "invalid_argument"},
+    {ELOOP, 400, 400, "invalid_argument"},
+    {ERANGE, 400, 400, "invalid_argument"},
+    {EXDEV, 400, 400, "invalid_argument"},
+    {EPIPE, 400, 400, "failed_precondition"},
+    {ENOTEMPTY, 400, 400, "failed_precondition"},
+    {EBUSY, 400, 400, "failed_precondition"},
+    {ETXTBSY, 400, 400, "failed_precondition"},
+    {EUNAUTHENTICATED, 401, 401, "unauthenticated"},
+    {EFORBIDDEN, 403, 403, "permission_denied"},
+    {EACCES, 403, 403, "permission_denied"},
+    {EPERM, 403, 403, "permission_denied"},
+    {EROFS, 403, 403, "permission_denied"},
+    {ENOENT, 404, 404, "not_found"},
+    {ESRCH, 404, 404, "not_found"},
+    {EBADRQC, 405, 405, "unimplemented"},
+    {EEXIST, 409, 409, "already_exists"},
+    {EALREADY, 409, 409, "already_exists"},
+    {ESTALE, 409, 400, "failed_precondition"},
+    {EMSGSIZE, 413, 400, "invalid_argument"},
+    {EMEDIUMTYPE, 415, 415, "invalid_argument"},
+    {EUSERS, 429, 429, "resource_exhausted"},
+    {EAGAIN, 429, 429, "resource_exhausted"},
+    {EMFILE, 429, 429, "resource_exhausted"},
+    {ENOMEM, 429, 429, "resource_exhausted"},
+    {ENOBUFS, 429, 429, "resource_exhausted"},
+    {ECANCELED, 499, 499, "canceled"},
+    {ENOSYS, 501, 501, "unimplemented"},
+    {EPORTCLOSED, 502, 503, "unavailable"},
+    {ETIMEDOUT, 504, 504, "deadline_exceeded"},
+    {ENOSPC, 507, 429, "resource_exhausted"},
+    {EDQUOT, 507, 429, "resource_exhausted"},
+};
+
+static const struct meaning *meaning_of(int code)
+{
+    static const struct meaning unexpected = {EIO, 500, 500, "internal"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+        if (meanings[i].number == -code)
+            return &meanings[i];
+    return &unexpected;
+}
+
+static void reply_as_proxy(struct request *request, int status, const struct error *err)
+{
+    json_t *body = json_pack("{so so si}", "sandboxId", json_bytes(buffer_cursor(&request->sandbox_id)),
+                             "message", json_text(err->message), "code", status);
+
+    if (err->code == -EPORTCLOSED)
+        json_object_set_new(body, "port", json_integer(request->port));
+    http_reply_json(request->http, status, body);
+}
+
+void reply_failure(struct request *request, enum dialect dialect, const struct error *err)
+{
+    const struct meaning *meaning = meaning_of(err->code);
+    struct http_exchange *http = request->http;
+    bool is_gone = err->code == -ESANDBOXGONE;
+
+    /* What goes wrong inside a sandbox is its own affair, and it could flood our log. */
+    if (meaning->status == 500 && !is_gone && dialect == DIALECT_CONTROL && request->port == 0)
+        log_error("%s %.*s: %s", http->request.method, (int)http->path.size, http->path.data, err->message);
+    if (http->reply.finished || err->code == -ECANCELED ||
+        (http->status && (is_gone || dialect != DIALECT_RPC_STREAM)))
+        return;
+    buffer_truncate(&http->reply_fields, 0);
+    http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
+
+    if (is_gone || err->code == -EPORTCLOSED || err->code == -EFORBIDDEN) {
+        reply_as_proxy(request, is_gone ? 502 : meaning->status, err);
+    } else if (dialect == DIALECT_CONTROL || dialect == DIALECT_FILES) {
+        http_reply_error(http, meaning->status, err->message);
+    } else {
+        json_t *failure = json_pack("{ss so}", "code", meaning->rpc_code, "message", json_text(err->message));
+
+        /* A request that was never let in gets no stream. */
+        if (dialect == DIALECT_RPC_STREAM && request->team && err->code != -EMEDIUMTYPE)
+            rpc_stream_end(request, failure);
+        else
+            http_reply_json(http, meaning->rpc_status, failure);
+    }
+}

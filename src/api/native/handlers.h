@@ -1,0 +1,7 @@
+#pragma once
+
+#include "api/request.h"
+
+int handle_health(struct request *request, struct error *err);
+int handle_server(struct request *request, struct error *err);
+int handle_openapi(struct request *request, struct error *err);

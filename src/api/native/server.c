@@ -1,0 +1,47 @@
+/* What the server says about itself. */
+#include "api/native/handlers.h"
+
+#include "base/embed.h"
+#include "embedded_files.h"
+
+struct cursor embedded_openapi(void);
+EMBED_FILE(embedded_openapi, EMBEDDED_OPENAPI)
+
+/* api starts only once `base` and the workers are there. */
+int handle_health(struct request *request, struct error *err)
+{
+    return replied(http_reply_json(request->http, 200, json_pack("{ss}", "status", "ok")));
+}
+
+static json_t *describe_limits(const struct limits *limits)
+{
+    return json_pack("{sf sI sI sI}", "cpus", (double)limits->millicpus / 1000, "memory_mb",
+                     (json_int_t)(limits->memory / MIB), "disk_mb", (json_int_t)(limits->disk / MIB), "pids",
+                     (json_int_t)limits->pids);
+}
+
+int handle_server(struct request *request, struct error *err)
+{
+    const struct config *config = &request->server->config;
+    char url[AUTHORITY_SIZE + 8], domain[AUTHORITY_SIZE];
+    json_t *available = json_array();
+
+    for (enum isolation isolation = config->minimum_isolation; isolation < ISOLATION_COUNT; isolation++)
+        if (request->server->available_isolations & 1u << isolation)
+            json_array_append_new(available, json_string(isolation_name(isolation)));
+
+    return replied(http_reply_json(
+        request->http, 200,
+        json_pack("{ss ss ss s{ss ss so} so so sI sI sI}", "version", HUTCH_VERSION, "public_url",
+                  config_public_url(config, url), "domain", address_format(&config->domain, domain),
+                  "isolation", "default", isolation_name(config->default_isolation), "minimum",
+                  isolation_name(config->minimum_isolation), "available", available, "defaults",
+                  describe_limits(&config->defaults), "ceilings", describe_limits(&config->ceilings),
+                  "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
+                  (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes)));
+}
+
+int handle_openapi(struct request *request, struct error *err)
+{
+    return replied(http_reply(request->http, 200, "application/json", embedded_openapi()));
+}

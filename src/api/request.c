@@ -1,0 +1,36 @@
+#include "api/request.h"
+
+#define JSON_BODY_SIZE_MAX MIB
+
+void request_free(struct request *request)
+{
+    query_free(&request->query);
+    buffer_free(&request->sandbox_id);
+    sandbox_unref(&request->sandbox);
+    buffer_free(&request->subject);
+    json_decref(request->body);
+    buffer_free(&request->frames);
+    buffer_free(&request->unparsed);
+}
+
+int request_parse_json(struct request *request, struct cursor text, struct error *err)
+{
+    json_decref(take_pointer(&request->body));
+    if (cursor_trim(text).size == 0) {
+        request->body = json_object();
+        return 0;
+    }
+
+    int r = json_parse(text, &request->body, err);
+    if (r == 0 && !json_is_object(request->body))
+        return error_set(err, -EINVAL, "the request's body must be a JSON object");
+    return r;
+}
+
+int request_read_json(struct request *request, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    int r = http_request_read_all(request->http, JSON_BODY_SIZE_MAX, &text, err);
+
+    return r < 0 ? r : request_parse_json(request, buffer_cursor(&text), err);
+}

@@ -1,0 +1,73 @@
+/* A request on its way through a route. */
+#pragma once
+
+#include "http/exchange.h"
+#include "http/url.h"
+#include "sandbox/sandbox.h"
+
+#define ENVD_PORT 49983
+#define INTERPRETER_PORT 49999
+#define ENVD_VERSION "0.6.13" /* the SDKs choose their features by it */
+
+/* Who may call a route. */
+enum scope {
+    SCOPE_PUBLIC,
+    SCOPE_READ,    /* a team's API key */
+    SCOPE_WRITE,   /* the same; the call changes something */
+    SCOPE_SANDBOX, /* one sandbox's access token */
+    SCOPE_SIGNED,  /* that, or a signature made with it */
+    SCOPE_TRAFFIC, /* its traffic token, if it asks for one */
+};
+
+/* How a route's errors are written. */
+enum dialect {
+    DIALECT_CONTROL,
+    DIALECT_FILES,
+    DIALECT_RPC,
+    DIALECT_RPC_STREAM
+};
+
+struct request;
+
+struct route {
+    const char *method;
+    const char *path; /* "{id}" stands for a sandbox; a last "*" for anything */
+    enum scope scope;
+    enum dialect dialect;
+    const char *action; /* its name in the sandbox's log; NULL keeps it out */
+    /* Replies and returns 0, or returns -errno and leaves the reply to the router. */
+    int (*handle)(struct request *request, struct error *err);
+};
+
+struct request {
+    struct http_exchange *http;
+    const struct api_handover *server;
+    const struct route *route;
+    struct query query;
+    const char *team;  /* once admitted */
+    const char *actor; /* the kind of credential that admitted it */
+    struct buffer sandbox_id;
+    struct sandbox *sandbox; /* once admitted, if the route has one */
+    uint16_t port;           /* 0 on the control plane */
+    bool is_on_own_host;     /* it shares an origin with the API */
+    struct buffer subject;   /* for the log: the command, the path */
+    bool recorded;
+
+    json_t *body;
+    struct buffer frames;   /* of a streamed reply, not yet written */
+    struct buffer unparsed; /* of a streamed request */
+    size_t unparsed_used;
+    int64_t deadline_ms; /* the client's, or NEVER */
+};
+
+void request_free(struct request *request);
+
+/* Reads the body into request->body, as an object. An empty body is an empty object. */
+int request_read_json(struct request *request, struct error *err);
+int request_parse_json(struct request *request, struct cursor text, struct error *err);
+
+/* For a handler's last line: a reply that could not be written is the client's affair, and not an error. */
+static inline int replied(int write_result)
+{
+    return 0;
+}

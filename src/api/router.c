@@ -1,0 +1,195 @@
+/* Decides which plane a request is for, and which route. */
+#include "api/router.h"
+
+#include "api/access.h"
+#include "api/failure.h"
+#include "api/routes.h"
+#include "base/text.h"
+
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789"
+
+static bool parse_port(struct cursor text, uint16_t *ret)
+{
+    uint64_t port;
+
+    if (!text_to_u64(text, &port) || port < 1 || port > 65535)
+        return false;
+    *ret = (uint16_t)port;
+    return true;
+}
+
+/* PORT-ID.anything */
+static bool aim_by_host(struct request *request)
+{
+    const char *header = http_header(&request->http->request, "Host");
+    struct cursor rest, port, id;
+    struct address host;
+
+    if (!header || !address_parse(header, &host) ||
+        text_equal(host.host, request->server->config.public_url.host))
+        return false;
+    rest = cursor_of_string(host.host);
+    if (!cursor_until(&rest, cursor_of_string("-"), &port) ||
+        !cursor_until(&rest, cursor_of_string("."), &id) || id.size == 0 ||
+        strspn((const char *)id.data, NAME_LETTERS) != id.size || !parse_port(port, &request->port))
+        return false;
+    buffer_add_cursor(&request->sandbox_id, id);
+    return true;
+}
+
+static int aim(struct request *request, struct error *err)
+{
+    const struct http_head *head = &request->http->request;
+    const char *id = http_header(head, "E2b-Sandbox-Id"), *port = http_header(head, "E2b-Sandbox-Port");
+
+    if (aim_by_host(request))
+        return 0;
+    request->is_on_own_host = true;
+    if (!id && !port) {
+        /* Nothing in a signed URL names its sandbox but the signature. */
+        if (cursor_equals(request->http->path, "/files"))
+            request->port = ENVD_PORT;
+        return 0;
+    }
+    if (!id || !*id || !port || !parse_port(cursor_of_string(port), &request->port))
+        return error_set(err, -EINVAL,
+                         "E2b-Sandbox-Id must name a sandbox, and E2b-Sandbox-Port a port from 1 to 65535");
+    buffer_add(&request->sandbox_id, id, strnlen(id, 100));
+    return 0;
+}
+
+static bool path_matches(const char *pattern, struct cursor path, struct cursor *ret_id)
+{
+    for (;;) {
+        size_t length = strcspn(pattern, "{*");
+        struct cursor literal = cursor_take(&path, length);
+
+        if (literal.size != length || (length > 0 && memcmp(literal.data, pattern, length) != 0))
+            return false;
+        pattern += length;
+        if (*pattern != '{')
+            return *pattern == '*' || path.size == 0;
+
+        pattern += strlen("{id}");
+        struct cursor rest = path;
+        if (!cursor_field(&rest, '/', ret_id) || ret_id->size == 0)
+            return false;
+        cursor_skip(&path, ret_id->size);
+    }
+}
+
+static bool method_matches(const struct route *route, const char *method)
+{
+    return !route->method || text_equal(route->method, method) ||
+           (text_equal(route->method, "GET") && text_equal(method, "HEAD"));
+}
+
+static const struct route *routes_for(uint16_t port)
+{
+    return port == 0                  ? control_routes
+           : port == ENVD_PORT        ? envd_routes
+           : port == INTERPRETER_PORT ? interpreter_routes
+                                      : port_routes;
+}
+
+static int find_route(struct request *request, struct error *err)
+{
+    const struct http_exchange *http = request->http;
+    const char *other_method = NULL;
+    int shown = (int)MIN_OF(http->path.size, (size_t)200);
+
+    for (const struct route *route = routes_for(request->port); route->path; route++) {
+        struct cursor id = {0};
+
+        if (!path_matches(route->path, http->path, &id))
+            continue;
+        if (!method_matches(route, http->request.method)) {
+            other_method = route->method;
+            continue;
+        }
+        if (!url_decode(&request->sandbox_id, id, false))
+            return error_set(err, -EINVAL, "the sandbox's id in the path holds a broken %% escape or a NUL");
+        request->route = route;
+        return 0;
+    }
+    if (other_method)
+        return error_set(err, -EBADRQC, "%.*s does not take %s: use %s", shown, http->path.data,
+                         http->request.method, other_method);
+    return error_set(err, -ENOENT, "there is no route %s %.*s", http->request.method, shown, http->path.data);
+}
+
+/* Credentials travel in headers and never in cookies, so any origin may ask. */
+static bool answer_preflight(struct http_exchange *http)
+{
+    const char *headers = http_header(&http->request, "Access-Control-Request-Headers");
+
+    if (!text_equal(http->request.method, "OPTIONS"))
+        return false;
+    http_reply_add_header(http, "Access-Control-Allow-Methods", "GET, HEAD, POST, PUT, PATCH, DELETE");
+    if (headers)
+        http_reply_add_header(http, "Access-Control-Allow-Headers", headers);
+    http_reply_add_header(http, "Access-Control-Max-Age", "7200");
+    http_reply_empty(http, 204);
+    return true;
+}
+
+static int check_transport(const struct request *request, struct error *err)
+{
+    const struct http_connection *connection = request->http->connection;
+    const struct config *config = &request->server->config;
+    char url[AUTHORITY_SIZE + 8];
+
+    if (connection->is_tls || connection->is_loopback || !config->public_url.tls || config->allow_plain_http)
+        return 0;
+    return error_set(err, -EACCES, "plain HTTP is served to this machine only: use %s",
+                     config_public_url(config, url));
+}
+
+static int dispatch(struct request *request, struct error *err)
+{
+    struct http_exchange *http = request->http;
+    int r;
+
+    if ((r = check_transport(request, err)) < 0 || (r = aim(request, err)) < 0)
+        return r;
+
+    /* What goes to a sandbox's own server is passed on as it is, and that server sets its own policy. */
+    if (routes_for(request->port) != port_routes) {
+        if (http_header(&http->request, "Origin")) {
+            http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
+            http_reply_add_header(http, "Access-Control-Expose-Headers", "*");
+        }
+        if (answer_preflight(http))
+            return 0;
+        if ((r = query_parse(http->query, &request->query, err)) < 0)
+            return r;
+    }
+    return (r = find_route(request, err)) < 0 ? r : access_perform(request, err);
+}
+
+static enum dialect dialect_of(const struct request *request)
+{
+    struct cursor path = request->http->path;
+
+    if (request->route)
+        return request->route->dialect;
+    return request->port == ENVD_PORT &&
+                   (cursor_accept(&path, "/process.") || cursor_accept(&path, "/filesystem."))
+               ? DIALECT_RPC
+               : DIALECT_CONTROL;
+}
+
+void router_handle(struct http_exchange *http, void *handover)
+{
+    _auto_(request_free) struct request request = {.http = http, .server = handover, .deadline_ms = NEVER};
+    struct error err;
+
+    if (dispatch(&request, &err) < 0) {
+        /* A method that the SDK may know and we do not is no missing file. */
+        if (!request.route && err.code == -ENOENT && dialect_of(&request) == DIALECT_RPC)
+            err.code = -ENOSYS;
+        fiber_set_deadline(NEVER);
+        reply_failure(&request, dialect_of(&request), &err);
+    }
+    log_debug("%s %.*s: %d", http->request.method, (int)http->path.size, http->path.data, http->status);
+}

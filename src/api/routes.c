@@ -1,0 +1,129 @@
+#include "api/routes.h"
+
+#include "api/e2b/handlers.h"
+#include "api/native/handlers.h"
+
+static int refuse(struct error *err, const char *feature)
+{
+    return error_set(err, -ENOSYS, "%s not implemented in this version of hutch", feature);
+}
+
+static int no_fork(struct request *request, struct error *err)
+{
+    return refuse(err, "fork is");
+}
+
+static int no_snapshots(struct request *request, struct error *err)
+{
+    return refuse(err, "snapshots are");
+}
+
+static int no_network(struct request *request, struct error *err)
+{
+    return refuse(err, "network updates are");
+}
+
+static int no_retention(struct request *request, struct error *err)
+{
+    return refuse(err, "paused-retention is");
+}
+
+static int no_volumes(struct request *request, struct error *err)
+{
+    return refuse(err, "volumes are");
+}
+
+static int no_secrets(struct request *request, struct error *err)
+{
+    return refuse(err, "secrets are");
+}
+
+static int no_templates(struct request *request, struct error *err)
+{
+    return refuse(err, "templates other than base are");
+}
+
+static int no_interpreter(struct request *request, struct error *err)
+{
+    return refuse(err, "the code interpreter is");
+}
+
+/* clang-format off */
+const struct route control_routes[] = {
+    {"GET",    "/health",                          SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_health},
+    {"POST",   "/v2/sandboxes",                    SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.create",  handle_create_v2},
+    {"POST",   "/sandboxes",                       SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.create",  handle_create},
+    {"GET",    "/v2/sandboxes",                    SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_v2},
+    {"GET",    "/sandboxes",                       SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list},
+    {"GET",    "/sandboxes/metrics",               SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_latest_metrics},
+    {"GET",    "/sandboxes/{id}",                  SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_get},
+    {"GET",    "/v2/sandboxes/{id}",               SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_get},
+    {"DELETE", "/sandboxes/{id}",                  SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.kill",    handle_kill},
+    {"POST",   "/v2/sandboxes/{id}/connect",       SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.connect", handle_connect},
+    {"POST",   "/sandboxes/{id}/connect",          SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.connect", handle_connect},
+    {"POST",   "/sandboxes/{id}/timeout",          SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.timeout", handle_timeout},
+    {"POST",   "/sandboxes/{id}/refreshes",        SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.timeout", handle_refresh},
+    {"POST",   "/sandboxes/{id}/pause",            SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.pause",   handle_pause},
+    {"POST",   "/sandboxes/{id}/resume",           SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.resume",  handle_resume},
+    {"GET",    "/sandboxes/{id}/metrics",          SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_metrics},
+    {"GET",    "/sandboxes/{id}/logs",             SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs},
+    {"GET",    "/v2/sandboxes/{id}/logs",          SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs_v2},
+
+    {"GET",    "/hutch/v1/server",                 SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_server},
+    {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
+
+    {NULL,     "/sandboxes/{id}/fork",             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_fork},
+    {NULL,     "/sandboxes/{id}/snapshots",        SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_snapshots},
+    {NULL,     "/sandboxes/{id}/network",          SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_network},
+    {NULL,     "/sandboxes/{id}/paused-retention", SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_retention},
+    {NULL,     "/snapshots*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_snapshots},
+    {NULL,     "/volumes*",                        SCOPE_READ,   DIALECT_CONTROL, NULL,              no_volumes},
+    {NULL,     "/volumecontent*",                  SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              no_volumes},
+    {NULL,     "/secrets*",                        SCOPE_READ,   DIALECT_CONTROL, NULL,              no_secrets},
+    {NULL,     "/templates*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
+    {NULL,     "/v2/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
+    {NULL,     "/v3/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
+    {0},
+};
+
+#define PROCESS "/process.Process/"
+#define FILESYSTEM "/filesystem.Filesystem/"
+
+const struct route envd_routes[] = {
+    {"POST", PROCESS "Start",               SCOPE_SANDBOX, DIALECT_RPC_STREAM, "process.start",  handle_process_start},
+    {"POST", PROCESS "Connect",             SCOPE_SANDBOX, DIALECT_RPC_STREAM, "process.attach", handle_process_connect},
+    {"POST", PROCESS "List",                SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_process_list},
+    {"POST", PROCESS "SendInput",           SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_send_input},
+    {"POST", PROCESS "StreamInput",         SCOPE_SANDBOX, DIALECT_RPC_STREAM, NULL,             handle_stream_input},
+    {"POST", PROCESS "CloseStdin",          SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_close_stdin},
+    {"POST", PROCESS "SendSignal",          SCOPE_SANDBOX, DIALECT_RPC,        "process.signal", handle_send_signal},
+    {"POST", PROCESS "Update",              SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_process_update},
+
+    {"POST", FILESYSTEM "Stat",             SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_stat},
+    {"POST", FILESYSTEM "MakeDir",          SCOPE_SANDBOX, DIALECT_RPC,        "file.mkdir",     handle_make_dir},
+    {"POST", FILESYSTEM "Move",             SCOPE_SANDBOX, DIALECT_RPC,        "file.move",      handle_move},
+    {"POST", FILESYSTEM "ListDir",          SCOPE_SANDBOX, DIALECT_RPC,        "file.list",      handle_list_dir},
+    {"POST", FILESYSTEM "Remove",           SCOPE_SANDBOX, DIALECT_RPC,        "file.remove",    handle_remove},
+    {"POST", FILESYSTEM "WatchDir",         SCOPE_SANDBOX, DIALECT_RPC_STREAM, "file.watch",     handle_watch_dir},
+    {"POST", FILESYSTEM "CreateWatcher",    SCOPE_SANDBOX, DIALECT_RPC,        "file.watch",     handle_create_watcher},
+    {"POST", FILESYSTEM "GetWatcherEvents", SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_watcher_events},
+    {"POST", FILESYSTEM "RemoveWatcher",    SCOPE_SANDBOX, DIALECT_RPC,        NULL,             handle_remove_watcher},
+
+    {"GET",  "/files",                      SCOPE_SIGNED,  DIALECT_FILES,      "file.read",      handle_download},
+    {"POST", "/files",                      SCOPE_SIGNED,  DIALECT_FILES,      "file.write",     handle_upload},
+    {"GET",  "/health",                     SCOPE_PUBLIC,  DIALECT_FILES,      NULL,             handle_envd_health},
+    {"GET",  "/envs",                       SCOPE_SANDBOX, DIALECT_FILES,      NULL,             handle_envs},
+    {"GET",  "/metrics",                    SCOPE_SANDBOX, DIALECT_FILES,      NULL,             handle_envd_metrics},
+    {0},
+};
+
+const struct route interpreter_routes[] = {
+    {NULL, "*", SCOPE_TRAFFIC, DIALECT_FILES, NULL, no_interpreter},
+    {0},
+};
+
+const struct route port_routes[] = {
+    {NULL, "*", SCOPE_TRAFFIC, DIALECT_FILES, NULL, handle_port},
+    {0},
+};
+/* clang-format on */

@@ -1,0 +1,59 @@
+#include "cli/cli.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL keeps it out of the help */
+} commands[] = {
+    {"serve", command_serve, "run the server"},
+    {"env", command_env, "print the variables that point the E2B SDKs at it"},
+    {"doctor", command_doctor, "check what this host can do, and how to mend what it cannot"},
+    {"run", command_run, "run a command in a fresh sandbox"},
+    {"exec", command_exec, "run a command in a sandbox that exists"},
+    {"ls", command_ls, "list the sandboxes"},
+    {"cp", command_cp, "copy files into or out of a sandbox"},
+    {"logs", command_logs, "show a sandbox's log, or a command's output"},
+    {"kill", command_kill, "end sandboxes"},
+    {"internal-api", command_internal_api, NULL},
+};
+
+static void print_help(FILE *to)
+{
+    fputs("usage: hutch COMMAND [OPTION]...\n\nDisposable computers for AI agents, on your own machine.\n\n",
+          to);
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (commands[i].summary)
+            fprintf(to, "  %-8s%s\n", commands[i].name, commands[i].summary);
+    fputs("\n\"hutch COMMAND --help\" says more.\n", to);
+}
+
+int main(int argc, char **argv)
+{
+    const struct command *nearest = commands;
+
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_WRONG_CALL;
+    }
+    if (text_equal(argv[1], "--help") || text_equal(argv[1], "-h") || text_equal(argv[1], "help")) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (text_equal(argv[1], "--version") || text_equal(argv[1], "version")) {
+        puts("hutch " HUTCH_VERSION);
+        return EXIT_SUCCESS;
+    }
+
+    for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands); command++) {
+        if (text_equal(argv[1], command->name))
+            return command->run(argc - 1, argv + 1);
+        if (command->summary && text_distance(argv[1], command->name) < text_distance(argv[1], nearest->name))
+            nearest = command;
+    }
+    return cli_wrong_call("usage: hutch COMMAND [OPTION]...", "unknown command \"%s\": the nearest is %s",
+                          argv[1], nearest->name);
+}

@@ -1,0 +1,103 @@
+#include "cli/cli.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "warden/program.h"
+#include "warden/supervisor.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#define IN_OWN_SCOPE "HUTCH_IN_OWN_SCOPE"
+
+static const char usage[] =
+    "usage: hutch serve [--listen HOST:PORT] [--state-dir DIR] [--config FILE] [--set SECTION.KEY=VALUE]... "
+    "[--ephemeral]\n"
+    "\n"
+    "Runs the server, as root. SIGTERM or Ctrl-C stops it, and sandboxes run on until the next start.\n"
+    "\n"
+    "  --listen HOST:PORT        where to listen (127.0.0.1:3000)\n"
+    "  --state-dir DIR           where to keep everything (" DEFAULT_STATE_DIR ")\n"
+    "  --config FILE             settings, in INI form\n"
+    "  --set SECTION.KEY=VALUE   one setting; it wins over the file\n"
+    "  --ephemeral               end all sandboxes when the server stops\n";
+
+static const struct option options[] = {
+    {"listen", required_argument, NULL, 'l'},
+    {"state-dir", required_argument, NULL, 'd'},
+    {"config", required_argument, NULL, 'c'},
+    {"set", required_argument, NULL, 's'},
+    {"ephemeral", no_argument, NULL, 'e'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+/* A login shell's cgroup holds other processes, and on v2 such a one cannot have children with limits. */
+static void start_again_in_own_scope(int argc, char **argv)
+{
+    const char *prefix[] = {
+        "systemd-run",         "--scope", "--quiet", "--collect", "--property=Delegate=yes",
+        "--description=hutch", "--"};
+    _auto_free_ char *systemd_run = program_find("systemd-run"), *self = realpath("/proc/self/exe", NULL);
+    _auto_free_ const char **arguments = xcalloc(ARRAY_SIZE(prefix) + (size_t)argc + 2, sizeof(char *));
+
+    if (!systemd_run || !self || getenv(IN_OWN_SCOPE) || access("/run/systemd/system", F_OK) < 0 ||
+        setenv(IN_OWN_SCOPE, "1", 1) < 0)
+        return;
+    memcpy(arguments, prefix, sizeof prefix);
+    arguments[ARRAY_SIZE(prefix)] = self;
+    memcpy(arguments + ARRAY_SIZE(prefix) + 1, argv, (size_t)argc * sizeof(char *));
+    execv(systemd_run, (char **)arguments);
+}
+
+/* A second pass, so that these win over the file wherever they stand. */
+static int apply_overrides(int argc, char **argv, struct config *config, struct error *err)
+{
+    int r = 0;
+
+    optind = 0;
+    for (int option; r == 0 && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'l')
+            r = config_set(config, "server.listen", optarg, err);
+        else if (option == 's')
+            r = config_assign(config, optarg, err);
+    }
+    return r;
+}
+
+int command_serve(int argc, char **argv)
+{
+    static struct config config;
+    const char *state_dir = DEFAULT_STATE_DIR, *config_path = NULL;
+    bool ephemeral = false;
+    struct error err;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        if (option == 'd')
+            state_dir = optarg;
+        else if (option == 'c')
+            config_path = optarg;
+        else if (option == 'e')
+            ephemeral = true;
+        else if (option == 'h')
+            return fputs(usage, stdout) < 0;
+        else if (option != 'l' && option != 's')
+            return cli_bad_option(usage, option, argv);
+    }
+    if (optind < argc)
+        return cli_wrong_call(usage, "serve takes no argument \"%s\"", argv[optind]);
+
+    config_init(&config);
+    if (config_path && config_read_file(&config, config_path, &err) < 0)
+        return cli_fail("%s", err.message);
+    if (apply_overrides(argc, argv, &config, &err) < 0)
+        return cli_wrong_call(usage, "%s", err.message);
+    if (config_finish(&config, &err) < 0)
+        return cli_fail("%s", err.message);
+
+    log_start("warden", config.log_level);
+    int r = supervisor_run(&config, state_dir, ephemeral, &err);
+    if (r == -ECGROUPSHARED && !config.cgroup_parent[0])
+        start_again_in_own_scope(argc, argv);
+    return r < 0 ? cli_fail("%s", err.message) : EXIT_SUCCESS;
+}
