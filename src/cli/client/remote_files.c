@@ -21,7 +21,8 @@ static struct remote_entry read_entry(const json_t *object)
     struct remote_entry entry = {
         .is_symlink = json_is_true(json_object_get(object, "isSymlink")),
         .is_folder = text_equal(reply_text(object, "type"), "FILE_TYPE_DIRECTORY"),
-        .is_file = text_equal(reply_text(object, "type"), "FILE_TYPE_FILE"),
+        /* The type calls pipes and devices files too. */
+        .is_file = text_after(reply_text(object, "permissions"), "-") != NULL,
         .permissions = (mode_t)(json_integer_value(json_object_get(object, "mode")) & 0777),
     };
 

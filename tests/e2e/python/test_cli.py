@@ -568,7 +568,7 @@ def test_cp_takes_no_setuid_bit_and_no_special_file(sandbox, tmp_path):
 @pytest.mark.parametrize("name", ["..", "../beside", ".", ""])
 def test_cp_refuses_names_that_leave_the_folder(pretender, tmp_path, name):
     pretender.answers["Stat"] = {"entry": {"name": "../beside", "type": "FILE_TYPE_DIRECTORY", "mode": 0o755}}
-    pretender.answers["ListDir"] = {"entries": [{"name": name, "type": "FILE_TYPE_FILE", "mode": 0o644}]}
+    pretender.answers["ListDir"] = {"entries": [{"name": name, "permissions": "-rw-r--r--", "mode": 0o644}]}
     result = hutch("cp", "box:/out", tmp_path, env=pretender.env)
     assert result.returncode == 1
     assert "not a file name" in result.stderr
