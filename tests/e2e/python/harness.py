@@ -47,7 +47,12 @@ def parse_exports(text):
 
 
 def copy_state(source, target):
-    subprocess.run(["cp", "-a", "--sparse=always", source, target], check=True)
+    """Templates are large and never written to, so they are linked."""
+    Path(target).mkdir()
+    shutil.copystat(source, target)
+    for entry in Path(source).iterdir():
+        how = "--link" if entry.name == "templates" else "--sparse=always"
+        subprocess.run(["cp", "-a", how, entry, target], check=True)
 
 
 class Server:

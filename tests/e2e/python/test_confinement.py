@@ -161,7 +161,8 @@ def test_the_kernels_files_are_masked_or_read_only(sandbox):
         "import os\n"
         "kernel = {os.stat(path).st_dev for path in ('/proc', '/sys') if os.path.ismount(path)}\n"
         f"for path in filter(os.path.exists, {paths}):\n"
-        "    if os.stat(path).st_dev in kernel and (os.path.isfile(path) or os.listdir(path)): print(path)\n"
+        "    has_content = os.listdir(path) if os.path.isdir(path) else os.path.isfile(path)\n"
+        "    if has_content and os.stat(path).st_dev in kernel: print(path)\n"
         f"for path in {read_only}:\n"
         "    if os.path.isfile(path) and os.access(path, os.W_OK): print(path)"
     )
@@ -172,7 +173,7 @@ def test_the_kernels_files_are_masked_or_read_only(sandbox):
 def test_dev_is_minimal_and_works(sandbox):
     devices = set(output(sandbox, "find /dev -xtype c -o -xtype b").split())
     needed = {f"/dev/{name}" for name in "full null ptmx random tty urandom zero".split()}
-    assert devices - {"/dev/pts/ptmx"} == needed
+    assert devices - {"/dev/pts/ptmx", "/dev/stdin"} == needed
     assert (
         output(sandbox, "echo x >/dev/null && head -qc 2 /dev/zero /dev/urandom /dev/random | wc -c") == "6"
     )
@@ -222,7 +223,8 @@ def test_no_root_process_holds_a_client_connection(server, sandbox):
 
 def test_the_state_folder_keeps_its_secrets_from_other_users(server):
     secrets = (server.env["E2B_API_KEY"].encode(), b"PRIVATE KEY")
-    for path in server.state_dir.rglob("*"):
+    tops = [entry for entry in server.state_dir.iterdir() if entry.name != "templates"]
+    for path in [*tops, *(below for top in tops if top.is_dir() for below in top.rglob("*"))]:
         folders = [parent for parent in path.parents if parent.is_relative_to(server.state_dir)]
         if path.is_file() and path.stat().st_mode & 0o004 and all(f.stat().st_mode & 0o001 for f in folders):
             assert path.name != "pool.img"

@@ -12,6 +12,7 @@ from e2b import (
     SandboxException,
     SandboxNotFoundException,
     SandboxQuery,
+    SandboxState,
     TimeoutException,
 )
 from harness import MIB, wait_for
@@ -200,9 +201,9 @@ def test_list_filters_by_state_template_and_start(create, label):
     wait_for(lambda: time.time() > between + 0.01, "the next second")
     running = create(metadata=label)
 
-    assert ids(state=["paused"]) == [paused.sandbox_id]
-    assert ids(state=["running"]) == [running.sandbox_id]
-    assert ids(state=["running", "paused"]) == ids(template="base") == [running.sandbox_id, paused.sandbox_id]
+    assert ids(state=[SandboxState.PAUSED]) == [paused.sandbox_id]
+    assert ids(state=[SandboxState.RUNNING]) == [running.sandbox_id]
+    assert ids(state=list(SandboxState)) == ids(template="base") == [running.sandbox_id, paused.sandbox_id]
     assert ids(template="other") == []
     assert ids(started_after=datetime.fromtimestamp(between)) == [running.sandbox_id]
 

@@ -137,6 +137,12 @@ def test_plain_http_where_the_operator_chose_it(publish, machine):
     assert machine.python(CLIENT_PROGRAM) == "OVER THE WIRE"
 
 
+def test_plain_http_behind_a_proxy_that_ends_tls(publish, machine):
+    server = publish("https://hutch.test", settings={"server.allow_plain_http": "true"})
+    key = f"X-API-Key: {server.env['E2B_API_KEY']}"
+    assert machine.run("curl", "-H", key, f"http://{SERVER_ADDRESS}:{server.port}/v2/sandboxes") == "[]"
+
+
 def test_tls_by_address_with_no_dns(publish, machine):
     server = publish(f"https://{SERVER_ADDRESS}")
     url = f"https://{SERVER_ADDRESS}:{server.port}"

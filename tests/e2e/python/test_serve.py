@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
 import host
 import pytest
@@ -175,7 +174,7 @@ def test_a_moved_state_folder_keeps_its_key_and_sandboxes_on_disk(new_server, tm
     assert server.stop() == 0
     wait_for(lambda: not host.loop_devices(server.state_dir), "the pool to be released")
 
-    # A copy and a delete, as between two disks, so that no inode number survives.
+    # A copy and a delete, as between two disks, so that the pool is a new file.
     old, server.state_dir = server.state_dir, tmp_path / "new place, é"
     copy_state(old, server.state_dir)
     shutil.rmtree(old)
@@ -199,7 +198,7 @@ def test_the_connection_limit_delays_and_does_not_drop(new_server):
 def test_an_interrupted_first_start_resumes(unborn, server):
     def copying_has_begun():
         assert unborn.process.poll() is None, unborn.log
-        templates = Path(f"/proc/{unborn.process.pid}/root{unborn.state_dir}/pool/templates")
+        templates = unborn.state_dir / "templates"
         return any(templates.glob("*/usr/*")) or any(templates.glob("*/*/usr/*"))
 
     for how, moment in [
@@ -216,6 +215,4 @@ def test_an_interrupted_first_start_resumes(unborn, server):
     inventory = "find /usr /etc/apt /var/lib -type f -printf '%p %s %m %U\\n' | sort | sha256sum"
     with server.create() as whole:
         assert output(unborn.create(), inventory, user="root") == output(whole, inventory, user="root")
-    assert len(os.listdir(host.pool(unborn) / "templates")) == len(
-        os.listdir(host.pool(server) / "templates")
-    )
+    assert len(os.listdir(unborn.state_dir / "templates")) == len(os.listdir(server.state_dir / "templates"))
