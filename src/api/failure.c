@@ -71,6 +71,15 @@ static void reply_as_proxy(struct request *request, int status, const struct err
     http_reply_json(request->http, status, body);
 }
 
+/* Said in the stream, because Python's SDK cannot tell why an HTTP/1.1 body was cut short. */
+static void end_stream_of_gone_sandbox(struct request *request)
+{
+    const char *why = sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
+                                                          : "the sandbox was killed or reached its end of life";
+
+    rpc_stream_end(request, json_pack("{ss ss}", "code", "unavailable", "message", why));
+}
+
 void reply_failure(struct request *request, enum dialect dialect, const struct error *err)
 {
     const struct meaning *meaning = meaning_of(err->code);
@@ -80,9 +89,12 @@ void reply_failure(struct request *request, enum dialect dialect, const struct e
     /* What goes wrong inside a sandbox is its own affair, and it could flood our log. */
     if (meaning->status == 500 && !is_gone && dialect == DIALECT_CONTROL && request->port == 0)
         log_error("%s %.*s: %s", http->request.method, (int)http->path.size, http->path.data, err->message);
-    if (http->reply.finished || err->code == -ECANCELED ||
-        (http->status && (is_gone || dialect != DIALECT_RPC_STREAM)))
+    if (http->reply.finished || err->code == -ECANCELED || (http->status && dialect != DIALECT_RPC_STREAM))
         return;
+    if (http->status && is_gone) {
+        end_stream_of_gone_sandbox(request);
+        return;
+    }
     buffer_truncate(&http->reply_fields, 0);
     http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
 

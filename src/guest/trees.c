@@ -5,6 +5,8 @@
 #include "guest/operations.h"
 #include "guest/walk.h"
 
+#include <fcntl.h>
+
 #define ENTRIES_PER_TURN 256
 #define ENTRY_SIZE_MAX (64 * KIB)
 
@@ -13,6 +15,11 @@ struct tree_call {
     struct walk walk;
     uint32_t depth;
 };
+
+static int moved_meanwhile(const struct walk *walk, struct error *err)
+{
+    return error_set(err, -ESTALE, "'%.300s' was moved meanwhile: try again", buffer_text(&walk->path));
+}
 
 static int list_dir_open(struct call *call, struct cursor payload, struct error *err)
 {
@@ -36,7 +43,9 @@ static int list_dir_step(struct call *call, struct error *err)
         if (!call_can_send(call, ENTRY_SIZE_MAX))
             return CALL_CONTINUES;
 
-        enum walk_step step = walk_next(&self->walk);
+        int step = walk_next(&self->walk);
+        if (step < 0)
+            return moved_meanwhile(&self->walk, err);
         if (step == WALK_END)
             return CALL_DONE;
         if (step == WALK_LEFT)
@@ -79,16 +88,17 @@ static int remove_step(struct call *call, struct error *err)
     struct walk *walk = &((struct tree_call *)call)->walk;
 
     for (int i = 0; i < ENTRIES_PER_TURN; i++) {
-        enum walk_step step = walk_next(walk);
+        int step = walk_next(walk), r;
         const char *path = buffer_text(&walk->path);
-        int r;
 
+        if (step < 0)
+            return moved_meanwhile(walk, err);
         if (step == WALK_END)
-            return CALL_DONE;
+            return rmdir(path) < 0 && errno != ENOENT ? error_errno(err, "remove '%s'", path) : CALL_DONE;
         if (step == WALK_FOLDER)
             r = walk_enter(walk);
         else
-            r = (step == WALK_FILE ? unlink(path) : rmdir(path)) < 0 ? -errno : 0;
+            r = unlinkat(walk->folder_fd, walk->name, step == WALK_LEFT ? AT_REMOVEDIR : 0) < 0 ? -errno : 0;
         if (r < 0 && r != -ENOENT)
             return error_system(err, r, "remove '%s'", path);
     }

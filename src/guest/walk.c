@@ -1,30 +1,48 @@
 #include "guest/walk.h"
 
+#include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+
+#define OPEN_FOLDER (O_RDONLY | O_DIRECTORY | O_CLOEXEC)
 
 struct walk_level {
     struct walk_level *parent;
     size_t path_size;
-    struct dirent **entries;
-    int count;
-    int next;
+    struct stat identity;
+    char **names;
+    size_t count;
+    size_t next;
 };
 
-static int is_real_entry(const struct dirent *entry)
+static int compare_names(const void *a, const void *b)
 {
-    return !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
+    return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-int walk_enter(struct walk *walk)
+/* Takes the descriptor. */
+static int descend(struct walk *walk, int folder_fd)
 {
+    _auto_close_ int fd = folder_fd;
+    _auto_(folder_close) DIR *folder = fd < 0 ? NULL : folder_open(fd, ".");
     struct walk_level level = {.parent = walk->level, .path_size = walk->path.size};
+    size_t capacity = 0;
 
-    level.count = scandir(buffer_text(&walk->path), &level.entries, is_real_entry, alphasort);
-    if (level.count < 0)
+    if (!folder || fstat(fd, &level.identity) < 0)
         return -errno;
+    for (struct dirent *entry; (entry = folder_next(folder));) {
+        if (level.count == capacity)
+            level.names = xrealloc(level.names, (capacity = capacity * 2 + 4) * sizeof(char *));
+        level.names[level.count++] = xstrdup(entry->d_name);
+    }
+    if (level.count > 0)
+        qsort(level.names, level.count, sizeof(char *), compare_names);
+
+    if (walk->level)
+        close(walk->folder_fd);
+    walk->folder_fd = take_fd(&fd);
     walk->level = xmalloc(sizeof level);
     *walk->level = level;
     walk->depth++;
@@ -34,22 +52,46 @@ int walk_enter(struct walk *walk)
 int walk_start(struct walk *walk, const char *folder)
 {
     buffer_add_text(&walk->path, folder);
-    return walk_enter(walk);
+    return descend(walk, open(folder, OPEN_FOLDER));
 }
 
-static void leave(struct walk *walk)
+int walk_enter(struct walk *walk)
+{
+    return descend(walk, openat(walk->folder_fd, walk->name, OPEN_FOLDER | O_NOFOLLOW));
+}
+
+static void drop_level(struct walk *walk)
 {
     struct walk_level *level = walk->level;
 
-    for (int i = 0; i < level->count; i++)
-        free(level->entries[i]);
-    free(level->entries);
+    for (size_t i = 0; i < level->count; i++)
+        free(level->names[i]);
+    free(level->names);
     walk->level = level->parent;
     walk->depth--;
     free(level);
+    if (!walk->level)
+        close_fd(&walk->folder_fd);
 }
 
-enum walk_step walk_next(struct walk *walk)
+static int ascend(struct walk *walk)
+{
+    struct stat st;
+
+    drop_level(walk);
+    if (!walk->level)
+        return WALK_END;
+
+    _auto_close_ int parent = openat(walk->folder_fd, "..", OPEN_FOLDER);
+    if (parent < 0 || fstat(parent, &st) < 0 || st.st_dev != walk->level->identity.st_dev || st.st_ino != walk->level->identity.st_ino)
+        return -ESTALE;
+    close(walk->folder_fd);
+    walk->folder_fd = take_fd(&parent);
+    walk->name = walk->level->names[walk->level->next - 1];
+    return WALK_LEFT;
+}
+
+int walk_next(struct walk *walk)
 {
     struct walk_level *level = walk->level;
     struct stat st;
@@ -57,21 +99,17 @@ enum walk_step walk_next(struct walk *walk)
     if (!level)
         return WALK_END;
     buffer_truncate(&walk->path, level->path_size);
-    if (level->next == level->count) {
-        leave(walk);
-        return WALK_LEFT;
-    }
+    if (level->next == level->count)
+        return ascend(walk);
 
-    const struct dirent *entry = level->entries[level->next++];
-    buffer_printf(&walk->path, "%s%s", level->path_size > 1 ? "/" : "", entry->d_name);
-    if (entry->d_type == DT_UNKNOWN && lstat(buffer_text(&walk->path), &st) == 0 && S_ISDIR(st.st_mode))
-        return WALK_FOLDER;
-    return entry->d_type == DT_DIR ? WALK_FOLDER : WALK_FILE;
+    walk->name = level->names[level->next++];
+    buffer_printf(&walk->path, "%s%s", level->path_size > 1 ? "/" : "", walk->name);
+    return fstatat(walk->folder_fd, walk->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode) ? WALK_FOLDER : WALK_FILE;
 }
 
 void walk_free(struct walk *walk)
 {
     while (walk->level)
-        leave(walk);
+        drop_level(walk);
     buffer_free(&walk->path);
 }

@@ -1,14 +1,18 @@
-/* Walks a tree by name, depth first, one step at a time. It follows no symlink below its start. */
+/*
+ * Walks a tree by name, depth first, one step at a time. It follows no symlink below its start, and holds one
+ * descriptor however deep it goes.
+ */
 #pragma once
 
 #include "base/buffer.h"
 
-#include <dirent.h>
-
 struct walk_level;
 
+/* Zeroed means finished. */
 struct walk {
-    struct buffer path; /* of the entry that the last step gave */
+    struct buffer path; /* of the entry that the last step gave; it may be too long for the kernel */
+    const char *name;   /* the same entry, within folder_fd */
+    int folder_fd;
     struct walk_level *level;
     unsigned depth; /* 1 for the entries of the start folder */
 };
@@ -17,11 +21,11 @@ enum walk_step {
     WALK_END,
     WALK_FILE,   /* anything but a folder */
     WALK_FOLDER, /* walk_enter() may follow */
-    WALK_LEFT,   /* the folder that was entered is finished; the start folder comes last */
+    WALK_LEFT,   /* the folder that was entered is finished */
 };
 
-/* Both return 0 or -errno. */
+/* All return -errno on failure; walk_next() gives -ESTALE if a folder was moved while we were in it. */
 int walk_start(struct walk *walk, const char *folder);
 int walk_enter(struct walk *walk);
-enum walk_step walk_next(struct walk *walk);
+int walk_next(struct walk *walk);
 void walk_free(struct walk *walk);

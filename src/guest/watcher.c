@@ -68,7 +68,7 @@ static void watch_tree(struct watcher *watcher, const char *folder, bool report_
 
     if (watch_folder(watcher, folder) < 0 || !watcher->recursive || walk_start(&walk, folder) < 0)
         return;
-    for (enum walk_step step; (step = walk_next(&walk)) != WALK_END;) {
+    for (int step; (step = walk_next(&walk)) > WALK_END;) {
         if (step != WALK_LEFT && report_contents)
             add_event(watcher, FILE_CREATED, buffer_text(&walk.path));
         if (step != WALK_FOLDER)
