@@ -24,3 +24,4 @@ subdir('src')
 executable('hutch', cli_sources + cli_client_sources, dependencies: server_dep, install: true)
 
 subdir('bench')
+subdir('tests/unit')

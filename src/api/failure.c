@@ -74,8 +74,9 @@ static void reply_as_proxy(struct request *request, int status, const struct err
 /* Said in the stream, because Python's SDK cannot tell why an HTTP/1.1 body was cut short. */
 static void end_stream_of_gone_sandbox(struct request *request)
 {
-    const char *why = sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
-                                                          : "the sandbox was killed or reached its end of life";
+    const char *why = sandbox_is_paused(request->sandbox)
+                          ? "the sandbox was paused"
+                          : "the sandbox was killed or reached its end of life";
 
     rpc_stream_end(request, json_pack("{ss ss}", "code", "unavailable", "message", why));
 }

@@ -83,7 +83,8 @@ static int ascend(struct walk *walk)
         return WALK_END;
 
     _auto_close_ int parent = openat(walk->folder_fd, "..", OPEN_FOLDER);
-    if (parent < 0 || fstat(parent, &st) < 0 || st.st_dev != walk->level->identity.st_dev || st.st_ino != walk->level->identity.st_ino)
+    if (parent < 0 || fstat(parent, &st) < 0 || st.st_dev != walk->level->identity.st_dev ||
+        st.st_ino != walk->level->identity.st_ino)
         return -ESTALE;
     close(walk->folder_fd);
     walk->folder_fd = take_fd(&parent);
@@ -104,7 +105,9 @@ int walk_next(struct walk *walk)
 
     walk->name = level->names[level->next++];
     buffer_printf(&walk->path, "%s%s", level->path_size > 1 ? "/" : "", walk->name);
-    return fstatat(walk->folder_fd, walk->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode) ? WALK_FOLDER : WALK_FILE;
+    return fstatat(walk->folder_fd, walk->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode)
+               ? WALK_FOLDER
+               : WALK_FILE;
 }
 
 void walk_free(struct walk *walk)

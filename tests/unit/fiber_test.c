@@ -1,0 +1,88 @@
+#include "testing.h"
+
+#include "base/fiber.h"
+#include "base/thread.h"
+
+/* cmocka fails by longjmp, which must not leave a fiber. So fibers note what they see, and the test checks
+ * it. */
+static struct {
+    int results[3];
+    int64_t elapsed_ms;
+} seen;
+
+static void sleep_twice(void *unused)
+{
+    seen.results[0] = fiber_sleep(60000);
+    seen.results[1] = fiber_sleep(60000);
+}
+
+static void stop_a_sleeper(void *unused)
+{
+    struct task sleeper = {0};
+
+    task_start(&sleeper, sleep_twice, NULL);
+    fiber_yield();
+    task_stop(&sleeper);
+    seen.results[2] = sleeper.fiber == NULL;
+}
+
+static void cancellation_fails_every_later_wait(void **state)
+{
+    fiber_run(stop_a_sleeper, NULL);
+    assert_int_equal(seen.results[0], -ECANCELED);
+    assert_int_equal(seen.results[1], -ECANCELED);
+    assert_true(seen.results[2]);
+}
+
+static void sleep_under_a_deadline(void *unused)
+{
+    int64_t start_ms = clock_monotonic_ms();
+
+    seen.results[0] = fiber_sleep(10);
+    fiber_limit_time(20);
+    seen.results[1] = fiber_sleep(60000);
+    seen.elapsed_ms = clock_monotonic_ms() - start_ms;
+}
+
+static void an_outer_deadline_ends_an_inner_wait_and_never_early(void **state)
+{
+    fiber_run(sleep_under_a_deadline, NULL);
+    assert_int_equal(seen.results[0], 0);
+    assert_int_equal(seen.results[1], -ETIMEDOUT);
+    assert_true(seen.elapsed_ms >= 30);
+}
+
+static void slow_job(void *result)
+{
+    usleep(20000);
+    *(int *)result = 42;
+}
+
+static void call_while_cancelled(void *unused)
+{
+    static struct thread *thread;
+    struct error err;
+    int result = 0;
+
+    fiber_cancel(fiber_current());
+    if (thread_start(&thread, &err) == 0)
+        thread_call(thread, slow_job, &result);
+    seen.results[0] = result;
+}
+
+static void a_job_is_seen_through_even_when_cancelled(void **state)
+{
+    fiber_run(call_while_cancelled, NULL);
+    assert_int_equal(seen.results[0], 42);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(cancellation_fails_every_later_wait),
+        cmocka_unit_test(an_outer_deadline_ends_an_inner_wait_and_never_early),
+        cmocka_unit_test(a_job_is_seen_through_even_when_cancelled),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,15 @@
+cmocka = dependency('cmocka')
+
+foreach name : ['channel', 'config', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'uploads']
+  sources = [name + '_test.c']
+  if name == 'output'
+    sources += files('../../src/guest/output.c')
+  endif
+  test(
+    name,
+    executable(name + '_test', sources, dependencies: [server_dep, cmocka], build_by_default: false),
+    protocol: 'tap',
+    env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'},
+    timeout: 120,
+  )
+endforeach
