@@ -149,7 +149,12 @@ class Server:
             self.stop()
         if self._may_hold_sandboxes:
             self.ephemeral = True
-            assert self.start().stop() == 0, self.log
+            self.launch()
+            try:
+                self.wait_until_ready()
+            finally:
+                status = self.stop()
+            assert status == 0, self.log
         self._close_clients()
 
     def remove(self):

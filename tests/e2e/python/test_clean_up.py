@@ -1,6 +1,7 @@
 """What was deleted leaves nothing behind."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import host
@@ -35,6 +36,8 @@ def settled_footprint(server):
 
 
 def pool_use(server):
+    # btrfs counts blocks only when it commits.
+    subprocess.run(["sync", "--file-system", host.pool(server)], check=True)
     usage = os.statvfs(host.pool(server))
     return (usage.f_blocks - usage.f_bfree) * usage.f_frsize
 
@@ -57,7 +60,7 @@ def test_a_kill_gives_the_disk_back(new_server):
     before = pool_use(server)
     sandbox = server.create()
     sandbox.commands.run("head -c 200M /dev/urandom >data")
-    wait_for(lambda: pool_use(server) > before + 150 * MIB, "the data to reach the pool", timeout=50)
+    assert pool_use(server) > before + 150 * MIB
     sandbox.kill()
     wait_for(lambda: pool_use(server) < before + 50 * MIB, "the space to come back", timeout=65)
 

@@ -2,7 +2,7 @@
 
 import host
 import pytest
-from e2b import NotEnoughSpaceException, SandboxException
+from e2b import NotEnoughSpaceException
 from harness import MIB, wait_for
 
 from guest import assert_answers, attempt, count_processes, detach, output, wait_for_file, wait_for_processes
@@ -94,14 +94,14 @@ def test_files_larger_than_memory_pass_through(create):
 def test_a_process_hog_meets_its_limit_and_can_be_killed(create, neighbour):
     sandbox = create(metadata={"hutch.pids": "64"})
     hog = sandbox.commands.run(PROCESS_HOG, shell=PYTHON, background=True)
-    assert 48 <= int(next(iter(hog))[0]) < 64
+    # A quarter is held back, so that a new command can still start.
+    assert 40 <= int(next(iter(hog))[0]) < 64
 
     assert_answers(neighbour)
     sandbox.files.write("note", "kept")
     assert [entry.name for entry in sandbox.files.list("/home/user") if entry.name == "note"]
     assert [process.pid for process in sandbox.commands.list()] == [hog.pid]
-    with pytest.raises(SandboxException, match="(?i)process|pids"):
-        sandbox.commands.run("", shell=["true"])
+    assert output(sandbox, "alive", shell=["echo"]) == "alive"
 
     assert hog.kill() is True
     wait_for(lambda: len(host.sandbox_pids(sandbox.sandbox_id)) == 1, "the hog to end")
