@@ -19,7 +19,7 @@
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define GROUPS_MAX 64
-#define SPARE_PROCESSES 32
+#define SPARE_PROCESSES 16
 
 /* All is prepared ahead, because the child borrows our memory until its exec. */
 struct launch {
@@ -209,7 +209,7 @@ static int run_child(void *argument)
     /* The hard limit is the sandbox's. A process hog stops short of it, so that a command can come and end
      * it. */
     getrlimit(RLIMIT_NPROC, &processes);
-    processes.rlim_cur = processes.rlim_max - MIN_OF(processes.rlim_max / 4, (rlim_t)SPARE_PROCESSES);
+    processes.rlim_cur = processes.rlim_max - MIN_OF(processes.rlim_max / 8, (rlim_t)SPARE_PROCESSES);
     setrlimit(RLIMIT_NPROC, &processes);
     /* libc's wrappers would signal threads that this half-process does not have. */
     if (syscall(SYS_setgroups, launch->group_count, launch->groups) < 0 ||

@@ -13,7 +13,9 @@ static void tidy(const struct pool *pool)
     struct error err;
 
     layers_forget_deleted(pool);
-    if (pool_is_oversized(pool) && pool_shrink(pool, &err) < 0)
+
+    uint64_t largest = layers_largest_limit(pool);
+    if (pool_shrink(pool, MAX_OF(pool->headroom, largest), &err) < 0)
         log_debug("%s", err.message);
 }
 
@@ -25,7 +27,7 @@ void keeper_run(const struct pool *pool)
 
     for (;;) {
         struct error err;
-        bool full = pool_make_room(pool, &err) < 0;
+        bool full = pool_make_room(pool, pool->headroom, &err) < 0;
 
         if (full && !warned)
             log_warn("%s", err.message);

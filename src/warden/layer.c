@@ -112,3 +112,18 @@ void layers_forget_deleted(const struct pool *pool)
                   &(struct btrfs_ioctl_qgroup_create_args){.qgroupid = number});
     }
 }
+
+uint64_t layers_largest_limit(const struct pool *pool)
+{
+    _auto_(folder_close) DIR *groups = folder_open(pool->quotas_fd, ".");
+    uint64_t largest = 0, limit;
+
+    for (struct dirent *entry; groups && (entry = folder_next(groups));) {
+        char path[NAME_MAX + 20];
+
+        snprintf(path, sizeof path, "%s/max_referenced", entry->d_name);
+        if (file_read_u64(pool->quotas_fd, path, &limit) == 0)
+            largest = MAX_OF(largest, limit);
+    }
+    return largest;
+}

@@ -12,3 +12,4 @@ int layer_measure(const struct pool *pool, const char *id, uint64_t *ret_used, s
 int layer_destroy(const struct pool *pool, const char *id, struct error *err);
 /* Older kernels keep the quota groups of deleted layers. */
 void layers_forget_deleted(const struct pool *pool);
+uint64_t layers_largest_limit(const struct pool *pool);

@@ -19,8 +19,11 @@ static int clear_way(const struct site *site, const struct launch *launch, struc
 
     if (launch->layer_is_new && layer_exists(&site->pool, launch->id))
         return error_set(err, -EEXIST, "sandbox %s exists", launch->id);
+    /* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth.
+     */
     if (launch->layer_is_new)
-        return pool_make_room(&site->pool, err);
+        return pool_make_room(&site->pool,
+                              launch->limits->disk > site->pool.headroom ? launch->limits->disk : 0, err);
     if (!layer_exists(&site->pool, launch->id))
         return error_set(err, -ENOENT, "the files of %s are gone", launch->id);
     return (r = lifecycle_end_processes(site, launch->id, err)) < 0

@@ -1,5 +1,6 @@
 #include "warden/pool.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "warden/loop_device.h"
@@ -166,26 +167,25 @@ int pool_open(const struct state_folder *state, const struct config *config, str
     return 0;
 }
 
+/* statfs does not count what was written but is still only in memory. */
 uint64_t pool_free_space(const struct pool *pool)
 {
-    return free_space_of(pool->root_fd);
+    uint64_t free = free_space_of(pool->root_fd), unwritten = 0;
+
+    file_read_u64(pool->quotas_fd, "../allocation/data/bytes_may_use", &unwritten);
+    return free - MIN_OF(free, unwritten);
 }
 
 /* A lock of the process, not of the descriptor, which all our processes share. */
-static bool lock_size(const struct pool *pool, int command)
+static int lock_size(const struct pool *pool, short type)
 {
-    return fcntl(pool->image_fd, command, &(struct flock){.l_type = F_WRLCK}) == 0;
+    return fcntl(pool->image_fd, F_SETLKW, &(struct flock){.l_type = type}) < 0 ? -errno : 0;
 }
 
-static void unlock_size(const struct pool *pool)
-{
-    fcntl(pool->image_fd, F_SETLK, &(struct flock){.l_type = F_UNLCK});
-}
-
-static int grow(const struct pool *pool)
+static int grow(const struct pool *pool, uint64_t wanted)
 {
     uint64_t size = image_size(pool), free = pool_free_space(pool), on_host = free_space_of(pool->image_fd);
-    uint64_t step = free < pool->headroom ? pool->headroom - free + pool->headroom / 4 + SIZE_STEP : 0;
+    uint64_t step = free < wanted ? wanted - free + wanted / 4 + SIZE_STEP : 0;
 
     step = MIN_OF(step, on_host - MIN_OF(on_host, LEFT_TO_HOST));
     step = MIN_OF(step, pool->max_size - MIN_OF(pool->max_size, size)) / SIZE_STEP * SIZE_STEP;
@@ -197,18 +197,15 @@ static int grow(const struct pool *pool)
     return r < 0 ? r : fdatasync(pool->image_fd) < 0 ? -errno : fill_image(pool);
 }
 
-int pool_make_room(const struct pool *pool, struct error *err)
+int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err)
 {
-    uint64_t free = pool_free_space(pool);
     char size[SIZE_TEXT_SIZE];
-    int r = 0;
 
-    if (free >= pool->headroom)
+    if (pool_free_space(pool) >= MAX_OF(wanted, LEAST_FREE))
         return 0;
-    if (lock_size(pool, free < LEAST_FREE ? F_SETLKW : F_SETLK)) {
-        r = grow(pool);
-        unlock_size(pool);
-    }
+
+    int r = lock_size(pool, F_WRLCK) ?: grow(pool, MAX_OF(wanted, pool->headroom));
+    lock_size(pool, F_UNLCK);
     if (pool_free_space(pool) >= LEAST_FREE)
         return 0;
     if (r < 0 && r != -ENOSPC)
@@ -219,24 +216,21 @@ int pool_make_room(const struct pool *pool, struct error *err)
                                                                    : "free disk space on the host");
 }
 
-bool pool_is_oversized(const struct pool *pool)
+int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err)
 {
-    return pool_free_space(pool) > pool->headroom * 3 / 2 + 4 * SIZE_STEP;
-}
-
-int pool_shrink(const struct pool *pool, struct error *err)
-{
-    if (!lock_size(pool, F_SETLKW))
+    if (pool_free_space(pool) <= wanted * 3 / 2 + 4 * SIZE_STEP)
+        return 0;
+    if (lock_size(pool, F_WRLCK) < 0)
         return error_errno(err, "lock the storage pool");
 
     uint64_t free = pool_free_space(pool), size = image_size(pool);
-    uint64_t surplus = free - MIN_OF(free, pool->headroom * 5 / 4);
+    uint64_t surplus = free - MIN_OF(free, wanted * 5 / 4);
     size = MAX_OF(FIRST_SIZE, size - MIN_OF(size, surplus / SIZE_STEP * SIZE_STEP));
 
     int r = resize_filesystem(pool, size);
     if (r == 0 && (syncfs(pool->root_fd) < 0 || ftruncate(pool->image_fd, (off_t)size) < 0 ||
                    ioctl(pool->loop_fd, LOOP_SET_CAPACITY) < 0))
         r = -errno;
-    unlock_size(pool);
+    lock_size(pool, F_UNLCK);
     return r < 0 ? error_system(err, r, "shrink the storage pool") : 0;
 }

@@ -25,8 +25,8 @@ struct pool {
 int pool_open(const struct state_folder *state, const struct config *config, struct pool *ret,
               struct error *err);
 uint64_t pool_free_space(const struct pool *pool);
-/* Grows it, as far as the host allows, if less than the headroom is free. -ENOSPC if too little is left. */
-int pool_make_room(const struct pool *pool, struct error *err);
-bool pool_is_oversized(const struct pool *pool);
-/* Gives the space beyond the headroom back to the host. It may have to move data. */
-int pool_shrink(const struct pool *pool, struct error *err);
+/* Grows it, as far as the host allows, if less than `wanted` is free. -ENOSPC only if next to nothing is
+ * left. */
+int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err);
+/* Gives the host back what is free well beyond `wanted`. It may have to move data. */
+int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err);

@@ -89,6 +89,20 @@ static int write_orders(struct supervisor *self, struct error *err)
     return 0;
 }
 
+/* Before api starts: whoever sees it healthy finds the file, and whoever finds the file waits in the backlog.
+ */
+static int publish(const struct supervisor *self, struct error *err)
+{
+    const struct config *config = self->site.config;
+    struct local_server server;
+
+    config_public_url(config, server.public_url);
+    listener_local_url(config, server.local_url, sizeof server.local_url);
+    address_format(&config->domain, server.domain);
+    text_copy(server.api_key, sizeof server.api_key, self->orders.handover.api_key);
+    return local_server_publish(self->site.state.fd, &server, err);
+}
+
 static int open_for_business(struct supervisor *self, struct error *err)
 {
     struct site *site = &self->site;
@@ -98,7 +112,7 @@ static int open_for_business(struct supervisor *self, struct error *err)
         (r = pool_open(&site->state, site->config, &site->pool, err)) < 0 ||
         (r = base_template_ensure(site, err)) < 0)
         return r;
-    if (pool_make_room(&site->pool, err) < 0)
+    if (pool_make_room(&site->pool, site->pool.headroom, err) < 0)
         log_warn("%s", err->message);
     if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
         return error_errno(err, "listen on port %u", site->config->listen.port);
@@ -107,15 +121,9 @@ static int open_for_business(struct supervisor *self, struct error *err)
     return 0;
 }
 
-static int announce(struct supervisor *self, struct error *err)
+static void announce(const struct config *config)
 {
-    const struct config *config = &self->orders.handover.config;
-    struct local_server server;
-
-    config_public_url(config, server.public_url);
-    listener_local_url(config, server.local_url, sizeof server.local_url);
-    address_format(&config->domain, server.domain);
-    text_copy(server.api_key, sizeof server.api_key, self->orders.handover.api_key);
+    char url[AUTHORITY_SIZE + 8];
 
     log_info("isolation: %s", isolation_name(config->default_isolation));
     if (config->default_isolation == ISOLATION_CONTAINER)
@@ -125,30 +133,27 @@ static int announce(struct supervisor *self, struct error *err)
         !text_equal(config->listen.host, "::1") && !text_equal(config->listen.host, "localhost"))
         log_warn("other machines can send the API key in plain HTTP: set server.public_url to an https:// "
                  "address");
-
-    int r = local_server_publish(self->site.state.fd, &server, err);
-    if (r == 0)
-        log_info("ready at %s", server.public_url);
-    self->was_ready = true;
-    return r;
+    log_info("ready at %s", config_public_url(config, url));
 }
 
 /* Returns 0 when told to stop, 1 when the crew has to be replaced, or -errno. */
 static int watch_crew(struct supervisor *self, struct error *err)
 {
     for (;;) {
-        int number = sigwaitinfo(&self->signals, NULL), r;
+        int number = sigwaitinfo(&self->signals, NULL);
 
         if (number == SIGTERM || number == SIGINT || number == SIGHUP)
             return 0;
-        if (number == SIGNAL_API_READY && !self->was_ready && (r = announce(self, err)) < 0)
-            return r;
+        if (number == SIGNAL_API_READY && !self->was_ready) {
+            announce(&self->orders.handover.config);
+            self->was_ready = true;
+        }
         if (crew_lost_member(&self->crew, err))
             return self->was_ready ? 1 : -ECHILD;
     }
 }
 
-static int keep_crew_running(struct supervisor *self, struct error *err)
+static void block_signals(struct supervisor *self)
 {
     static const int handled[] = {SIGTERM, SIGINT, SIGCHLD, SIGNAL_API_READY};
     struct sigaction hangup;
@@ -160,6 +165,10 @@ static int keep_crew_running(struct supervisor *self, struct error *err)
     if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
         sigaddset(&self->signals, SIGHUP);
     sigprocmask(SIG_BLOCK, &self->signals, NULL);
+}
+
+static int keep_crew_running(struct supervisor *self, struct error *err)
+{
 
     for (;;) {
         int64_t started_ms = clock_monotonic_ms();
@@ -205,7 +214,8 @@ int supervisor_run(const struct config *config, const char *state_dir, bool ephe
         r = r == -EBUSY ? -ECGROUPSHARED : r;
     } else {
         if ((r = open_for_business(&self, err)) == 0) {
-            r = keep_crew_running(&self, err);
+            block_signals(&self);
+            r = publish(&self, err) ?: keep_crew_running(&self, err);
             if (ephemeral)
                 destroy_all(site);
             syncfs(site->pool.root_fd);
