@@ -16,11 +16,14 @@ struct list {
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
 /* The body may remove `item`, but no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a declared name take none. */
 #define list_for_each(type, item, head, member)                                                              \
     for (type *item = container_of((head)->next, type, member),                                              \
               *item##_next = container_of(item->member.next, type, member);                                  \
          &item->member != (head);                                                                            \
          item = item##_next, item##_next = container_of(item->member.next, type, member))
+
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *head)
 {

@@ -35,9 +35,15 @@ static const struct option options[] = {
 /* A login shell's cgroup holds other processes, and on v2 such a one cannot have children with limits. */
 static void start_again_in_own_scope(int argc, char **argv)
 {
-    const char *prefix[] = {
-        "systemd-run",         "--scope", "--quiet", "--collect", "--property=Delegate=yes",
-        "--description=hutch", "--"};
+    /* systemd's default TasksMax would bind all sandboxes together. */
+    const char *prefix[] = {"systemd-run",
+                            "--scope",
+                            "--quiet",
+                            "--collect",
+                            "--property=Delegate=yes",
+                            "--property=TasksMax=infinity",
+                            "--description=hutch",
+                            "--"};
     _auto_free_ char *systemd_run = program_find("systemd-run"), *self = realpath("/proc/self/exe", NULL);
     _auto_free_ const char **arguments = xcalloc(ARRAY_SIZE(prefix) + (size_t)argc + 2, sizeof(char *));
 

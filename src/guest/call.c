@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "guest/link.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 
 static struct list calls = LIST_INIT(calls);
@@ -157,4 +158,15 @@ ssize_t call_send_from(struct call *call, int fd, size_t limit)
     if (n > 0)
         call_send(call, DATA_BYTES, cursor_of(piece, (size_t)n));
     return n < 0 ? -errno : n;
+}
+
+ssize_t call_splice_from(struct call *call, int fd, size_t limit, const int pipe_fds[2])
+{
+    ssize_t n = splice(fd, NULL, pipe_fds[1], NULL, MIN_OF(limit, CALL_PIECE_SIZE), 0);
+
+    if (n <= 0)
+        return n < 0 ? -errno : 0;
+    call->credit -= frame_cost((size_t)n);
+    link_send_from_pipe(DATA_BYTES, call->id, pipe_fds[0], (size_t)n);
+    return n;
 }

@@ -49,6 +49,9 @@ void call_consume(struct call *call, size_t cost);
 /* Reads one piece from `fd` and sends it as DATA_BYTES. Returns its size, 0 at the end, or -errno. */
 ssize_t call_send_from(struct call *call, int fd, size_t limit);
 
+/* The same by way of an empty pipe, which spares the copying. -EINVAL if `fd` cannot be spliced. */
+ssize_t call_splice_from(struct call *call, int fd, size_t limit, const int pipe_fds[2]);
+
 static inline int malformed_request(struct error *err)
 {
     return error_set(err, -EBADMSG, "the agent cannot read the server's request");

@@ -14,6 +14,9 @@ struct content_call {
     int fd;
     char *path;
     uint64_t left;
+    uint64_t done;
+    bool splices;
+    int pipe_fds[2];
 };
 
 /* A pipe or device could block the agent, or never end. */
@@ -54,16 +57,29 @@ static int read_open(struct call *call, struct cursor payload, struct error *err
     return r < 0 ? r : CALL_CONTINUES;
 }
 
+/* Only a file that has proved large is worth a pipe. */
+static ssize_t send_piece(struct content_call *self)
+{
+    if (self->done == CALL_PIECE_SIZE && !self->splices && pipe2(self->pipe_fds, O_CLOEXEC) == 0) {
+        fcntl(self->pipe_fds[0], F_SETPIPE_SZ, (int)(2 * CALL_PIECE_SIZE));
+        self->splices = true;
+    }
+
+    ssize_t n = self->splices ? call_splice_from(&self->call, self->fd, self->left, self->pipe_fds) : -EINVAL;
+    return n == -EINVAL ? call_send_from(&self->call, self->fd, self->left) : n;
+}
+
 static int read_step(struct call *call, struct error *err)
 {
     struct content_call *self = (struct content_call *)call;
 
     while (call_can_send(call, CALL_PIECE_SIZE)) {
-        ssize_t n = self->left > 0 ? call_send_from(call, self->fd, self->left) : 0;
+        ssize_t n = self->left > 0 ? send_piece(self) : 0;
 
         if (n <= 0)
             return n < 0 ? error_system(err, (int)n, "read '%s'", self->path) : CALL_DONE;
         self->left -= (uint64_t)n;
+        self->done += (uint64_t)n;
     }
     return CALL_CONTINUES;
 }
@@ -128,6 +144,10 @@ static void content_release(struct call *call)
     struct content_call *self = (struct content_call *)call;
 
     close_fd(&self->fd);
+    if (self->splices) {
+        close(self->pipe_fds[0]);
+        close(self->pipe_fds[1]);
+    }
     free(self->path);
 }
 

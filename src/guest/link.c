@@ -3,6 +3,7 @@
 #include "guest/call.h"
 #include "guest/loop.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 
@@ -109,6 +110,36 @@ void link_send(uint8_t type, uint8_t kind, uint32_t call, const struct cursor *p
     }
 }
 
+static void write_queue(void)
+{
+    ssize_t n = write(CHANNEL_FD_TO_HOST, queue.data + queue_written, queue.size - queue_written);
+
+    if (n <= 0 || (queue_written += (size_t)n) < queue.size)
+        return;
+    if (link_is_congested())
+        loop_again();
+    buffer_truncate(&queue, 0);
+    queue_written = 0;
+}
+
+void link_send_from_pipe(uint8_t kind, uint32_t call, int pipe_fd, size_t size)
+{
+    uint8_t header[FRAME_HEADER_SIZE];
+
+    frame_header_write((struct frame_header){FRAME_DATA, kind, call, (uint32_t)size}, header);
+    buffer_add(&queue, header, sizeof header);
+    write_queue();
+
+    ssize_t moved =
+        queue.size == 0 ? splice(pipe_fd, NULL, CHANNEL_FD_TO_HOST, NULL, size, SPLICE_F_NONBLOCK) : 0;
+    for (size -= moved > 0 ? (size_t)moved : 0; size > 0; size -= (size_t)moved) {
+        if ((moved = read(pipe_fd, buffer_reserve(&queue, size), size)) <= 0)
+            abort(); /* The pipe is ours alone, and holds them. */
+        buffer_commit(&queue, (size_t)moved);
+    }
+    buffer_add_u8(&queue, FRAME_TRAILER);
+}
+
 bool link_is_congested(void)
 {
     return queue.size >= QUEUE_CONGESTED;
@@ -127,16 +158,8 @@ static void shrink_when_idle(void)
 
 void link_flush(void)
 {
-    if (queue.size > 0) {
-        ssize_t n = write(CHANNEL_FD_TO_HOST, queue.data + queue_written, queue.size - queue_written);
-
-        if (n > 0 && (queue_written += (size_t)n) == queue.size) {
-            if (link_is_congested())
-                loop_again();
-            buffer_truncate(&queue, 0);
-            queue_written = 0;
-        }
-    }
+    if (queue.size > 0)
+        write_queue();
     /* With nobody reading, commands must not stall on their listeners. */
     if (host_present && loop_ready(CHANNEL_FD_TO_HOST, 0)) {
         struct pollfd now = {.fd = CHANNEL_FD_TO_HOST};

@@ -17,14 +17,6 @@ struct extension {
     const char *value;
 };
 
-int openssl_error(struct error *err, const char *action)
-{
-    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
-
-    ERR_clear_error();
-    return error_set(err, -EPROTO, "cannot %s: %s", action, reason ? reason : "OpenSSL gave no reason");
-}
-
 void identity_free(struct identity *identity)
 {
     X509_free(identity->certificate);

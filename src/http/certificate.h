@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#include <openssl/err.h>
 #include <openssl/x509.h>
 
 struct identity {
@@ -27,4 +28,10 @@ X509 *certificate_make_leaf(const struct identity *issuer, EVP_PKEY *key, const 
 EVP_PKEY *key_generate(void);
 
 /* "cannot <action>: <OpenSSL's reason>". Returns -EPROTO. */
-int openssl_error(struct error *err, const char *action);
+static inline int openssl_error(struct error *err, const char *action)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+
+    ERR_clear_error();
+    return error_set(err, -EPROTO, "cannot %s: %s", action, reason ? reason : "OpenSSL gave no reason");
+}

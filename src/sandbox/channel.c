@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
 #include <sys/uio.h>
 
 #define READS_PER_TURN 4
@@ -38,10 +39,14 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
         waiters_wake(&call->changed);
 }
 
-static void write_parts(struct channel *channel, const struct iovec *parts, int count)
+static void write_parts(struct channel *channel, const struct iovec *parts, int count, bool lend)
 {
     bool was_empty = channel->backlog.size == 0;
-    ssize_t n = was_empty ? writev(channel->write_fd, parts, count) : 0;
+    ssize_t n = was_empty && lend ? vmsplice(channel->write_fd, parts, (size_t)count, SPLICE_F_NONBLOCK) : 0;
+
+    if (was_empty && n <= 0)
+        n = writev(channel->write_fd, parts, count);
+
     size_t written = n > 0 ? (size_t)n : 0;
 
     for (int i = 0; i < count; i++) {
@@ -64,7 +69,8 @@ static void greet(struct channel *channel, bool with_padding)
     buffer_add_u32(&hello, CHANNEL_VERSION);
     frame_write(&frame, FRAME_HELLO, 0, 0, buffer_cursor(&hello));
     write_parts(channel,
-                (struct iovec[]){{padding, with_padding ? sizeof padding : 0}, {frame.data, frame.size}}, 2);
+                (struct iovec[]){{padding, with_padding ? sizeof padding : 0}, {frame.data, frame.size}}, 2,
+                false);
 }
 
 void channel_send(struct channel *channel, struct frame_header header, struct cursor payload)
@@ -80,7 +86,12 @@ void channel_send(struct channel *channel, struct frame_header header, struct cu
     frame_header_write(header, start);
     write_parts(channel,
                 (struct iovec[]){{start, sizeof start}, {(void *)payload.data, payload.size}, {&trailer, 1}},
-                3);
+                3, false);
+}
+
+void channel_lend(struct channel *channel, struct cursor frames)
+{
+    write_parts(channel, &(struct iovec){(void *)frames.data, frames.size}, 1, true);
 }
 
 static bool accept_frame(struct channel *channel, struct inbound_frame *frame)

@@ -33,6 +33,9 @@ struct guest_call {
     size_t credit;    /* what we may still send */
     size_t allowance; /* what the guest may */
     size_t consumed;
+    uint64_t sent;
+    uint8_t *ring; /* lent to the channel once the call has proved long */
+    size_t ring_used;
     bool guest_finished;
     struct error outcome;
     struct waiters changed;

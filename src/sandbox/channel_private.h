@@ -24,5 +24,11 @@ struct channel {
 /* Never waits, and never leaves a frame half sent. Senders of any size first wait for an empty backlog. */
 void channel_send(struct channel *channel, struct frame_header header, struct cursor payload);
 
+/*
+ * The same for whole frames, which must stay as they are until the guest has read them. A pipe then refers to
+ * their pages, and need not allocate its own, which is most of what a large transfer costs.
+ */
+void channel_lend(struct channel *channel, struct cursor frames);
+
 /* Takes the frame. Returns false if the guest had no right to send it. */
 bool guest_calls_deliver(struct channel *channel, struct inbound_frame *frame);

@@ -1,5 +1,10 @@
 #include "sandbox/channel_private.h"
 
+#include <sys/mman.h>
+
+/* Holds a whole window, and what wrapping wastes at its end and its start. */
+#define RING_SIZE (CALL_WINDOW + 2 * CALL_PIECE_SIZE + 4 * KIB)
+
 int guest_talks_nonsense(struct error *err)
 {
     return error_set(err, -EPROTO, "the sandbox's agent sent a malformed answer");
@@ -150,6 +155,8 @@ void guest_call_close(struct guest_call *call)
     if (call->channel)
         cancel(call);
     free(call->current);
+    if (call->ring)
+        munmap(call->ring, RING_SIZE);
     for (struct list *link; call->inbox.next && (link = list_pop(&call->inbox));)
         free(container_of(link, struct inbound_frame, link));
     *call = (struct guest_call){0};
@@ -217,6 +224,34 @@ int guest_call_await_end(struct guest_call *call, struct error *err)
     return r;
 }
 
+/*
+ * Credit comes back only for frames that the guest has read, so the ring never overtakes it. A guest can keep
+ * hold of the pages, so they are this call's alone, and go back to the kernel and not to the heap.
+ */
+static void send_piece(struct guest_call *call, struct cursor piece)
+{
+    size_t size = FRAME_HEADER_SIZE + piece.size + 1;
+
+    if (!call->ring && (call->sent += piece.size) > 4 * RING_SIZE) {
+        void *ring = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+        call->ring = ring == MAP_FAILED ? NULL : ring;
+    }
+    if (!call->ring) {
+        send_frame(call, FRAME_DATA, DATA_BYTES, piece);
+        return;
+    }
+    if (call->ring_used + size > RING_SIZE)
+        call->ring_used = 0;
+
+    uint8_t *frame = call->ring + call->ring_used;
+    frame_header_write((struct frame_header){FRAME_DATA, DATA_BYTES, call->id, (uint32_t)piece.size}, frame);
+    memcpy(frame + FRAME_HEADER_SIZE, piece.data, piece.size);
+    frame[size - 1] = FRAME_TRAILER;
+    call->ring_used += size;
+    channel_lend(call->channel, cursor_of(frame, size));
+}
+
 int guest_call_send(struct guest_call *call, struct cursor bytes, struct error *err)
 {
     while (bytes.size > 0) {
@@ -226,7 +261,7 @@ int guest_call_send(struct guest_call *call, struct cursor bytes, struct error *
         if (r < 0)
             return r;
         call->credit -= frame_cost(piece.size);
-        send_frame(call, FRAME_DATA, DATA_BYTES, piece);
+        send_piece(call, piece);
     }
     return 0;
 }

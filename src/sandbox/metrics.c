@@ -28,9 +28,9 @@ static void add_sample(struct sandbox *sandbox, const struct usage *usage)
     double available_ns = (double)MAX_OF(elapsed_ms, 1) * 1000.0 * (double)sandbox->options.limits.millicpus;
 
     sample.cpu_percent = MIN_OF(100.0, (double)(int64_t)((double)used_ns / available_ns * 10000.0) / 100.0);
+    metrics->samples = xrealloc(metrics->samples, (metrics->count + 1) * sizeof sample);
     if (metrics->count == SAMPLES_KEPT)
         memmove(metrics->samples, metrics->samples + 1, --metrics->count * sizeof sample);
-    metrics->samples = xrealloc(metrics->samples, (metrics->count + 1) * sizeof sample);
     metrics->samples[metrics->count++] = sample;
 }
 

@@ -22,7 +22,7 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
 int options_decode(const char *text, struct sandbox_options *ret, struct error *err)
 {
     _auto_json_ json_t *document = json_loads(text, 0, NULL);
-    _auto_(options_free) struct sandbox_options options = {0};
+    struct sandbox_options options = {0};
     json_int_t millicpus, memory, disk, pids, timeout_ms;
     const char *on_timeout;
     int auto_resume;
@@ -31,8 +31,10 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
                     &memory, "disk", &disk, "pids", &pids, "metadata", &options.metadata, "envs",
                     &options.envs, "network", &options.network, "allow_internet_access",
                     &options.allow_internet_access, "on_timeout", &on_timeout, "auto_resume", &auto_resume,
-                    "timeout_ms", &timeout_ms) < 0)
+                    "timeout_ms", &timeout_ms) < 0) {
+        options_free(&options);
         return error_set(err, -EBADMSG, "its stored options are damaged");
+    }
 
     options.limits = (struct limits){(uint64_t)millicpus, (uint64_t)memory, (uint64_t)disk, (uint64_t)pids};
     for (size_t i = 0; i < ARRAY_SIZE(timeout_actions); i++)
@@ -41,7 +43,6 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;
-    options = (struct sandbox_options){0};
     return 0;
 }
 

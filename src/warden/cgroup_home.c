@@ -6,8 +6,10 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #define V2_CONTROLLERS "+cpu +memory +pids"
 
@@ -124,6 +126,25 @@ static int delegate_controllers(int home_fd, const char *path, struct error *err
     return r < 0 ? error_system(err, r, "hand the controllers down to /%s", path) : 0;
 }
 
+/* The operator's cgroup is gone after a boot, and systemd hands cpu down only to units that ask for it. A
+ * step that fails here shows when the home is made. */
+static void prepare_ancestors(int root_fd, const char *home)
+{
+    for (const char *slash = home; (slash = strchr(slash + 1, '/'));) {
+        _auto_free_ char *ancestor = xmemdup(home, (size_t)(slash - home));
+        _auto_close_ int fd = openat(root_fd, ancestor, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        _auto_free_ char *child = xmemdup(slash + 1, strcspn(slash + 1, "/"));
+        struct statfs fs;
+
+        if (fd < 0 || fstatfs(fd, &fs) < 0 ||
+            (fs.f_type != CGROUP2_SUPER_MAGIC && fs.f_type != CGROUP_SUPER_MAGIC))
+            continue;
+        if (fs.f_type == CGROUP2_SUPER_MAGIC)
+            file_set(fd, "cgroup.subtree_control", V2_CONTROLLERS);
+        mkdirat(fd, child, 0755);
+    }
+}
+
 int cgroups_open(const struct config *config, const char *instance, struct cgroups *ret, struct error *err)
 {
     int r = cgroup_home_find(config, instance, &ret->home, err);
@@ -133,9 +154,14 @@ int cgroups_open(const struct config *config, const char *instance, struct cgrou
     ret->host_cpus = (unsigned)sysconf(_SC_NPROCESSORS_CONF);
     if ((ret->host_root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC)) < 0)
         return error_errno(err, "open /");
-    for (int i = 0; i < CONTROLLER_COUNT; i++)
+    for (int i = 0; i < CONTROLLER_COUNT; i++) {
+        if (cgroup_home_repeats(&ret->home, i))
+            continue;
+        if (config->cgroup_parent[0])
+            prepare_ancestors(ret->host_root_fd, ret->home.paths[i]);
         if (mkdirat(ret->host_root_fd, ret->home.paths[i], 0755) < 0 && errno != EEXIST)
             return error_errno(err, "make the cgroup /%s", ret->home.paths[i]);
+    }
     if (!ret->home.is_v2)
         return 0;
 

@@ -11,13 +11,14 @@
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 /* No socket, connect, exec, fork, link, mkdir, rename or ptrace. */
 static const char allowed[] =
-    "read readv pread64 write writev pwrite64 close lseek fcntl fsync fdatasync ftruncate "
+    "read readv pread64 write writev pwrite64 vmsplice close lseek fcntl fsync fdatasync ftruncate "
     "open openat unlink unlinkat access faccessat faccessat2 readlink readlinkat getcwd "
     "stat lstat fstat newfstatat statx fchmod "
-    "accept4 recvfrom recvmsg sendto sendmsg shutdown setsockopt getsockopt "
+    "accept4 recvfrom recvmsg shutdown setsockopt getsockopt "
     "epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2 eventfd2 pipe2 signalfd4 poll ppoll "
     "brk munmap mremap madvise futex set_robust_list rseq sched_yield sched_getaffinity "
     "rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall "
@@ -40,6 +41,9 @@ static int compile_filter(struct buffer *ret, struct error *err)
 
     filter_begin(&filter, ENOSYS);
     filter_add(&filter, SCMP_ACT_ALLOW, allowed);
+    /* With MSG_FASTOPEN a send is also a connect, and our sockets are in the host's network. */
+    filter_add_if(&filter, SCMP_ACT_ALLOW, "sendto", SCMP_A3(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0));
+    filter_add_if(&filter, SCMP_ACT_ALLOW, "sendmsg", SCMP_A2(SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0));
     filter_add_if(&filter, SCMP_ACT_ALLOW, "mmap", SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
     filter_add_if(&filter, SCMP_ACT_ALLOW, "mprotect", SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
     filter_add_if(&filter, SCMP_ACT_ALLOW, "clone",

@@ -125,16 +125,26 @@ int state_folder_load_api_key(const struct state_folder *state, char ret[API_KEY
     return 0;
 }
 
-/* api can make neither links nor folders, so there is nothing here to be led astray by. */
+/* api owns the folder, so a name in it that is also a name elsewhere must not gain an owner from us. */
 int state_folder_lend_to_api(const struct state_folder *state, uid_t uid, struct error *err)
 {
     _auto_(folder_close) DIR *folder = folder_open(state->fd, "api");
 
-    if (!folder || fchown(dirfd(folder), uid, uid) < 0)
+    if (!folder || fchown(dirfd(folder), uid, uid) < 0 || fchmod(dirfd(folder), 0700) < 0)
         return error_errno(err, "give %s/api to uid %u", state->path, uid);
-    for (struct dirent *entry; (entry = folder_next(folder));)
-        if (fchownat(dirfd(folder), entry->d_name, uid, uid, AT_SYMLINK_NOFOLLOW) < 0)
-            return error_errno(err, "give the files in %s/api to uid %u", state->path, uid);
+    for (struct dirent *entry; (entry = folder_next(folder));) {
+        _auto_close_ int file = openat(dirfd(folder), entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        struct stat st;
+
+        if (file < 0 || fstat(file, &st) < 0)
+            return error_errno(err, "look at %s/api/%s", state->path, entry->d_name);
+        if (!S_ISREG(st.st_mode) || st.st_nlink > 1)
+            return error_set(err, -EPERM,
+                             "%s/api/%s is a link or a folder: replace it with a plain copy, or remove it",
+                             state->path, entry->d_name);
+        if (fchownat(file, "", uid, uid, AT_EMPTY_PATH) < 0)
+            return error_errno(err, "give %s/api/%s to uid %u", state->path, entry->d_name, uid);
+    }
 
     int fd = openat(state->fd, "api", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? error_errno(err, "open %s/api", state->path) : fd;

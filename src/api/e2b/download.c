@@ -132,6 +132,7 @@ int handle_download(struct request *request, struct error *err)
     struct guest_message first = {0};
     struct file_entry entry;
 
+    http_cancel_on_hangup(request->http);
     text_add_unicode_as_bytes(&path, cursor_of_string(query_get(&request->query, "path") ?: ""));
     int r = read_range(request, buffer_text(&path), &range, err);
     if (r > 0) {

@@ -145,12 +145,8 @@ int handle_send_input(struct request *request, struct error *err)
 {
     _auto_call_ struct guest_call call = {0};
 
-    if (rpc_begin(request, err) < 0)
-        return err->code;
-    /* A process that never reads would hold us for ever. */
-    http_cancel_on_hangup(request->http);
-    if (open_input(request, request->body, &call, err) < 0 || send_input(request->body, &call, err) < 0 ||
-        finish_input(&call, err) < 0)
+    if (rpc_begin(request, err) < 0 || open_input(request, request->body, &call, err) < 0 ||
+        send_input(request->body, &call, err) < 0 || finish_input(&call, err) < 0)
         return err->code;
     return rpc_reply(request, json_object());
 }

@@ -43,6 +43,8 @@ int rpc_begin(struct request *request, struct error *err)
     if ((r = begin(request, "application/json", err)) < 0 ||
         (r = http_request_read_all(request->http, MESSAGE_SIZE_MAX, &text, err)) < 0)
         return r;
+    /* The guest may never answer. */
+    http_cancel_on_hangup(request->http);
     return request_parse_json(request, buffer_cursor(&text), err);
 }
 

@@ -130,6 +130,7 @@ int handle_upload(struct request *request, struct error *err)
         return error_set(err, -EINVAL, "Content-Encoding \"%.50s\" is not supported: use gzip", encoding);
     }
 
+    http_cancel_on_hangup(request->http);
     buffer_add_text(&upload.results, "[");
     if (http_has_media_type(head, "multipart/form-data"))
         r = write_parts(&upload, path, body, err);

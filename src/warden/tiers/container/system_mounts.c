@@ -147,7 +147,7 @@ static int cover_boot_id(void)
     return mount(file, "sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0 ? -1 : unlink(file);
 }
 
-static int build_proc(struct error *err)
+static int build_proc(uint64_t memory_limit, struct error *err)
 {
     if (mount("proc", TREES "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
         chdir(TREES "/proc") < 0)
@@ -156,6 +156,8 @@ static int build_proc(struct error *err)
     int r = file_set(AT_FDCWD, "sys/net/ipv4/ip_unprivileged_port_start", "0");
     if (r < 0)
         return error_system(err, r, "open the container's low ports to its users");
+    /* System V segments outlive a killed hog too. Older kernels let only real root set this. */
+    file_set(AT_FDCWD, "sys/kernel/shmall", "%" PRIu64, memory_limit / 4 / (uint64_t)getpagesize());
     if (mount("sys", "sys", NULL, MS_BIND, NULL) < 0 || cover_boot_id() < 0 ||
         make_read_only("sys", AT_RECURSIVE) < 0)
         return error_errno(err, "make the container's /proc/sys read-only");
@@ -169,7 +171,7 @@ int system_mounts_build(uint64_t memory_limit, struct error *err)
 {
     int r;
 
-    if ((r = build_dev(memory_limit, err)) < 0 || (r = build_proc(err)) < 0)
+    if ((r = build_dev(memory_limit, err)) < 0 || (r = build_proc(memory_limit, err)) < 0)
         return r;
     return mount(SHARED "/sys", TREES "/sys", NULL, MS_BIND | MS_REC, NULL) < 0
                ? error_errno(err, "mount the container's /sys")
