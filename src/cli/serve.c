@@ -2,11 +2,14 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "warden/cgroup.h"
 #include "warden/program.h"
 #include "warden/supervisor.h"
 
 #include <getopt.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
 #define IN_OWN_SCOPE "HUTCH_IN_OWN_SCOPE"
 
@@ -32,7 +35,21 @@ static const struct option options[] = {
     {0},
 };
 
-/* A login shell's cgroup holds other processes, and on v2 such a one cannot have children with limits. */
+/* systemd marks the cgroups that it has handed over. It would stop any other service as a whole when a
+ * process in one of our sandboxes runs out of memory. */
+static bool lacks_delegation(const struct config *config)
+{
+    struct cgroup_home home;
+    struct error ignored;
+
+    if (cgroup_home_find(config, "", &home, &ignored) < 0 || !home.is_v2)
+        return false;
+
+    _auto_free_ char *path = xasprintf("/%s", home.paths[0]);
+    return getxattr(dirname(path), "trusted.delegate", NULL, 0) < 0;
+}
+
+/* Returns only where that cannot be done: without systemd, or for a second time. */
 static void start_again_in_own_scope(int argc, char **argv)
 {
     /* systemd's default TasksMax would bind all sandboxes together. */
@@ -53,6 +70,7 @@ static void start_again_in_own_scope(int argc, char **argv)
     memcpy(arguments, prefix, sizeof prefix);
     arguments[ARRAY_SIZE(prefix)] = self;
     memcpy(arguments + ARRAY_SIZE(prefix) + 1, argv, (size_t)argc * sizeof(char *));
+    log_info("moving to a systemd scope of our own, so that sandboxes can have limits");
     execv(systemd_run, (char **)arguments);
 }
 
@@ -102,7 +120,11 @@ int command_serve(int argc, char **argv)
         return cli_fail("%s", err.message);
 
     log_start("warden", config.log_level);
+    if (geteuid() == 0 && !config.cgroup_parent[0] && lacks_delegation(&config))
+        start_again_in_own_scope(argc, argv);
+
     int r = supervisor_run(&config, state_dir, ephemeral, &err);
+    /* A delegated cgroup may still hold other processes, and then cannot have children with limits. */
     if (r == -ECGROUPSHARED && !config.cgroup_parent[0])
         start_again_in_own_scope(argc, argv);
     return r < 0 ? cli_fail("%s", err.message) : EXIT_SUCCESS;
