@@ -5,7 +5,7 @@
 #include "pace.h"
 #include "processes.h"
 
-#define IDLE_SETTLE_MS 3000
+#define IDLE_SETTLE_MS 6000 /* past the one sample of metrics that follows a command */
 /* "No CPU", for the server and all its sandboxes together. */
 #define CPU_PERCENT_MAX 0.1
 

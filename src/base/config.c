@@ -216,7 +216,7 @@ int config_finish(struct config *config, struct error *err)
     struct limits *usual = &config->defaults, *most = &config->ceilings;
 
     if (settle_limit("cpus", &usual->millicpus, &most->millicpus, 2000, 8000, err) < 0 ||
-        settle_limit("memory", &usual->memory, &most->memory, 1 * GIB, 8 * GIB, err) < 0 ||
+        settle_limit("memory", &usual->memory, &most->memory, 2 * GIB, 8 * GIB, err) < 0 ||
         settle_limit("disk", &usual->disk, &most->disk, 4 * GIB, 32 * GIB, err) < 0 ||
         settle_limit("pids", &usual->pids, &most->pids, 1024, 4096, err) < 0)
         return err->code;

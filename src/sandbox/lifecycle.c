@@ -172,7 +172,6 @@ int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, st
         return r;
     }
     run_until(sandbox, sandbox->end_at_ms);
-    metrics_watch(sandbox);
     return 0;
 }
 

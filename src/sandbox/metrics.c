@@ -6,6 +6,7 @@
 #include <event2/event.h>
 
 #define INTERVAL_S 5
+#define BUSY_NS (INTERVAL_S * 5000000ULL) /* half a percent of one CPU */
 #define SAMPLES_KEPT 720
 
 const struct sample *metrics_latest(const struct sandbox *sandbox)
@@ -57,7 +58,7 @@ static void sample_on_schedule(void *argument)
 
     if (metrics_refresh(sandbox, 0, &err) < 0)
         log_warn("%s", err.message);
-    else if (metrics_latest(sandbox) && metrics_latest(sandbox)->usage.cpu_ns != cpu_before)
+    else if (metrics_latest(sandbox) && metrics_latest(sandbox)->usage.cpu_ns >= cpu_before + BUSY_NS)
         metrics_watch(sandbox);
 }
 

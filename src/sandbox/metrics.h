@@ -4,7 +4,7 @@
 
 #include "sandbox/sandbox.h"
 
-/* Something happened in it: sample it until it uses no CPU again. */
+/* Something happened in it: sample it until it is idle again. */
 void metrics_watch(struct sandbox *sandbox);
 /* Adds a sample, unless the last is younger than that. */
 int metrics_refresh(struct sandbox *sandbox, int64_t max_age_ms, struct error *err);

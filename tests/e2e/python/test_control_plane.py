@@ -60,7 +60,7 @@ def test_create_connect_get_and_kill(server, prefix, timeout):
     assert made["isolation"] == "container"
 
     detail = server.api.get(path).json()
-    assert (detail["cpuCount"], detail["memoryMB"], detail["diskSizeMB"]) == (2, 1024, 4096)
+    assert (detail["cpuCount"], detail["memoryMB"], detail["diskSizeMB"]) == (2, 2048, 4096)
     assert (detail["state"], detail["isolation"]) == ("running", "container")
     assert detail["lifecycle"]["onTimeout"] == "kill"
     assert lifetime(detail) == pytest.approx(timeout, abs=2)
