@@ -56,11 +56,7 @@ static int signal_open(struct call *call, struct cursor payload, struct error *e
 {
     struct process_request request;
     struct process *process;
-
-    if (!process_request_decode(payload, &request))
-        return malformed_request(err);
-
-    int r = process_find(&request, 0, &process, err);
+    int r = process_find(payload, &request, &process, err);
     if (r < 0)
         return r;
     process_signal(process, (int)request.signal);
@@ -86,11 +82,7 @@ static int resize_open(struct call *call, struct cursor payload, struct error *e
 {
     struct process_request request;
     struct process *process;
-
-    if (!process_request_decode(payload, &request))
-        return malformed_request(err);
-
-    int r = process_find(&request, 0, &process, err);
+    int r = process_find(payload, &request, &process, err);
     if (r < 0)
         return r;
     if (!process->command.has_terminal)

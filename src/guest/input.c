@@ -9,15 +9,6 @@ struct input_call {
     struct backlog backlog;
 };
 
-static int find_process(struct cursor payload, struct process **ret, struct error *err)
-{
-    struct process_request request;
-
-    if (!process_request_decode(payload, &request))
-        return malformed_request(err);
-    return process_find(&request, 0, ret, err);
-}
-
 static int input_is_closed(const struct process *process, struct error *err)
 {
     if (process->exited)
@@ -31,8 +22,9 @@ static int input_is_closed(const struct process *process, struct error *err)
 
 static int input_open(struct call *call, struct cursor payload, struct error *err)
 {
+    struct process_request request;
     struct process *process;
-    int r = find_process(payload, &process, err);
+    int r = process_find(payload, &request, &process, err);
 
     if (r < 0)
         return r;
@@ -68,8 +60,9 @@ static void input_release(struct call *call)
 
 static int close_input_open(struct call *call, struct cursor payload, struct error *err)
 {
+    struct process_request request;
     struct process *process;
-    int r = find_process(payload, &process, err);
+    int r = process_find(payload, &request, &process, err);
 
     if (r < 0)
         return r;

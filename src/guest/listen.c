@@ -1,11 +1,8 @@
 /* Start and attach: both follow a process's output to its end. */
-#include "base/clock.h"
 #include "base/text.h"
 #include "guest/loop.h"
 #include "guest/operations.h"
 #include "guest/process.h"
-
-#define EXIT_LINGERS_MS 30000
 
 struct listen_call {
     struct call call;
@@ -44,11 +41,7 @@ static int attach_open(struct call *call, struct cursor payload, struct error *e
 {
     struct process_request request;
     struct process *process;
-
-    if (!process_request_decode(payload, &request))
-        return malformed_request(err);
-
-    int r = process_find(&request, request.replay ? NEVER : EXIT_LINGERS_MS, &process, err);
+    int r = process_find_to_follow(payload, &request, &process, err);
     return r < 0 ? r : follow((struct listen_call *)call, process, request.replay);
 }
 

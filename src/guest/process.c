@@ -15,6 +15,7 @@
 #include <sys/wait.h>
 
 #define ENDED_KEPT 32
+#define EXIT_LINGERS_MS 30000
 #define TERMINAL_BUFFER_MAX (128 * KIB)
 
 struct list processes = LIST_INIT(processes);
@@ -87,8 +88,8 @@ int process_start(struct cursor request, struct process **ret, struct error *err
     return 0;
 }
 
-int process_find(const struct process_request *request, int64_t ended_within_ms, struct process **ret,
-                 struct error *err)
+static int find(const struct process_request *request, int64_t ended_within_ms, struct process **ret,
+                struct error *err)
 {
     struct process *found = NULL;
 
@@ -107,6 +108,21 @@ int process_find(const struct process_request *request, int64_t ended_within_ms,
         return error_set(err, -ESRCH, "process with tag '%s' not found", request->tag);
     *ret = found;
     return 0;
+}
+
+int process_find(struct cursor payload, struct process_request *ret_request, struct process **ret,
+                 struct error *err)
+{
+    return process_request_decode(payload, ret_request) ? find(ret_request, 0, ret, err)
+                                                        : malformed_request(err);
+}
+
+int process_find_to_follow(struct cursor payload, struct process_request *ret_request, struct process **ret,
+                           struct error *err)
+{
+    if (!process_request_decode(payload, ret_request))
+        return malformed_request(err);
+    return find(ret_request, ret_request->replay ? NEVER : EXIT_LINGERS_MS, ret, err);
 }
 
 /* Job control and `timeout` put children in groups of their own. */

@@ -43,9 +43,12 @@ int processes_init(void);
 void processes_step(void);
 
 int process_start(struct cursor request, struct process **ret, struct error *err);
-/* One that ended less than `ended_within_ms` ago counts too. */
-int process_find(const struct process_request *request, int64_t ended_within_ms, struct process **ret,
+/* Decodes a request, and finds the running process that it names. */
+int process_find(struct cursor payload, struct process_request *ret_request, struct process **ret,
                  struct error *err);
+/* The same, but one that has just ended counts too, and for a replay any that is kept. */
+int process_find_to_follow(struct cursor payload, struct process_request *ret_request, struct process **ret,
+                           struct error *err);
 /* Signals its whole process group; SIGKILL reaches the rest of its session too. */
 void process_signal(struct process *process, int signal);
 

@@ -66,6 +66,12 @@ def test_the_reason_is_given_when_the_shell_outlives_the_hog(create):
     assert "out of memory" in result.error
 
 
+def test_shared_memory_that_outlives_its_maker_cannot_fill_the_sandbox(create):
+    sandbox = create(memory_mb=64)
+    assert attempt(sandbox, "ipcmk --shmem 8M").exit_code == 0
+    assert "No space left" in attempt(sandbox, "ipcmk --shmem 60M").stderr
+
+
 def test_many_small_hogs_do_not_take_the_agent(create):
     sandbox = create(memory_mb=32)
     attempt(sandbox, "for i in $(seq 400); do sleep 2 & done; wait")
