@@ -103,7 +103,7 @@ class InLoginShell(Server):
 
     def __init__(self, *arguments, delegated=False):
         unit = f"--unit=session-{next(_unit_numbers)}"
-        scope = ["systemd-run", "--quiet", "--scope", "--collect", "--slice=user-0.slice", unit]
+        scope = ["systemd-run", "--quiet", "--scope", "--collect", "--slice=user.slice", unit]
         command = [
             *scope,
             f"--property=Delegate={delegated}",
