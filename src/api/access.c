@@ -90,6 +90,9 @@ static int wake(struct request *request, struct error *err)
         if (r > 0)
             journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.resume", request->actor, "resumed by traffic");
     }
+    if (sandbox_is_paused(sandbox)) /* The SDKs look for "was not found". */
+        return error_set(err, -ESANDBOXGONE,
+                         "The sandbox was not found running: it is paused, so connect to it first");
     if (!sandbox_channel(sandbox))
         return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
     metrics_watch(sandbox);

@@ -6,6 +6,7 @@
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/warden_client.h"
+#include "sandbox/watchdog.h"
 
 #include <event2/event.h>
 #include <malloc.h>
@@ -13,6 +14,7 @@
 #include <sys/signalfd.h>
 
 #define DATABASE_PATH "/hutch.db"
+#define WATCHDOG_TICK_MS 1000
 
 struct run {
     struct http_server server;
@@ -45,6 +47,7 @@ static void serve(void *argument)
 
     warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1});
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
+        (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)

@@ -58,7 +58,7 @@ static const struct setting settings[] = {
     {"isolation.uid_ranges", COUNT, AT(uid_ranges), "8190", "2", "65534"},
     {"isolation.cgroup_parent", PATH, AT(cgroup_parent), NULL, NULL, NULL},
     {"storage.headroom", SIZE, AT(storage_headroom), "4G", "256M", "16T"},
-    {"storage.max_size", SIZE, AT(storage_max_size), NULL, "1G", "1024T"},
+    {"storage.max_size", SIZE, AT(storage_max_size), NULL, "512M", "1024T"},
     {"template.base_from", PATH, AT(base_from), NULL, NULL, NULL},
 };
 

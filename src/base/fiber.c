@@ -262,6 +262,8 @@ int fiber_sleep(int64_t duration_ms)
 
 void fiber_yield(void)
 {
+    if (!current)
+        return;
     list_append(&ready, &current->link);
     suspend();
 }

@@ -45,7 +45,7 @@ int64_t fiber_limit_time(int64_t duration_ms);
 void fiber_restore_deadline(const int64_t *deadline_ms);
 
 int fiber_sleep(int64_t duration_ms);
-/* Lets the others, and the loop, have a turn. */
+/* Lets the others, and the loop, have a turn. Outside a fiber it does nothing. */
 void fiber_yield(void);
 
 void waiters_init(struct waiters *waiters);

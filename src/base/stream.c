@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-#define COPY_SIZE (64 * KIB)
+#define COPY_SIZE (32 * KIB)
 
 int stream_copy(struct stream *from, struct stream *to)
 {

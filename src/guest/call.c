@@ -52,7 +52,11 @@ static void open_call(const struct frame *frame)
     }
 
     struct call *call = xcalloc(1, operation->state_size);
-    *call = (struct call){.operation = operation, .id = frame->header.call, .credit = CALL_WINDOW};
+    size_t window = window_for(frame->header.kind);
+    *call = (struct call){.operation = operation,
+                          .id = frame->header.call,
+                          .piece_size = WINDOW_PIECE(window),
+                          .credit = window};
     list_append(&calls, &call->link);
     settle(call, operation->open(call, frame->payload, &err), &err);
 }
@@ -142,7 +146,7 @@ void call_finish(struct call *call)
 void call_consume(struct call *call, size_t cost)
 {
     call->consumed += cost;
-    if (call->consumed < CALL_CREDIT_STEP)
+    if (call->consumed < call->piece_size)
         return;
 
     uint32_t amount = htole32((uint32_t)call->consumed);
@@ -152,7 +156,7 @@ void call_consume(struct call *call, size_t cost)
 
 ssize_t call_send_from(struct call *call, int fd, size_t limit)
 {
-    ssize_t n = read(fd, piece, MIN_OF(limit, CALL_PIECE_SIZE));
+    ssize_t n = read(fd, piece, MIN_OF(limit, call->piece_size));
 
     piece_used = true;
     if (n > 0)
@@ -162,7 +166,7 @@ ssize_t call_send_from(struct call *call, int fd, size_t limit)
 
 ssize_t call_splice_from(struct call *call, int fd, size_t limit, const int pipe_fds[2])
 {
-    ssize_t n = splice(fd, NULL, pipe_fds[1], NULL, MIN_OF(limit, CALL_PIECE_SIZE), 0);
+    ssize_t n = splice(fd, NULL, pipe_fds[1], NULL, MIN_OF(limit, call->piece_size), 0);
 
     if (n <= 0)
         return n < 0 ? -errno : 0;

@@ -15,6 +15,7 @@ struct call {
     struct list link;
     const struct operation *operation;
     uint32_t id;
+    size_t piece_size;
     size_t credit;   /* what we may still send */
     size_t consumed; /* what the host sent and has not been given back */
     bool host_finished;

@@ -31,6 +31,8 @@ static int start_connecting(struct dial_call *self, int family)
     if (self->fd < 0)
         return -errno;
     setsockopt(self->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    /* The sandbox pays for these buffers, and the kernel would let each grow to megabytes. */
+    setsockopt(self->fd, SOL_SOCKET, SO_SNDBUF, &(int){2 * DIAL_WINDOW}, sizeof(int));
 
     int r = family == AF_INET ? connect(self->fd, (struct sockaddr *)&v4, sizeof v4)
                               : connect(self->fd, (struct sockaddr *)&v6, sizeof v6);
@@ -111,7 +113,7 @@ static int dial_step(struct call *call, struct error *err)
     if (!self->wrote_all)
         pass_inward(self);
 
-    if (!self->read_all && call_can_send(call, CALL_PIECE_SIZE) && loop_ready(self->fd, POLLIN)) {
+    if (!self->read_all && call_can_send(call, call->piece_size) && loop_ready(self->fd, POLLIN)) {
         ssize_t n = call_send_from(call, self->fd, SIZE_MAX);
 
         if (n < 0 && n != -EAGAIN)

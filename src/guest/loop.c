@@ -3,8 +3,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-#include <limits.h>
 #include <string.h>
+
+#define TICK_MS 500LL
 
 struct interest {
     short wanted;
@@ -15,6 +16,7 @@ struct interest {
 static struct interest *by_fd;
 static struct pollfd *polled;
 static int capacity;
+static int64_t now_ms;
 static int64_t wake_at_ms = NEVER;
 
 bool loop_ready(int fd, short events)
@@ -37,23 +39,32 @@ void loop_again(void)
     wake_at_ms = 0;
 }
 
-void loop_wake_at(int64_t monotonic_ms)
+int64_t loop_now_ms(void)
 {
-    wake_at_ms = MIN_OF(wake_at_ms, monotonic_ms);
+    return now_ms;
+}
+
+void loop_wake_at(int64_t loop_ms)
+{
+    wake_at_ms = MIN_OF(wake_at_ms, loop_ms);
+}
+
+/* While a timeout is pending we wake every tick, so a much longer gap was a pause. */
+static void advance_clock(void)
+{
+    static int64_t before_ms;
+    int64_t real_ms = clock_monotonic_ms();
+
+    now_ms += MIN_OF(real_ms - before_ms, 2 * TICK_MS);
+    before_ms = real_ms;
 }
 
 void loop_wait(void)
 {
-    int timeout_ms = wake_at_ms == NEVER ? -1 : 0;
+    int timeout_ms = wake_at_ms == NEVER ? -1 : (int)MAX_OF(0, MIN_OF(wake_at_ms - now_ms, TICK_MS));
     nfds_t count = 0;
 
-    if (wake_at_ms != NEVER && wake_at_ms != 0) {
-        int64_t left_ms = wake_at_ms - clock_monotonic_ms();
-
-        timeout_ms = (int)MAX_OF(0, MIN_OF(left_ms, INT_MAX));
-    }
     wake_at_ms = NEVER;
-
     for (int fd = 0; fd < capacity; fd++) {
         if (by_fd[fd].listed)
             polled[count++] = (struct pollfd){.fd = fd, .events = by_fd[fd].wanted};
@@ -62,4 +73,5 @@ void loop_wait(void)
     if (poll(polled, count, timeout_ms) > 0)
         for (nfds_t i = 0; i < count; i++)
             by_fd[polled[i].fd].seen = polled[i].revents;
+    advance_clock();
 }

@@ -12,5 +12,7 @@
 bool loop_ready(int fd, short events);
 /* Something is left to do, so the coming wait must not block. */
 void loop_again(void);
-void loop_wake_at(int64_t monotonic_ms);
+/* Milliseconds for timeouts. They stand still while the sandbox is paused. */
+int64_t loop_now_ms(void);
+void loop_wake_at(int64_t loop_ms);
 void loop_wait(void);

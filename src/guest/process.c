@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 
 #define ENDED_KEPT 32
+/* After `exec > >(tee log)`, a script's last lines come just after its exit. */
+#define LAST_WORDS_MS 100
 #define EXIT_LINGERS_MS 30000
 #define TERMINAL_BUFFER_MAX (128 * KIB)
 
@@ -79,7 +81,7 @@ int process_start(struct cursor request, struct process **ret, struct error *err
         .input = child.input,
         .outputs = {{child.outputs[0], command.has_terminal ? DATA_TERMINAL : DATA_STDOUT, 0},
                     {child.outputs[1], DATA_STDERR, 0}},
-        .kill_at_ms = command.timeout_ms ? clock_monotonic_ms() + (int64_t)command.timeout_ms : NEVER,
+        .kill_at_ms = command.timeout_ms ? loop_now_ms() + (int64_t)command.timeout_ms : NEVER,
     };
     copy = (struct buffer){0};
     list_init(&process->listeners);
@@ -160,22 +162,27 @@ void process_drop(struct process **process)
     *process = NULL;
 }
 
-/* A background child may keep the pipes open for ever, so the command ends with what is in them now. */
 static void note_exit(struct process *process, int status)
 {
     process->exited = true;
     process->exit.code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
     process->exit.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
+    process->cut_off_at_ms = loop_now_ms() + LAST_WORDS_MS;
     close_fd(&process->input);
+}
 
+/* A background child may keep the pipes open for ever, so the command ends with what is in them now. */
+static void cut_off(struct process *process)
+{
+    process->is_cut_off = true;
     for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++) {
         struct process_output *output = &process->outputs[i];
         int size;
 
         if (output->fd >= 0 && output->kind == DATA_TERMINAL)
-            output->left_at_exit = TERMINAL_BUFFER_MAX; /* FIONREAD misses what is still on its way. */
+            output->left = TERMINAL_BUFFER_MAX; /* FIONREAD misses what is still on its way. */
         else if (output->fd >= 0 && ioctl(output->fd, FIONREAD, &size) == 0)
-            output->left_at_exit = (size_t)size;
+            output->left = (size_t)size;
     }
 }
 
@@ -212,18 +219,18 @@ static void discard_output(struct process_output *output)
 
 static void read_output(struct process *process, struct process_output *output)
 {
-    if (process->exited && output->left_at_exit == 0) {
+    if (process->is_cut_off && output->left == 0) {
         if (loop_ready(output->fd, POLLIN))
             discard_output(output);
         return;
     }
-    if (!has_room(process) || (!loop_ready(output->fd, POLLIN) && !process->exited))
+    if (!has_room(process) || (!loop_ready(output->fd, POLLIN) && !process->is_cut_off))
         return;
 
     ssize_t n = output_read(&process->output, output->fd, output->kind,
-                            process->exited ? output->left_at_exit : SIZE_MAX);
-    if (process->exited) {
-        output->left_at_exit = n > 0 ? output->left_at_exit - (size_t)n : 0;
+                            process->is_cut_off ? output->left : SIZE_MAX);
+    if (process->is_cut_off) {
+        output->left = n > 0 ? output->left - (size_t)n : 0;
         loop_again();
     }
     if (n <= 0 && n != -EAGAIN)
@@ -234,7 +241,7 @@ static void step(struct process *process)
 {
     if (!process->exited && process->kill_at_ms != NEVER) {
         loop_wake_at(process->kill_at_ms);
-        if (clock_monotonic_ms() >= process->kill_at_ms) {
+        if (loop_now_ms() >= process->kill_at_ms) {
             process->kill_at_ms = NEVER;
             process->exit.timed_out = true;
             process_signal(process, SIGKILL);
@@ -244,8 +251,14 @@ static void step(struct process *process)
         if (process->outputs[i].fd >= 0)
             read_output(process, &process->outputs[i]);
 
-    if (process->exited && !process->ended && !process->outputs[0].left_at_exit &&
-        !process->outputs[1].left_at_exit) {
+    if (process->exited && !process->is_cut_off) {
+        loop_wake_at(process->cut_off_at_ms);
+        if (!has_open_output(process) || loop_now_ms() >= process->cut_off_at_ms) {
+            cut_off(process);
+            loop_again();
+        }
+    }
+    if (process->is_cut_off && !process->ended && !process->outputs[0].left && !process->outputs[1].left) {
         process->ended = true;
         process->ended_at_ms = clock_monotonic_ms();
     }

@@ -16,7 +16,7 @@ struct listener {
 struct process_output {
     int fd;
     enum guest_data kind;
-    size_t left_at_exit; /* what it had written and we had not read */
+    size_t left; /* at the cut-off: what was written and not yet read */
 };
 
 struct process {
@@ -32,6 +32,8 @@ struct process {
     int64_t kill_at_ms;
     struct command_exit exit;
     bool exited;
+    int64_t cut_off_at_ms;
+    bool is_cut_off;
     bool ended; /* it has exited, and all that it wrote is in `output` */
     int64_t ended_at_ms;
 };

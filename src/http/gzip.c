@@ -1,6 +1,6 @@
 #include "http/gzip.h"
 
-#include "base/list.h"
+#include "base/fiber.h"
 #include "base/memory.h"
 
 #define PIECE_SIZE (128 * KIB)
@@ -36,6 +36,8 @@ static int gunzip_next(struct source *source, struct cursor *ret, struct error *
         gunzip->output_was_full = zlib->avail_out == 0 && !gunzip->at_member_end;
 
         if (zlib->avail_out < PIECE_SIZE) {
+            /* A few bytes can unpack for seconds, without ever waiting for the client. */
+            fiber_yield();
             *ret = cursor_of(gunzip->piece, PIECE_SIZE - zlib->avail_out);
             return 1;
         }

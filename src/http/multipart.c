@@ -9,15 +9,14 @@
 #define BOUNDARY_SIZE_MAX 200
 #define PART_HEAD_SIZE_MAX (16 * KIB)
 
-/* Browsers and the SDKs write a quote or a control character in a name as %XX, and leave other % signs alone.
- */
-static bool accept_escaped_character(struct cursor *c, uint8_t *ret)
+/* A quote or a line end in a name is written as %XX, and Python does so with all control characters. */
+static bool accept_escaped_character(struct cursor *c, bool is_web_form, uint8_t *ret)
 {
     char escape[4];
 
     for (uint8_t candidate = 1; c->size > 0 && c->data[0] == '%' && candidate <= '"'; candidate++) {
         snprintf(escape, sizeof escape, "%%%02X", candidate);
-        if ((candidate < ' ' || candidate == '"') && cursor_accept(c, escape)) {
+        if ((strchr("\"\r\n", candidate) || (candidate < ' ' && !is_web_form)) && cursor_accept(c, escape)) {
             *ret = candidate;
             return true;
         }
@@ -25,7 +24,7 @@ static bool accept_escaped_character(struct cursor *c, uint8_t *ret)
     return false;
 }
 
-static void read_value(struct cursor *c, struct buffer *out)
+static void read_value(struct cursor *c, bool is_web_form, struct buffer *out)
 {
     struct cursor token = {0};
     uint8_t byte;
@@ -36,12 +35,12 @@ static void read_value(struct cursor *c, struct buffer *out)
         return;
     }
     for (;;) {
-        if (cursor_accept(c, "\\\\"))
+        if (!is_web_form && cursor_accept(c, "\\\\"))
             byte = '\\';
-        else if (c->size > 2 &&
+        else if (!is_web_form && c->size > 2 &&
                  cursor_accept(c, "\\\"")) /* At the very end it is a backslash and the closing quote. */
             byte = '"';
-        else if (!accept_escaped_character(c, &byte) && (!cursor_u8(c, &byte) || byte == '"'))
+        else if (!accept_escaped_character(c, is_web_form, &byte) && (!cursor_u8(c, &byte) || byte == '"'))
             break;
         buffer_add_u8(out, byte);
     }
@@ -49,14 +48,14 @@ static void read_value(struct cursor *c, struct buffer *out)
 }
 
 /* Finds a parameter in a value such as: form-data; name="file"; filename="a.txt" */
-static void find_parameter(const char *header_value, const char *wanted, struct buffer *out)
+static void find_parameter(const char *header_value, const char *wanted, bool is_web_form, struct buffer *out)
 {
     struct cursor c = cursor_of_string(header_value), name;
 
     cursor_field(&c, ';', &name);
     while (cursor_field(&c, '=', &name)) {
         name = cursor_trim(name);
-        read_value(&c, out);
+        read_value(&c, is_web_form, out);
         if (name.size == strlen(wanted) && strncasecmp((const char *)name.data, wanted, name.size) == 0)
             return;
         buffer_truncate(out, 0);
@@ -129,12 +128,13 @@ int multipart_init(struct multipart *form, const char *content_type, struct sour
 {
     _auto_buffer_ struct buffer boundary = {0};
 
-    find_parameter(content_type, "boundary", &boundary);
+    find_parameter(content_type, "boundary", true, &boundary);
     if (boundary.size == 0 || boundary.size > BOUNDARY_SIZE_MAX || strchr(buffer_text(&boundary), '\r'))
         return error_set(err, -EINVAL, "Content-Type names no usable multipart boundary");
 
     /* The preamble is read as a part, and the first delimiter needs no line end before it. */
     *form = (struct multipart){.part = {part_next}, .body = body, .in_part = true, .matched = 2};
+    form->is_web_form = text_after(buffer_text(&boundary), "--");
     buffer_printf(&form->delimiter, "\r\n--%s", buffer_text(&boundary));
     return 0;
 }
@@ -184,8 +184,8 @@ int multipart_next_part(struct multipart *form, struct error *err)
 
         buffer_add_cursor(&text, line);
         if (text_after_nocase(buffer_text(&text), "Content-Disposition:")) {
-            find_parameter(buffer_text(&text), "name", &form->name);
-            find_parameter(buffer_text(&text), "filename", &form->filename);
+            find_parameter(buffer_text(&text), "name", form->is_web_form, &form->name);
+            find_parameter(buffer_text(&text), "filename", form->is_web_form, &form->filename);
             break;
         }
     }

@@ -10,6 +10,9 @@ struct multipart {
     struct cursor unread; /* of the body's current piece */
     size_t matched;       /* bytes of the delimiter that ended the last piece */
     bool in_part;
+    /* Browsers, Node and curl leave backslashes as they are; Python and Go double them. Only the boundary
+     * tells them apart. */
+    bool is_web_form;
     struct buffer name;     /* of the current part */
     struct buffer filename; /* whole, slashes included; empty if none */
 };

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #define SMALL_CAPACITY (8 * KIB)
+#define FRUGAL_CAPACITY (32 * KIB)
 #define LARGE_CAPACITY (256 * KIB)
 
 static struct http_reader *reader_of(llhttp_t *parser)
@@ -113,7 +114,9 @@ void http_reader_free(struct http_reader *reader)
 /* Only a message that fills the small buffer gets the large one, so idle connections stay cheap. */
 static int fill(struct http_reader *reader)
 {
-    size_t capacity = reader->wants_more_room ? LARGE_CAPACITY : SMALL_CAPACITY;
+    size_t capacity = !reader->wants_more_room ? SMALL_CAPACITY
+                      : reader->frugal         ? FRUGAL_CAPACITY
+                                               : LARGE_CAPACITY;
 
     if (reader->capacity != capacity) {
         http_reader_free(reader);
@@ -176,7 +179,7 @@ static int check_head(const struct http_reader *reader, const struct http_head *
 
 int http_await_message(struct http_reader *reader)
 {
-    reader->wants_more_room = false;
+    reader->wants_more_room = reader->frugal = false;
     return reader->unparsed.size > 0 ? 1 : fill(reader);
 }
 

@@ -16,6 +16,7 @@ struct http_reader {
     uint8_t *bytes;
     size_t capacity;
     bool wants_more_room;
+    bool frugal; /* the rest of this message goes somewhere slow, so a large buffer would be wasted */
     struct cursor unparsed; /* within bytes */
     struct cursor body;     /* parsed but not yet handed out; within bytes */
     struct http_head *head; /* only while a head is being read */

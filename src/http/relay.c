@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #define INTERIM_REPLIES_MAX 16
+#define TUNNEL_CLOSING_MS 2000
 
 struct sending {
     struct http_exchange *x;
@@ -102,7 +103,7 @@ static int tunnel(struct http_exchange *x, struct http_reader *upstream)
     struct http_connection *client = x->connection;
     struct tunnel_half inward = {client->reader.unparsed, client->stream, upstream->stream};
     struct tunnel_half outward = {upstream->unparsed, upstream->stream, client->stream};
-    _auto_(task_stop) struct task inward_task = {0};
+    _auto_(task_stop) struct task inward_task = {0}, outward_task = {0};
 
     x->must_close = true;
     http_reply_add_header(x, "Connection", "Upgrade");
@@ -111,10 +112,16 @@ static int tunnel(struct http_exchange *x, struct http_reader *upstream)
     int r = http_reply_empty(x, 101);
     if (r < 0)
         return r;
-    /* From here a close is passed on after the bytes before it. */
-    socket_cancel_on_hangup(client->socket, NULL);
     task_start(&inward_task, copy_half, &inward);
-    copy_half(&outward);
+    task_start(&outward_task, copy_half, &outward);
+    if (task_join(&outward_task) == -ECANCELED) {
+        /* The client has closed. Its last bytes get a moment, whatever the server then does. */
+        _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(TUNNEL_CLOSING_MS);
+
+        socket_cancel_on_hangup(client->socket, NULL);
+        fiber_clear_cancel();
+        task_join(&outward_task);
+    }
     return 0;
 }
 
@@ -146,6 +153,7 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
     struct task sender = {0};
 
     http_reader_init(&upstream, relay->upstream, HTTP_RESPONSE);
+    upstream.frugal = x->connection->reader.frugal = true;
     write_request_head(&x->request, relay, &sending.writer);
     http_cancel_on_hangup(x);
     task_start(&sender, send_request, &sending);

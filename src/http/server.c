@@ -16,6 +16,8 @@
 struct client {
     struct http_server *server;
     struct http_connection connection;
+    struct fiber *fiber;
+    struct list idle_link;
 };
 
 static void exchange_free(struct http_exchange *x)
@@ -128,20 +130,27 @@ static bool await_request(struct client *client)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(IDLE_MS);
 
-    return http_await_message(&client->connection.reader) > 0;
+    list_append(&client->server->idle, &client->idle_link);
+    waiters_wake(&client->server->room_changed);
+
+    int r = http_await_message(&client->connection.reader);
+    list_remove(&client->idle_link);
+    fiber_clear_cancel();
+    return r > 0;
 }
 
 static void serve_client(void *argument)
 {
     struct client *client = argument;
 
+    client->fiber = fiber_current();
     if (start_connection(client) == 0)
         while (await_request(client) && serve_request(client))
             ;
     http_reader_free(&client->connection.reader);
     stream_free(&client->connection.stream);
     client->server->connection_count--;
-    waiters_wake(&client->server->connection_closed);
+    waiters_wake(&client->server->room_changed);
     free(client);
 }
 
@@ -154,18 +163,30 @@ static void tune_listener(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){30}, sizeof(int));
 }
 
+/* Anybody can hold a connection open, so at the limit the longest idle one gives way. */
+static int make_room(struct http_server *server)
+{
+    int r = 0;
+
+    while (r == 0 && server->connection_count >= server->max_connections) {
+        struct list *oldest = list_pop(&server->idle);
+
+        if (oldest)
+            fiber_cancel(container_of(oldest, struct client, idle_link)->fiber);
+        r = waiters_wait(&server->room_changed);
+    }
+    return r;
+}
+
 void http_serve(struct http_server *server)
 {
     _auto_(socket_free) struct socket *listener = socket_new(server->listen_fd);
 
     tune_listener(server->listen_fd);
-    waiters_init(&server->connection_closed);
+    list_init(&server->idle);
+    waiters_init(&server->room_changed);
     for (;;) {
         struct sockaddr_storage peer;
-
-        while (server->connection_count >= server->max_connections)
-            if (waiters_wait(&server->connection_closed) < 0)
-                return;
 
         int fd = socket_accept(listener, &peer);
         if (fd == -ECANCELED)
@@ -176,6 +197,11 @@ void http_serve(struct http_server *server)
                 fiber_sleep(200);
             }
             continue;
+        }
+
+        if (make_room(server) < 0) {
+            close(fd);
+            return;
         }
 
         struct client *client = xcalloc(1, sizeof *client);

@@ -12,7 +12,8 @@ struct http_server {
     void *argument;
 
     size_t connection_count;
-    struct waiters connection_closed;
+    struct list idle; /* connections between requests, the longest idle first */
+    struct waiters room_changed;
 };
 
 /* Returns when the calling fiber is cancelled. Open connections go on, so `server` must outlive them. */

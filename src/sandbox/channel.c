@@ -1,6 +1,7 @@
 #include "sandbox/channel_private.h"
 
 #include "base/memory.h"
+#include "sandbox/watchdog.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
@@ -23,7 +24,9 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 {
     struct channel *channel = argument;
     struct buffer *backlog = &channel->backlog;
+    watchdog_guard(channel->sandbox_id);
     ssize_t n = write(fd, backlog->data + channel->backlog_written, backlog->size - channel->backlog_written);
+    watchdog_relax();
 
     if (n < 0 && errno != EAGAIN) {
         lose(channel, "its agent has exited");
@@ -42,10 +45,12 @@ static void on_writable(evutil_socket_t fd, short what, void *argument)
 static void write_parts(struct channel *channel, const struct iovec *parts, int count, bool lend)
 {
     bool was_empty = channel->backlog.size == 0;
+    watchdog_guard(channel->sandbox_id);
     ssize_t n = was_empty && lend ? vmsplice(channel->write_fd, parts, (size_t)count, SPLICE_F_NONBLOCK) : 0;
 
     if (was_empty && n <= 0)
         n = writev(channel->write_fd, parts, count);
+    watchdog_relax();
 
     size_t written = n > 0 ? (size_t)n : 0;
 
@@ -114,8 +119,11 @@ static int read_frames(struct channel *channel)
     struct inbound_frame *frame;
     uint8_t *room;
     size_t room_size = inbound_room(&channel->inbound, &room);
-    ssize_t n = readv(channel->read_fd, (struct iovec[]){{room, room_size}, {scratch, sizeof scratch}}, 2);
     int r;
+
+    watchdog_guard(channel->sandbox_id);
+    ssize_t n = readv(channel->read_fd, (struct iovec[]){{room, room_size}, {scratch, sizeof scratch}}, 2);
+    watchdog_relax();
 
     if (n <= 0)
         return n < 0 && errno == EAGAIN ? 0 : -EPIPE;
@@ -145,12 +153,13 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
               true); /* It is still serving our predecessor's calls, and they hold its commands up. */
 }
 
-struct channel *channel_new(int read_fd, int write_fd, bool is_fresh,
+struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, bool is_fresh,
                             void (*on_lost)(void *argument, const char *why), void *argument)
 {
     struct channel *channel = xmalloc(sizeof *channel);
 
     *channel = (struct channel){
+        .sandbox_id = sandbox_id,
         .read_fd = read_fd,
         .write_fd = write_fd,
         .readable = event_new(fiber_events(), read_fd, EV_READ | EV_PERSIST, on_readable, channel),
@@ -177,8 +186,10 @@ void channel_free(struct channel **pointer)
     channel_cut_calls(channel);
     event_free(channel->readable);
     event_free(channel->writable);
+    watchdog_guard(channel->sandbox_id);
     close(channel->read_fd);
     close(channel->write_fd);
+    watchdog_relax();
     inbound_free(&channel->inbound);
     buffer_free(&channel->backlog);
     free(channel);

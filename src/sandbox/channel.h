@@ -14,10 +14,10 @@ struct channel;
 struct inbound_frame;
 
 /*
- * Takes the descriptors. `is_fresh` says that no host has used it before. `on_lost` is called at most once,
- * outside any fiber, when the agent is gone or has broken the protocol.
+ * Takes the descriptors, and borrows the id. `is_fresh` says that no host has used it before. `on_lost` is
+ * called at most once, outside any fiber, when the agent is gone or has broken the protocol.
  */
-struct channel *channel_new(int read_fd, int write_fd, bool is_fresh,
+struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, bool is_fresh,
                             void (*on_lost)(void *argument, const char *why), void *argument);
 /* Fails the calls that are open. */
 void channel_cut_calls(struct channel *channel);
@@ -28,8 +28,10 @@ struct guest_call {
     struct channel *channel; /* NULL once it has ended */
     struct list link;
     uint32_t id;
+    bool is_dial;
     struct list inbox;
     struct inbound_frame *current;
+    size_t window;
     size_t credit;    /* what we may still send */
     size_t allowance; /* what the guest may */
     size_t consumed;

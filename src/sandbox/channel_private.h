@@ -5,6 +5,7 @@
 #include "sandbox/inbound.h"
 
 struct channel {
+    const char *sandbox_id;
     int read_fd;
     int write_fd;
     struct event *readable;
@@ -16,6 +17,7 @@ struct channel {
     bool lost;
     struct list calls;
     size_t call_count;
+    size_t dial_count;
     uint32_t last_call_id;
     void (*on_lost)(void *argument, const char *why);
     void *argument;

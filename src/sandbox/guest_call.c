@@ -14,6 +14,7 @@ static void detach(struct guest_call *call)
 {
     list_remove(&call->link);
     call->channel->call_count--;
+    call->channel->dial_count -= call->is_dial;
     call->channel = NULL;
     waiters_wake(&call->changed);
 }
@@ -38,6 +39,8 @@ static int sandbox_is_gone(struct error *err)
 
 void channel_cut_calls(struct channel *channel)
 {
+    if (!channel)
+        return;
     list_for_each (struct guest_call, call, &channel->calls, link) {
         sandbox_is_gone(&call->outcome);
         cancel(call);
@@ -73,7 +76,7 @@ static bool deliver(struct guest_call *call, struct inbound_frame **frame)
         list_append(&call->inbox, &take_pointer(frame)->link);
         return true;
     case FRAME_CREDIT:
-        return cursor_u32(&payload, &amount) && (call->credit += amount) <= CALL_WINDOW;
+        return cursor_u32(&payload, &amount) && (call->credit += amount) <= call->window;
     case FRAME_FINISH:
         call->guest_finished = true;
         return true;
@@ -132,15 +135,24 @@ int guest_call_open(struct guest_call *call, struct channel *channel, enum guest
             err, -E2BIG,
             "the command, its variables or the path take more than %llu KiB: put the text in a file",
             FRAME_PAYLOAD_MAX / KIB);
-    if (channel->call_count >= CALLS_MAX)
-        return error_set(err, -EMFILE, "the sandbox has %d requests open: close some streams", CALLS_MAX);
+    /* Traffic to its ports must not lock its owner out. */
+    if (channel->call_count >= CALLS_MAX || (operation == GUEST_DIAL && channel->dial_count >= CALLS_MAX / 2))
+        return error_set(err, -EMFILE, "the sandbox has %zu requests open: close some streams",
+                         channel->call_count);
 
-    *call = (struct guest_call){
-        .channel = channel, .id = ++channel->last_call_id, .credit = CALL_WINDOW, .allowance = CALL_WINDOW};
+    size_t window = window_for(operation);
+
+    *call = (struct guest_call){.channel = channel,
+                                .id = ++channel->last_call_id,
+                                .is_dial = operation == GUEST_DIAL,
+                                .window = window,
+                                .credit = window,
+                                .allowance = window};
     list_init(&call->inbox);
     waiters_init(&call->changed);
     list_append(&channel->calls, &call->link);
     channel->call_count++;
+    channel->dial_count += call->is_dial;
 
     int r = wait_to_send(call, 0, err);
     if (r == 0)
@@ -168,7 +180,7 @@ static void release_current(struct guest_call *call)
         return;
     call->consumed += frame_cost(call->current->header.size);
     free(take_pointer(&call->current));
-    if (call->consumed < CALL_CREDIT_STEP)
+    if (call->consumed < WINDOW_PIECE(call->window))
         return;
 
     uint32_t amount = htole32((uint32_t)call->consumed);
@@ -232,7 +244,7 @@ static void send_piece(struct guest_call *call, struct cursor piece)
 {
     size_t size = FRAME_HEADER_SIZE + piece.size + 1;
 
-    if (!call->ring && (call->sent += piece.size) > 4 * RING_SIZE) {
+    if (!call->ring && !call->is_dial && (call->sent += piece.size) > 4 * RING_SIZE) {
         void *ring = mmap(NULL, RING_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
         call->ring = ring == MAP_FAILED ? NULL : ring;
@@ -255,7 +267,7 @@ static void send_piece(struct guest_call *call, struct cursor piece)
 int guest_call_send(struct guest_call *call, struct cursor bytes, struct error *err)
 {
     while (bytes.size > 0) {
-        struct cursor piece = cursor_take(&bytes, CALL_PIECE_SIZE);
+        struct cursor piece = cursor_take(&bytes, WINDOW_PIECE(call->window));
         int r = wait_to_send(call, frame_cost(piece.size), err);
 
         if (r < 0)

@@ -10,6 +10,7 @@
 /* The wall clock can be stepped, and a failed pause is tried again. */
 #define DEADLINE_RECHECK_MS 600000
 #define DEADLINE_RETRY_MS 5000
+#define REOPEN_MS 30000
 
 void sandbox_settle(struct sandbox *sandbox)
 {
@@ -40,7 +41,7 @@ static int not_found(const struct sandbox *sandbox, struct error *err)
 /* Its errno is about root's files, and would mislead our caller's caller. */
 static int warden_failed(struct error *err)
 {
-    if (err->code != -ENOSPC && err->code != -EUSERS)
+    if (err->code != -ENOSPC && err->code != -EUSERS && err->code != -ERANGE)
         err->code = -EIO;
     return err->code;
 }
@@ -103,7 +104,8 @@ static int attach_channel(struct sandbox *sandbox, struct warden_call *call, boo
             err, -EUSERS,
             "the server is out of descriptors: kill some sandboxes, or raise its limit of open files");
     sandbox->lost_because = NULL;
-    sandbox->channel = channel_new(call->fds[0], call->fds[1], is_fresh, on_channel_lost, sandbox);
+    sandbox->channel =
+        channel_new(sandbox->id, call->fds[0], call->fds[1], is_fresh, on_channel_lost, sandbox);
     call->fds[0] = call->fds[1] = -1;
     return 0;
 }
@@ -314,10 +316,14 @@ int sandbox_adopt(struct sandbox *sandbox, struct error *err)
     _auto_turn_ struct sandbox *turn = take_turn(sandbox);
     _auto_(warden_call_close) struct warden_call call;
 
+    if (sandbox->state == SANDBOX_RUNNING)
+        run_until(sandbox, sandbox->end_at_ms);
     warden_send(&call, warden_request_for(WARDEN_REOPEN, sandbox->id));
+    if (!warden_answers_within(&call, REOPEN_MS))
+        warden_end_stuck_sandbox(sandbox->id);
     int r = warden_wait(&call, err);
     if (r == -ENOENT || (r == -ESRCH && sandbox->state == SANDBOX_RUNNING)) {
-        log_warn("sandbox %s ended while the server was away", sandbox->id);
+        log_info("sandbox %s ended while the server was away", sandbox->id);
         sandbox->state =
             SANDBOX_STARTING; /* Its create may never have been answered, so a retry must make a new one. */
         return destroy(sandbox, err);
@@ -331,10 +337,7 @@ int sandbox_adopt(struct sandbox *sandbox, struct error *err)
 
     if ((r = attach_channel(sandbox, &call, false, err)) < 0)
         return r;
-    if (sandbox->state == SANDBOX_RUNNING) {
-        run_until(sandbox, sandbox->end_at_ms);
-        metrics_watch(sandbox);
-    }
+    metrics_watch(sandbox);
     /* The crash may have come in the middle of a pause or a resume. */
     if (warden_ask(sandbox->state == SANDBOX_FROZEN ? WARDEN_FREEZE : WARDEN_THAW, sandbox->id, err) < 0)
         log_warn("%s", err->message);

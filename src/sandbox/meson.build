@@ -11,4 +11,5 @@ sandbox_sources = files(
   'sandbox.c',
   'template.c',
   'warden_client.c',
+  'watchdog.c',
 )

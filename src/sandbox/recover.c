@@ -74,12 +74,9 @@ int sandboxes_recover(struct error *err)
     for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);) {
         _auto_sandbox_ struct sandbox *sandbox = registry_find(id);
 
-        if (sandbox && (r = sandbox_adopt(sandbox, err)) < 0) {
-            error_prepend(err, "cannot take over sandbox %s", id);
-            if (sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_FROZEN)
-                return r;
-            log_error("%s", err->message);
-        }
+        /* It stays listed, so that it can be killed, and the others are served. */
+        if (sandbox && sandbox_adopt(sandbox, err) < 0)
+            log_error("cannot take over sandbox %s: %s", id, err->message);
     }
     return 0;
 }

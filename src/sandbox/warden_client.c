@@ -89,6 +89,15 @@ int warden_wait(struct warden_call *call, struct error *err)
     return call->reply.error.code;
 }
 
+bool warden_answers_within(struct warden_call *call, int64_t duration_ms)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(duration_ms);
+
+    while (!call->answered && waiters_wait(&call->waiters) != -ETIMEDOUT)
+        fiber_yield();
+    return call->answered;
+}
+
 void warden_call_close(struct warden_call *call)
 {
     close_fd(&call->fds[0]);
@@ -109,4 +118,13 @@ int warden_ask(enum warden_operation operation, const char *sandbox_id, struct e
 
     warden_send(&call, warden_request_for(operation, sandbox_id));
     return warden_wait(&call, err);
+}
+
+void warden_end_stuck_sandbox(const char *sandbox_id)
+{
+    struct warden_request request = warden_request_for(WARDEN_DESTROY, sandbox_id);
+
+    log_error("ending sandbox %s, which keeps its channel locked", sandbox_id);
+    while (message_send(lanes[WARDEN_LANE_SLOW]->fd, &request, sizeof request, NULL, 0) == -EAGAIN)
+        usleep(1000);
 }

@@ -17,8 +17,11 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);
 /* Other work can be done between the two. Every send must be followed by a wait. */
 void warden_send(struct warden_call *call, struct warden_request request);
 int warden_wait(struct warden_call *call, struct error *err);
+bool warden_answers_within(struct warden_call *call, int64_t duration_ms);
 void warden_call_close(struct warden_call *call);
 
 struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id);
 /* For operations whose answer is only success or failure. */
 int warden_ask(enum warden_operation operation, const char *sandbox_id, struct error *err);
+/* For one that holds its channel locked. Any thread may call it, and no answer is awaited. */
+void warden_end_stuck_sandbox(const char *sandbox_id);

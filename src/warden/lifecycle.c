@@ -13,22 +13,30 @@ static int find_running(const struct site *site, const char *id, struct record *
     return r < 0 ? r : tier_find(ret->isolation, ret_tier, err);
 }
 
+/* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth. */
+static int make_room(const struct pool *pool, uint64_t disk, struct error *err)
+{
+    uint64_t wanted = disk > pool->headroom ? disk : 0;
+    int r = pool_make_room(pool, wanted, err);
+
+    if (r != -ENOSPC)
+        return r;
+    pool_await_deleted(pool);
+    return pool_make_room(pool, wanted, err);
+}
+
 static int clear_way(const struct site *site, const struct launch *launch, struct error *err)
 {
     int r;
 
     if (launch->layer_is_new && layer_exists(&site->pool, launch->id))
         return error_set(err, -EEXIST, "sandbox %s exists", launch->id);
-    /* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth.
-     */
-    if (launch->layer_is_new)
-        return pool_make_room(&site->pool,
-                              launch->limits->disk > site->pool.headroom ? launch->limits->disk : 0, err);
-    if (!layer_exists(&site->pool, launch->id))
+    if (!launch->layer_is_new && !layer_exists(&site->pool, launch->id))
         return error_set(err, -ENOENT, "the files of %s are gone", launch->id);
-    return (r = lifecycle_end_processes(site, launch->id, err)) < 0
-               ? r
-               : lifecycle_release(site, launch->id, err);
+    if (!launch->layer_is_new && ((r = lifecycle_end_processes(site, launch->id, err)) < 0 ||
+                                  (r = lifecycle_release(site, launch->id, err)) < 0))
+        return r;
+    return make_room(&site->pool, launch->limits->disk, err);
 }
 
 int lifecycle_start(const struct site *site, const struct tier *tier, const struct launch *launch,

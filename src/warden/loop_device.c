@@ -34,10 +34,13 @@ static bool is_attached(DIR *devices, const char *name)
 
 /* Attaching the file twice would mount it twice, and wreck it. So a device that cannot be checked is an
  * error. */
-static int find_attached(const struct stat *file, char path[LOOP_PATH_SIZE], struct error *err)
+int loop_device_find(int file_fd, char path[LOOP_PATH_SIZE], struct error *err)
 {
     _auto_(folder_close) DIR *devices = folder_open(AT_FDCWD, "/sys/block");
+    struct stat file;
 
+    if (fstat(file_fd, &file) < 0)
+        return error_system(err, -EIO, "look at the pool's file");
     if (!devices)
         return error_system(err, -EIO, "list the block devices in /sys/block");
     for (struct dirent *entry; (entry = folder_next(devices));) {
@@ -53,29 +56,20 @@ static int find_attached(const struct stat *file, char path[LOOP_PATH_SIZE], str
         if (fd < 0 && errno != ENXIO)
             return error_system(err, errno == ENOENT ? -EIO : -errno, "check whether %s holds the pool",
                                 path);
-        if (fd >= 0 && ioctl(fd, LOOP_GET_STATUS64, &info) == 0 && info.lo_inode == file->st_ino &&
-            info.lo_device == file->st_dev)
+        if (fd >= 0 && ioctl(fd, LOOP_GET_STATUS64, &info) == 0 && info.lo_inode == file.st_ino &&
+            info.lo_device == file.st_dev)
             return take_fd(&fd);
     }
     return -ENOENT;
 }
 
-int loop_device_open(int file_fd, char ret_path[LOOP_PATH_SIZE], struct error *err)
+int loop_device_attach(int file_fd, char ret_path[LOOP_PATH_SIZE], struct error *err)
 {
     /* Direct I/O keeps the pool's pages from being cached twice. The kernel drops the flag where it cannot
      * work. */
     struct loop_config config = {.fd = (unsigned)file_fd,
                                  .block_size = 4096,
                                  .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
-    struct stat file;
-
-    if (fstat(file_fd, &file) < 0)
-        return error_errno(err, "look at the pool's file");
-
-    int found = find_attached(&file, ret_path, err);
-    if (found != -ENOENT)
-        return found;
-
     _auto_close_ int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     if (control < 0)
         return error_errno(err, "open /dev/loop-control (try \"hutch doctor\")");

@@ -12,6 +12,7 @@ warden_sources = files(
   'listener.c',
   'loop_device.c',
   'pool.c',
+  'pool_identity.c',
   'program.c',
   'record.c',
   'stage.c',

@@ -4,11 +4,13 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "warden/loop_device.h"
+#include "warden/pool_identity.h"
 #include "warden/program.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/btrfs.h>
+#include <linux/btrfs_tree.h>
 #include <linux/loop.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,6 +26,7 @@
 #define IMAGE_UNFINISHED "pool.img.new"
 #define FIRST_SIZE (512 * MIB)
 #define SIZE_STEP (64 * MIB)
+#define CLEANER_TRIES 60
 #define LEAST_FREE (128 * MIB)
 #define LEFT_TO_HOST (256 * MIB)  /* the database lives there */
 #define QUOTA_CTL_ENABLE_SIMPLE 4 /* Linux 6.7 */
@@ -55,6 +58,8 @@ static int make_image(const struct state_folder *state, struct error *err)
     _auto_free_ char *path = xasprintf("%s/%s", state->path, IMAGE_UNFINISHED);
     _auto_close_ int fd = openat(state->fd, IMAGE_UNFINISHED, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     int flags = FS_NOCOW_FL;
+    char id_text[POOL_ID_TEXT_SIZE];
+    uint8_t id[POOL_ID_SIZE];
 
     if (fd < 0)
         return error_errno(err, "make %s", path);
@@ -65,8 +70,11 @@ static int make_image(const struct state_folder *state, struct error *err)
     int r = reserve(fd, 0, FIRST_SIZE);
     if (r < 0)
         return error_system(err, r, "reserve 512 MiB for %s", path);
+    if ((r = pool_id_of_file(fd, id, err)) < 0)
+        return r;
     r = program_run((const char *[]){"mkfs.btrfs", "--quiet", "--nodiscard", "--metadata=single",
-                                     "--label=hutch", path, NULL},
+                                     "--label=hutch", "--checksum=crc32c", "--uuid",
+                                     pool_id_format(id, id_text), path, NULL},
                     err);
     if (r < 0)
         return r;
@@ -91,14 +99,12 @@ static int fill_image(const struct pool *pool)
 static int open_quotas(const struct pool *pool)
 {
     struct btrfs_ioctl_fs_info_args info = {0};
-    char path[80] = "/sys/fs/btrfs/";
+    char id[POOL_ID_TEXT_SIZE];
 
     if (ioctl(pool->root_fd, BTRFS_IOC_FS_INFO, &info) < 0)
         return -1;
-    for (int i = 0; i < BTRFS_FSID_SIZE; i++)
-        snprintf(path + strlen(path), 4, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x",
-                 info.fsid[i]);
-    snprintf(path + strlen(path), 9, "/qgroups");
+
+    _auto_free_ char *path = xasprintf("/sys/fs/btrfs/%s/qgroups", pool_id_format(info.fsid, id));
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -128,7 +134,11 @@ static int mount_image(const struct state_folder *state, struct pool *pool, stru
     _auto_free_ char *path = xasprintf("%s/pool", state->path);
     char device[LOOP_PATH_SIZE];
 
-    if ((pool->loop_fd = loop_device_open(pool->image_fd, device, err)) < 0)
+    /* Sandboxes of an earlier server may still have it mounted. */
+    if ((pool->loop_fd = loop_device_find(pool->image_fd, device, err)) == -ENOENT)
+        pool->loop_fd =
+            pool_claim_identity(pool->image_fd, err) ?: loop_device_attach(pool->image_fd, device, err);
+    if (pool->loop_fd < 0)
         return pool->loop_fd;
     /* A discard would punch holes into the reservation. */
     if (mount(device, path, "btrfs", MS_NOSUID | MS_NODEV | MS_NOATIME, "nodiscard") < 0) {
@@ -195,6 +205,29 @@ static int grow(const struct pool *pool, uint64_t wanted)
     int r = reserve(pool->image_fd, size, size + step);
     /* The new size must be on the host's disk before btrfs relies on it. */
     return r < 0 ? r : fdatasync(pool->image_fd) < 0 ? -errno : fill_image(pool);
+}
+
+/* btrfs frees a deleted layer's blocks only after a commit, and counts them only after another. */
+void pool_await_deleted(const struct pool *pool)
+{
+    struct btrfs_ioctl_search_args search = {.key = {
+                                                 .tree_id = BTRFS_ROOT_TREE_OBJECTID,
+                                                 .min_objectid = BTRFS_ORPHAN_OBJECTID,
+                                                 .max_objectid = BTRFS_ORPHAN_OBJECTID,
+                                                 .min_type = BTRFS_ORPHAN_ITEM_KEY,
+                                                 .max_type = BTRFS_ORPHAN_ITEM_KEY,
+                                                 .max_offset = UINT64_MAX,
+                                                 .max_transid = UINT64_MAX,
+                                             }};
+
+    for (int try = 0; try < CLEANER_TRIES; try++) {
+        search.key.nr_items = 1;
+        if (ioctl(pool->root_fd, BTRFS_IOC_SYNC) < 0 || pool_free_space(pool) >= LEAST_FREE)
+            return;
+        if (try > 0 && (ioctl(pool->root_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0 || search.key.nr_items == 0))
+            try = MAX_OF(try, CLEANER_TRIES - 2);
+        usleep(50000);
+    }
 }
 
 int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err)

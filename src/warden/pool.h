@@ -28,5 +28,7 @@ uint64_t pool_free_space(const struct pool *pool);
 /* Grows it, as far as the host allows, if less than `wanted` is free. -ENOSPC only if next to nothing is
  * left. */
 int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err);
+/* For a full pool: hurries the kernel to free what was deleted, for a few seconds at most. */
+void pool_await_deleted(const struct pool *pool);
 /* Gives the host back what is free well beyond `wanted`. It may have to move data. */
 int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err);

@@ -40,7 +40,7 @@ static int start(const struct worker *worker, const struct warden_request *reque
     if (!id_is_valid(request->template_id, sizeof request->template_id))
         return error_set(err, -EINVAL, "the warden was given a malformed template id");
     if (!limits_are_allowed(&request->limits, &config->ceilings))
-        return error_set(err, -EINVAL,
+        return error_set(err, -ERANGE,
                          "the sandbox's limits are above the server's: raise the sandbox.max_* settings");
     if (request->isolation >= ISOLATION_COUNT || request->isolation < config->minimum_isolation ||
         !(worker->available_isolations & 1u << request->isolation))

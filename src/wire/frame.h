@@ -29,11 +29,12 @@
 #define FRAME_NONCE_SIZE 16
 
 #define CALLS_MAX 2048
-/* The credit that each direction of a call starts with. It is returned once a quarter has been consumed. */
+/* The credit that each direction of a call starts with. Anybody may open a dial, so it gets less. */
 #define CALL_WINDOW (512 * KIB)
-#define CALL_CREDIT_STEP (CALL_WINDOW / 4)
-/* The size in which plain bytes are sent. */
-#define CALL_PIECE_SIZE (128 * KIB)
+#define DIAL_WINDOW (64 * KIB)
+/* Plain bytes are sent, and credit is returned, in pieces of this size. */
+#define WINDOW_PIECE(window) ((window) / 4)
+#define CALL_PIECE_SIZE WINDOW_PIECE(CALL_WINDOW)
 
 enum frame_type {
     FRAME_HELLO = 1,  /* nonce, then the highest version spoken:u32; the agent answers with the one chosen */

@@ -31,6 +31,11 @@ enum guest_operation {
     GUEST_DIAL = 32, /* port:u32; STARTED, then BYTES and FINISH both ways */
 };
 
+static inline size_t window_for(unsigned operation)
+{
+    return operation == GUEST_DIAL ? DIAL_WINDOW : CALL_WINDOW;
+}
+
 enum guest_data {
     DATA_BYTES = 1,
     DATA_STARTED = 2, /* pid:u32 for a process, else empty */

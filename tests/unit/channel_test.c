@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "sandbox/channel.h"
+#include "sandbox/watchdog.h"
 
 #include <fcntl.h>
 
@@ -49,7 +50,8 @@ static void play(void *argument)
         abort();
 
     _auto_close_ int from_host = inward[0], to_host = outward[1];
-    _auto_(channel_free) struct channel *channel = channel_new(outward[0], inward[1], true, note_loss, scene);
+    _auto_(channel_free) struct channel *channel =
+        channel_new("test", outward[0], inward[1], true, note_loss, scene);
     _auto_call_ struct guest_call call = {0};
     struct guest_message message;
 
@@ -170,6 +172,27 @@ static void what_came_before_the_agents_exit_is_delivered(void **state)
     assert_int_equal(scene.result, -ESANDBOXGONE);
 }
 
+static _Atomic int stuck_reports;
+
+static void note_stuck(const char *sandbox_id)
+{
+    stuck_reports += strcmp(sandbox_id, "stuck") == 0 ? 1 : 100;
+}
+
+static void the_watchdog_names_a_guard_that_lasts_once(void **state)
+{
+    struct error err;
+
+    assert_int_equal(watchdog_start(5, note_stuck, &err), 0);
+    usleep(50000);
+    watchdog_guard("stuck");
+    for (int waited_ms = 0; stuck_reports == 0 && waited_ms < 30000; waited_ms++)
+        usleep(1000);
+    usleep(50000);
+    watchdog_relax();
+    assert_int_equal(stuck_reports, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +202,7 @@ int main(void)
         cmocka_unit_test(malformed_frames_end_the_channel),
         cmocka_unit_test(the_guest_cannot_forge_our_own_errors),
         cmocka_unit_test(what_came_before_the_agents_exit_is_delivered),
+        cmocka_unit_test(the_watchdog_names_a_guard_that_lasts_once),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

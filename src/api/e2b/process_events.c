@@ -45,12 +45,13 @@ static uint64_t memory_kills(const struct sandbox *sandbox)
 static bool ran_out_of_memory(const struct following *following, const struct command_exit *exit)
 {
     struct sandbox *sandbox = following->request->sandbox;
-    struct error ignored;
+    struct error err;
 
     if (exit->killed_on_request || exit->timed_out ||
         (exit->signal != SIGKILL && exit->code != SHELL_STATUS_FOR(SIGKILL)))
         return false;
-    metrics_refresh(sandbox, 0, &ignored);
+    if (metrics_refresh(sandbox, 0, &err) < 0)
+        log_warn("%s", err.message);
     return memory_kills(sandbox) > following->memory_kills_before;
 }
 
@@ -79,10 +80,11 @@ static int finish(const struct following *following, const struct command_exit *
     if (ran_out_of_memory(following, exit))
         buffer_printf(&reason, " (out of memory: the sandbox's limit is %s; raise hutch.memory_mb)",
                       units_format_size(request->sandbox->options.limits.memory, limit));
+    if (exit->timed_out)
+        buffer_add_text(&reason, " (at the command's timeout)");
     if (following->is_starter)
         journal_add(request->sandbox, failed ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "process.exit", "guest",
-                    "process.exit pid %u: %s%s", following->pid, buffer_text(&reason),
-                    exit->timed_out ? " at its timeout" : "");
+                    "process.exit pid %u: %s", following->pid, buffer_text(&reason));
     if (exit->timed_out && following->is_starter)
         return error_set(err, -ETIMEDOUT, "the command reached its timeout and was killed");
 

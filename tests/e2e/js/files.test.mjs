@@ -27,7 +27,7 @@ for (const gzip of [false, true]) {
 }
 
 sandboxTest("odd names round-trip, one by one and in one request", async (sandbox) => {
-  const names = ["100%", "a b+c", "a&b=c;d", "back\\slash", "line\nbreak", 'say "hi"', "日本 🐇"];
+  const names = ["100%", "a b+c", "a&b=c;d", "back\\slash", "line\nbreak", 'say "hi"', "two\\\\slashes", "日本 🐇"];
   const file = (folder, name) => ({ path: `/tmp/${folder}/${name}`, data: name });
   await sandbox.files.write(names.map((name) => file("together", name)));
   for (const { path, data } of names.map((name) => file("apart", name)))

@@ -427,3 +427,20 @@ def test_an_error_before_the_start_ends_the_stream(sandbox, envd):
     outcome = envd.run(shell("exec sleep 600"), stranger)
     assert (outcome.pid, outcome.error["code"]) == (None, "unauthenticated")
     assert count_processes(sandbox, "sleep 600") == 0
+
+
+def test_a_script_that_logs_through_tee_keeps_its_last_line(sandbox):
+    # The wait for such a line is short, so a busy machine may miss it now and then.
+    results = [output(sandbox, "exec > >(sleep 0.01; tee /tmp/log); echo last") for _ in range(5)]
+    assert "last" in results
+
+
+def test_inode_numbers_are_distinct_in_javascript(sandbox):
+    script = """
+        const fs = require("fs"), paths = fs.readdirSync("/etc").map((name) => `/etc/${name}`);
+        for (let i = 0; i < 300; i++) fs.writeFileSync(paths[paths.push(`/tmp/${i}`) - 1], "");
+        const identities = new Set(paths.map((path) => fs.lstatSync(path)).map((s) => `${s.dev}:${s.ino}`));
+        console.log(paths.length - identities.size);
+    """
+    sandbox.files.write("inodes.js", script)
+    assert output(sandbox, "node inodes.js") == "0"

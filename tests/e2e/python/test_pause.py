@@ -152,3 +152,14 @@ def test_traffic_without_the_token_wakes_nothing(server, create):
     assert server.http.get("/", headers=routing(sandbox, 8000)).status_code == 403
     assert server.http.get("/envs", headers=routing(sandbox, 49983)).status_code == 401
     assert sandbox.get_info().state == "paused"
+
+
+def test_a_commands_timeout_does_not_run_while_paused(sandbox):
+    command = sandbox.commands.run(f"{after('/tmp/go')}; echo done", background=True, timeout=6)
+    command.disconnect()
+    sandbox.pause()
+    time.sleep(6.5)
+    sandbox.connect()
+    reattached = sandbox.commands.connect(command.pid)
+    sandbox.files.write("/tmp/go", "")
+    assert reattached.wait().stdout == "done\n"

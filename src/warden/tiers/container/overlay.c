@@ -24,8 +24,8 @@ static const struct {
     {"redirect_dir", "on"},
     {"metacopy", "off"},
     {"index", "off"},
-    /* The template and the layer number their inodes independently. */
-    {"xino", "on"},
+    /* Its inode numbers are above 2^53, where JavaScript takes different ones for the same. */
+    {"xino", "off"},
 };
 
 int overlay_prepare(struct error *err)
