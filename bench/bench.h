@@ -12,6 +12,7 @@ struct bench {
     const char *api_key;
     pid_t supervisor;
     struct scratch scratch; /* open only for measures that run other runtimes */
+    const char *ca_dir;     /* for egress */
     bool quick;
     bool alone;   /* no other runtime is run */
     size_t count; /* replaces each measure's own, unless 0 */
@@ -31,5 +32,5 @@ static inline size_t bench_count(const struct bench *bench, size_t full, size_t 
 
 typedef int measure_function(const struct bench *bench, struct report *report, struct error *err);
 
-measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_idle,
-    measure_many;
+measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
+    measure_idle, measure_many;

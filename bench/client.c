@@ -5,6 +5,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -51,6 +52,7 @@ struct client client_for(const struct address *address, const char *api_key)
 
 void client_close(struct client *client)
 {
+    SSL_free(take_pointer(&client->tls));
     close_fd(&client->fd);
     http_reader_free(&client->reader);
     client->keep_alive = false;
@@ -124,6 +126,20 @@ int client_read_body(struct client *client, struct buffer *out, struct error *er
     while ((r = http_read_body(&client->reader, &piece, err)) > 0)
         buffer_add_cursor(out, piece);
     return r;
+}
+
+int client_skip_body(struct client *client, uint64_t size, struct error *err)
+{
+    uint64_t received = 0;
+    struct cursor piece;
+    int r;
+
+    while ((r = http_read_body(&client->reader, &piece, err)) > 0)
+        received += piece.size;
+    if (r < 0 || received == size)
+        return r;
+    return error_set(err, -EPROTO, "a download had %llu bytes, not %llu", (unsigned long long)received,
+                     (unsigned long long)size);
 }
 
 int client_expect(struct client *client, int status, struct error *err)

@@ -9,6 +9,7 @@ struct client {
     struct address address;
     const char *api_key;
     int fd;
+    struct ssl_st *tls; /* NULL until client_start_tls() */
     struct http_reader reader;
     bool keep_alive; /* the last reply allows another request */
 };
@@ -34,6 +35,8 @@ int client_send(struct client *client, const struct request *request, struct err
 /* Reads the head, and leaves the body to http_read_body(). Another status fails with the reply's text. */
 int client_expect(struct client *client, int status, struct error *err);
 int client_read_body(struct client *client, struct buffer *out, struct error *err);
+/* Reads the body without keeping it, and fails unless it has `size` bytes. */
+int client_skip_body(struct client *client, uint64_t size, struct error *err);
 
 /* A blocking TCP socket as a stream, for the serving side. Takes the descriptor. */
 void client_adopt(struct client *client, int fd, llhttp_type_t reads);

@@ -17,6 +17,7 @@ struct events {
     struct http_reader *reader;
     struct cursor piece;
     struct buffer message;
+    struct buffer *stdout_text; /* if NULL, stdout is only counted */
     struct buffer stderr_text;
     struct command_result result;
     bool ended;
@@ -105,6 +106,8 @@ static int apply_message(struct events *events, struct error *err)
     decode_output(json_object_get(event, "data"), "stderr", &events->stderr_text);
     decode_output(json_object_get(event, "data"), "stdout", &output);
     events->result.stdout_size += output.size;
+    if (events->stdout_text)
+        buffer_add_cursor(events->stdout_text, buffer_cursor(&output));
     if (!end)
         return 0;
 
@@ -133,14 +136,16 @@ static int read_frame(struct events *events, uint8_t *ret_flags, struct error *e
     buffer_truncate(message, 0);
     if (take(events, MIN_OF(size, OPENING_SIZE), message, err) < 0)
         return err->code;
-    if (size >= OPENING_SIZE + PADDING_MAX + CLOSING_SIZE && text_equal(buffer_text(message), STDOUT_OPENING))
+    if (!events->stdout_text && size >= OPENING_SIZE + PADDING_MAX + CLOSING_SIZE &&
+        text_equal(buffer_text(message), STDOUT_OPENING))
         return count_stdout(events, size - OPENING_SIZE - CLOSING_SIZE, err);
     return take(events, size - message->size, message, err) < 0 ? err->code : apply_message(events, err);
 }
 
-int command_wait(struct client *client, struct command_result *ret, struct error *err)
+static int read_events(struct client *client, struct buffer *stdout_text, struct command_result *ret,
+                       struct error *err)
 {
-    _auto_(events_free) struct events events = {.reader = &client->reader};
+    _auto_(events_free) struct events events = {.reader = &client->reader, .stdout_text = stdout_text};
 
     for (uint8_t flags = 0; !(flags & ENVELOPE_END_OF_STREAM);)
         if (read_frame(&events, &flags, err) < 0)
@@ -154,6 +159,11 @@ int command_wait(struct client *client, struct command_result *ret, struct error
     return 0;
 }
 
+int command_wait(struct client *client, struct command_result *ret, struct error *err)
+{
+    return read_events(client, NULL, ret, err);
+}
+
 int command_run(const struct sandbox *sandbox, const char *const *argv, struct command_result *ret,
                 struct error *err)
 {
@@ -165,4 +175,12 @@ int command_run(const struct sandbox *sandbox, const char *const *argv, struct c
 int command_run_true(const struct sandbox *sandbox, struct command_result *ret, struct error *err)
 {
     return command_run(sandbox, (const char *[]){"/bin/true", NULL}, ret, err);
+}
+
+int command_output(const struct sandbox *sandbox, const char *const *argv, struct buffer *stdout_text,
+                   struct error *err)
+{
+    int r = command_start(sandbox->client, sandbox, argv, err);
+
+    return r < 0 ? r : read_events(sandbox->client, stdout_text, NULL, err);
 }

@@ -18,3 +18,5 @@ int command_wait(struct client *client, struct command_result *ret, struct error
 int command_run(const struct sandbox *sandbox, const char *const *argv, struct command_result *ret,
                 struct error *err);
 int command_run_true(const struct sandbox *sandbox, struct command_result *ret, struct error *err);
+int command_output(const struct sandbox *sandbox, const char *const *argv, struct buffer *stdout_text,
+                   struct error *err);

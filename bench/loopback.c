@@ -3,12 +3,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "client.h"
+#include "peer.h"
 
-#include <netinet/in.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+#include <sys/socket.h>
 
 #define BLOCK_SIZE (256 * KIB) /* as much as an http_reader takes at once */
 
@@ -50,44 +48,26 @@ static int answer(struct client *peer, uint64_t size)
     return r < 0 ? r : write_filler(&peer->stream, size);
 }
 
-static _Noreturn void serve(int listener, uint64_t size)
+static void serve(int listener, const void *size)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int fd; (fd = accept(listener, NULL, NULL)) >= 0;) {
         _auto_client_ struct client peer = {.fd = -1};
 
         client_adopt(&peer, fd, HTTP_REQUEST);
-        while (answer(&peer, size) == 0)
+        while (answer(&peer, *(const uint64_t *)size) == 0)
             ;
     }
-    _exit(1);
 }
 
 int loopback_start(struct loopback *ret, uint64_t size, struct error *err)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-    socklen_t address_size = sizeof address;
+    *ret = (struct loopback){.address.host = "127.0.0.1"};
 
-    _auto_close_ int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(listener, 1) < 0 || getsockname(listener, (struct sockaddr *)&address, &address_size) < 0)
-        return error_errno(err, "listen on loopback");
-
-    pid_t pid = fork();
-    if (pid < 0)
-        return error_errno(err, "start the loopback peer");
-    if (pid == 0)
-        serve(listener, size);
-
-    *ret = (struct loopback){.pid = pid, .address = {.host = "127.0.0.1", .port = ntohs(address.sin_port)}};
-    return 0;
+    int listener = peer_listen(SOCK_STREAM, ret->address.host, &ret->address.port, err);
+    return peer_start(&ret->pid, listener, serve, &size, err);
 }
 
 void loopback_stop(struct loopback *loopback)
 {
-    if (loopback->pid > 0) {
-        kill(loopback->pid, SIGKILL);
-        waitpid(loopback->pid, NULL, 0);
-    }
-    loopback->pid = 0;
+    peer_stop(&loopback->pid);
 }

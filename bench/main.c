@@ -1,10 +1,12 @@
 /* hutch-bench: runs measures against a server on this machine and prints a Markdown table. */
+#include "authority.h"
 #include "base/config.h"
 #include "base/file.h"
 #include "base/local_server.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "bench.h"
+#include "fetch.h"
 #include "host.h"
 #include "pace.h"
 
@@ -18,12 +20,15 @@
 static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
-    "Measures: create, burst, exec, writer, stream, idle, many. With none, all run.\n"
+    "Measures: create, burst, exec, writer, stream, egress, idle, many. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes; create, burst and exec need it\n"
+    "  --ca-dir DIR      where --make-ca wrote; egress needs it, and a server set up as by scripts/bench\n"
+    "  --make-ca DIR     only write a CA for egress into that folder\n"
     "  --alone           run no other runtime, for profiling\n"
-    "  --count N         samples (create, exec, writer), rounds (burst, stream) or sandboxes (idle, many)\n"
+    "  --count N         samples (create, exec, writer), rounds (burst, stream, egress)\n"
+    "                    or sandboxes (idle, many)\n"
     "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
     "\n"
     "Exit status: 0 if every bar is met, 1 if one is missed or a measure fails, 2 for a wrong call.\n";
@@ -32,12 +37,13 @@ static const struct measure {
     const char *name;
     measure_function *run;
     bool runs_others;
+    bool needs_ca;
     bool goes_first; /* memory that other measures left behind would be reused, and so not be counted */
 } measures[] = {
     {"create", measure_create, .runs_others = true},  {"burst", measure_burst, .runs_others = true},
     {"exec", measure_exec, .runs_others = true},      {"writer", measure_writer, .runs_others = false},
-    {"stream", measure_stream, .runs_others = false}, {"idle", measure_idle, .goes_first = true},
-    {"many", measure_many, .runs_others = false},
+    {"stream", measure_stream, .runs_others = false}, {"egress", measure_egress, .needs_ca = true},
+    {"idle", measure_idle, .goes_first = true},       {"many", measure_many, .runs_others = false},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -45,6 +51,7 @@ static const struct measure {
 struct options {
     const char *state_dir;
     const char *rootfs;
+    const char *make_ca_in;
     bool wanted[MEASURE_COUNT];
     bool runs_others;
     bool help;
@@ -64,6 +71,8 @@ static int read_measures(char **names, const struct bench *bench, struct options
     for (size_t i = 0; i < MEASURE_COUNT; i++) {
         options->wanted[i] |= !names[0];
         options->runs_others |= options->wanted[i] && measures[i].runs_others && !bench->alone;
+        if (options->wanted[i] && measures[i].needs_ca && !bench->ca_dir)
+            return error_set(err, -EINVAL, "%s needs --ca-dir", measures[i].name);
     }
     if (options->runs_others && !options->rootfs)
         return error_set(err, -EINVAL, "create, burst and exec need --rootfs, or --alone");
@@ -76,6 +85,8 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
     static const struct option known[] = {
         {"state-dir", required_argument, NULL, 's'},
         {"rootfs", required_argument, NULL, 'r'},
+        {"ca-dir", required_argument, NULL, 'd'},
+        {"make-ca", required_argument, NULL, 'm'},
         {"alone", no_argument, NULL, 'a'},
         {"count", required_argument, NULL, 'c'},
         {"quick", no_argument, NULL, 'q'},
@@ -93,6 +104,12 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         case 'r':
             options->rootfs = optarg;
             break;
+        case 'd':
+            bench->ca_dir = optarg;
+            break;
+        case 'm':
+            options->make_ca_in = optarg;
+            return 0;
         case 'a':
             bench->alone = true;
             break;
@@ -174,6 +191,16 @@ static void run_measures(const struct bench *bench, const struct options *option
                 run_measure(&measures[i], bench, &reports[i]);
 }
 
+static int make_ca(const char *folder)
+{
+    struct error err;
+
+    if (authority_make(folder, &err) == 0)
+        return 0;
+    fprintf(stderr, "hutch-bench: %s\n", err.message);
+    return 1;
+}
+
 int main(int argc, char **argv)
 {
     struct options options = {.state_dir = DEFAULT_STATE_DIR};
@@ -182,12 +209,16 @@ int main(int argc, char **argv)
     struct local_server server;
     struct error err;
 
+    if (argc > 1 && text_equal(argv[1], FETCH_OPTION))
+        return fetch_main(argc - 2, argv + 2);
     if (read_options(argc, argv, &bench, &options, &err) < 0) {
         fprintf(stderr, "hutch-bench: %s\n%s", err.message, usage);
         return EXIT_USAGE;
     }
     if (options.help)
         return fputs(usage, stdout) < 0;
+    if (options.make_ca_in)
+        return make_ca(options.make_ca_in);
 
     catch_interrupts();
     bool failed = find_server(options.state_dir, &server, &bench, &err) < 0 ||

@@ -24,14 +24,6 @@ static void timings_free(struct timings *timings)
     samples_free(&timings->loopback_down);
 }
 
-static int check_size(const char *what, uint64_t size, uint64_t expected, struct error *err)
-{
-    if (size == expected)
-        return 0;
-    return error_set(err, -EPROTO, "%s had %llu bytes, not %llu", what, (unsigned long long)size,
-                     (unsigned long long)expected);
-}
-
 /* A new connection each time: the server may drop one that waited through a slow transfer. */
 static int get_ready(struct client *client, struct error *err)
 {
@@ -65,22 +57,16 @@ static int time_download(struct client *client, const char *fields, uint64_t siz
                          struct error *err)
 {
     struct request request = {.method = "GET", .target = FILE_TARGET, .fields = fields};
-    uint64_t received = 0;
-    struct cursor piece;
-    int r;
 
     if (get_ready(client, err) < 0)
         return err->code;
 
     double start = now_ms();
-    if (client_send(client, &request, err) < 0 || client_expect(client, 200, err) < 0)
+    if (client_send(client, &request, err) < 0 || client_expect(client, 200, err) < 0 ||
+        client_skip_body(client, size, err) < 0)
         return err->code;
-    while ((r = http_read_body(&client->reader, &piece, err)) > 0)
-        received += piece.size;
-    if (r < 0)
-        return r;
     samples_add(samples, now_ms() - start);
-    return check_size("the download", received, size, err);
+    return 0;
 }
 
 static int time_stdout(const struct sandbox *sandbox, uint64_t size, struct samples *samples,
@@ -98,7 +84,10 @@ static int time_stdout(const struct sandbox *sandbox, uint64_t size, struct samp
     if (command_run(sandbox, argv, &result, err) < 0)
         return err->code;
     samples_add(samples, result.ended_at - start);
-    return check_size("stdout", result.stdout_size, size, err);
+    if (result.stdout_size == size)
+        return 0;
+    return error_set(err, -EPROTO, "stdout had %llu bytes, not %llu", (unsigned long long)result.stdout_size,
+                     (unsigned long long)size);
 }
 
 /* The upload comes late, so that its write-back slows nothing but hutch's own download. */

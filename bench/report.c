@@ -46,6 +46,17 @@ static void add_verdict(struct report *report, const struct comparison *c)
         buffer_printf(&report->rows, " %s %g | %s |\n", sign, c->bar, judge(report, met));
 }
 
+static void add_gap(struct report *report, const struct comparison *c)
+{
+    double gap = samples_percentile(c->ours, 50) - samples_percentile(c->theirs, 50);
+
+    buffer_printf(&report->rows, " %+.2f ms |", gap);
+    if (c->bar == 0)
+        buffer_add_text(&report->rows, " | |\n");
+    else
+        buffer_printf(&report->rows, " ≤ %+g ms | %s |\n", c->bar, judge(report, gap <= c->bar));
+}
+
 void report_comparison(struct report *report, const struct comparison *c)
 {
     buffer_printf(&report->rows, "| %s |", c->what);
@@ -56,7 +67,10 @@ void report_comparison(struct report *report, const struct comparison *c)
     }
     buffer_printf(&report->rows, " %s |", c->against);
     add_percentiles(&report->rows, c->theirs, c->bytes);
-    add_verdict(report, c);
+    if (c->by_gap)
+        add_gap(report, c);
+    else
+        add_verdict(report, c);
 }
 
 void report_outcome(struct report *report, const char *what, const char *value, const char *bar, bool met)

@@ -18,6 +18,7 @@ struct comparison {
     double bar;                   /* the most for a ratio of times, the least for one of rates; 0 for none */
     bool bar_is_aim;              /* missing it fails nothing */
     bool by_p99;                  /* else by p50 */
+    bool by_gap;                  /* by how many ms later our p50 is, in place of a ratio */
     uint64_t bytes;               /* moved by each sample, to show rates in place of times */
 };
 

@@ -1,13 +1,15 @@
 #include "sandbox.h"
 
+#include "base/file.h"
 #include "base/json.h"
 #include "base/memory.h"
 #include "pace.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 /* The timeout is what ends them if the benchmark is killed. */
-#define CREATE_BODY "{\"templateID\":\"base\",\"timeout\":1800}"
+#define CREATE_OPTIONS "\"templateID\":\"base\",\"timeout\":1800"
 
 static int send_control(struct client *client, struct request request, struct error *err)
 {
@@ -20,13 +22,19 @@ static int send_control(struct client *client, struct request request, struct er
 
 int sandbox_create(struct client *client, struct sandbox *ret, struct error *err)
 {
+    return sandbox_create_with(client, "", ret, err);
+}
+
+int sandbox_create_with(struct client *client, const char *options, struct sandbox *ret, struct error *err)
+{
+    _auto_free_ char *asked = xasprintf("{" CREATE_OPTIONS "%s%s}", *options ? "," : "", options);
     _auto_buffer_ struct buffer body = {0};
     _auto_json_ json_t *reply = NULL;
     const char *id, *token;
     struct request request = {.method = "POST",
                               .target = "/v2/sandboxes",
                               .content_type = "application/json",
-                              .body = cursor_of_string(CREATE_BODY)};
+                              .body = cursor_of_string(asked)};
 
     if (send_control(client, request, err) < 0 || client_expect(client, 201, err) < 0 ||
         client_read_body(client, &body, err) < 0 || json_parse(buffer_cursor(&body), &reply, err) < 0) {
@@ -40,6 +48,25 @@ int sandbox_create(struct client *client, struct sandbox *ret, struct error *err
     snprintf(ret->path, sizeof ret->path, "/sandboxes/%s", id);
     snprintf(ret->fields, sizeof ret->fields,
              "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 49983\r\nX-Access-Token: %s\r\n", id, token);
+    return 0;
+}
+
+int sandbox_upload(const struct sandbox *sandbox, const char *from, const char *to, struct error *err)
+{
+    _auto_buffer_ struct buffer content = {0}, reply = {0};
+    _auto_free_ char *target = xasprintf("/files?path=%s", to);
+
+    int r = file_read(AT_FDCWD, from, GIB, &content);
+    if (r < 0)
+        return error_system(err, r, "read %s", from);
+
+    struct request request = {"POST", target, sandbox->fields, "application/octet-stream",
+                              .body = buffer_cursor(&content)};
+    if (client_send(sandbox->client, &request, err) < 0 || client_expect(sandbox->client, 200, err) < 0 ||
+        client_read_body(sandbox->client, &reply, err) < 0) {
+        error_prepend(err, "cannot upload %s", from);
+        return err->code;
+    }
     return 0;
 }
 

@@ -19,6 +19,10 @@ struct fleet {
 #define _auto_fleet_ _auto_(fleet_discard)
 
 int sandbox_create(struct client *client, struct sandbox *ret, struct error *err);
+/* `options` are more members of the request's JSON object. */
+int sandbox_create_with(struct client *client, const char *options, struct sandbox *ret, struct error *err);
+/* Copies a file from the host. `to` goes into a URL as it is. */
+int sandbox_upload(const struct sandbox *sandbox, const char *from, const char *to, struct error *err);
 int sandbox_kill(struct sandbox *sandbox, struct error *err);
 /* Kills it if it exists, and only warns of a failure. */
 void sandbox_discard(struct sandbox *sandbox);
