@@ -1,4 +1,4 @@
-foreach folder : ['base', 'http', 'wire', 'store', 'guest', 'warden', 'sandbox', 'api', 'cli']
+foreach folder : ['base', 'http', 'wire', 'store', 'guest', 'warden', 'egress', 'sandbox', 'api', 'cli']
   subdir(folder)
 endforeach
 
@@ -36,10 +36,10 @@ static_library('guest', guest_sources, include_directories: src, build_by_defaul
 # The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
 embedded_files = custom_target(
   'embedded_files.h',
-  input: [agent, '../templates/base/build', 'api/native/openapi.json'],
+  input: [agent, '../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json'],
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT BASE_SCRIPT OPENAPI; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT BASE_SCRIPT FURNISH_SCRIPT OPENAPI; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,
@@ -65,8 +65,8 @@ layers = [
     cc.find_library('boost_context', static: true),
   ]],
   ['http', http_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
-  ['server', wire_sources + store_sources + warden_sources + sandbox_sources + api_sources + [embedded_files], [
-    dependency('sqlite3'), dependency('libseccomp'),
+  ['server', wire_sources + store_sources + warden_sources + egress_sources + sandbox_sources + api_sources + [embedded_files], [
+    dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'),
   ]],
 ]
 

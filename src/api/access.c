@@ -80,7 +80,7 @@ static int wake(struct request *request, struct error *err)
 {
     struct sandbox *sandbox = request->sandbox;
 
-    sandbox_settle(sandbox);
+    lock_await_free(&sandbox->turn);
     if (sandbox->state == SANDBOX_FROZEN && sandbox->options.auto_resume) {
         int r =
             sandbox_resume(sandbox, MAX_OF(sandbox->options.timeout_ms, AUTO_RESUME_LEAST_MS), false, err);

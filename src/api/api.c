@@ -1,15 +1,14 @@
 #include "api/api.h"
 
 #include "api/router.h"
-#include "base/random.h"
 #include "http/server.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/network.h"
 #include "sandbox/warden_client.h"
 #include "sandbox/watchdog.h"
 
 #include <event2/event.h>
-#include <malloc.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 
@@ -49,6 +48,7 @@ static void serve(void *argument)
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
+        (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
         return;
@@ -62,19 +62,12 @@ int api_run(const struct api_handover *handover, struct cursor pem, struct error
     const struct config *config = &handover->config;
     /* Static, since connections that are open at the end still point here. */
     static struct run run;
-    size_t seed;
 
     run = (struct run){.server = {.listen_fd = API_FD_LISTENER,
                                   .max_connections = config->max_connections,
                                   .handle = router_handle,
                                   .argument = (void *)handover},
                        .err = err};
-    /* Streams allocate and free large frames all the time, and each fresh page would be a fault. */
-    mallopt(M_MMAP_THRESHOLD, (int)MIB);
-    mallopt(M_TRIM_THRESHOLD, (int)(4 * MIB));
-    /* jansson's own seed comes from /dev/urandom, which we cannot open. */
-    random_bytes(&seed, sizeof seed);
-    json_object_seed(seed | 1);
 
     int r = handover->pem_is_issuer ? tls_context_for_issuer(pem, config->public_url.host,
                                                              config->domain.host, &run.server.tls, err)

@@ -6,6 +6,7 @@ void request_free(struct request *request)
 {
     query_free(&request->query);
     buffer_free(&request->sandbox_id);
+    buffer_free(&request->path_name);
     sandbox_unref(&request->sandbox);
     buffer_free(&request->subject);
     json_decref(request->body);

@@ -31,7 +31,7 @@ struct request;
 
 struct route {
     const char *method;
-    const char *path; /* "{id}" stands for a sandbox; a last "*" for anything */
+    const char *path; /* "{id}" stands for a sandbox, "{name}" for any other word, a last "*" for anything */
     enum scope scope;
     enum dialect dialect;
     const char *action; /* its name in the sandbox's log; NULL keeps it out */
@@ -47,6 +47,7 @@ struct request {
     const char *team;  /* once admitted */
     const char *actor; /* the kind of credential that admitted it */
     struct buffer sandbox_id;
+    struct buffer path_name;
     struct sandbox *sandbox; /* once admitted, if the route has one */
     uint16_t port;           /* 0 on the control plane */
     bool is_on_own_host;     /* it shares an origin with the API */

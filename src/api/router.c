@@ -58,7 +58,8 @@ static int aim(struct request *request, struct error *err)
     return 0;
 }
 
-static bool path_matches(const char *pattern, struct cursor path, struct cursor *ret_id)
+static bool path_matches(const char *pattern, struct cursor path, struct cursor *ret_id,
+                         struct cursor *ret_name)
 {
     for (;;) {
         size_t length = strcspn(pattern, "{*");
@@ -70,11 +71,11 @@ static bool path_matches(const char *pattern, struct cursor path, struct cursor 
         if (*pattern != '{')
             return *pattern == '*' || path.size == 0;
 
-        pattern += strlen("{id}");
-        struct cursor rest = path;
-        if (!cursor_field(&rest, '/', ret_id) || ret_id->size == 0)
+        struct cursor rest = path, *word = text_after(pattern, "{id}") ? ret_id : ret_name;
+        pattern += strcspn(pattern, "}") + 1;
+        if (!cursor_field(&rest, '/', word) || word->size == 0)
             return false;
-        cursor_skip(&path, ret_id->size);
+        cursor_skip(&path, word->size);
     }
 }
 
@@ -99,16 +100,16 @@ static int find_route(struct request *request, struct error *err)
     int shown = (int)MIN_OF(http->path.size, (size_t)200);
 
     for (const struct route *route = routes_for(request->port); route->path; route++) {
-        struct cursor id = {0};
+        struct cursor id = {0}, name = {0};
 
-        if (!path_matches(route->path, http->path, &id))
+        if (!path_matches(route->path, http->path, &id, &name))
             continue;
         if (!method_matches(route, http->request.method)) {
             other_method = route->method;
             continue;
         }
-        if (!url_decode(&request->sandbox_id, id, false))
-            return error_set(err, -EINVAL, "the sandbox's id in the path holds a broken %% escape or a NUL");
+        if (!url_decode(&request->sandbox_id, id, false) || !url_decode(&request->path_name, name, false))
+            return error_set(err, -EINVAL, "an id in the path holds a broken %% escape or a NUL");
         request->route = route;
         return 0;
     }

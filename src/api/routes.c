@@ -18,11 +18,6 @@ static int no_snapshots(struct request *request, struct error *err)
     return refuse(err, "snapshots are");
 }
 
-static int no_network(struct request *request, struct error *err)
-{
-    return refuse(err, "network updates are");
-}
-
 static int no_retention(struct request *request, struct error *err)
 {
     return refuse(err, "paused-retention is");
@@ -31,11 +26,6 @@ static int no_retention(struct request *request, struct error *err)
 static int no_volumes(struct request *request, struct error *err)
 {
     return refuse(err, "volumes are");
-}
-
-static int no_secrets(struct request *request, struct error *err)
-{
-    return refuse(err, "secrets are");
 }
 
 static int no_templates(struct request *request, struct error *err)
@@ -68,18 +58,25 @@ const struct route control_routes[] = {
     {"GET",    "/sandboxes/{id}/metrics",          SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_metrics},
     {"GET",    "/sandboxes/{id}/logs",             SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs},
     {"GET",    "/v2/sandboxes/{id}/logs",          SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs_v2},
+    {"PUT",    "/sandboxes/{id}/network",          SCOPE_WRITE,  DIALECT_CONTROL, "network.update",  handle_update_network},
 
+    {"POST",   "/secrets",                         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_create_secret},
+    {"GET",    "/secrets",                         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_secrets},
+    {"GET",    "/secrets/{name}",                  SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_get_secret},
+    {"POST",   "/secrets/{name}",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_update_secret},
+    {"DELETE", "/secrets/{name}",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_delete_secret},
+
+    {"GET",    "/hutch/v1/sandboxes/{name}/network",     SCOPE_READ,  DIALECT_CONTROL, NULL,            handle_network_log},
+    {"POST",   "/hutch/v1/sandboxes/{id}/network/allow", SCOPE_WRITE, DIALECT_CONTROL, "network.allow", handle_allow},
     {"GET",    "/hutch/v1/server",                 SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_server},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 
     {NULL,     "/sandboxes/{id}/fork",             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_fork},
     {NULL,     "/sandboxes/{id}/snapshots",        SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_snapshots},
-    {NULL,     "/sandboxes/{id}/network",          SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_network},
     {NULL,     "/sandboxes/{id}/paused-retention", SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_retention},
     {NULL,     "/snapshots*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_snapshots},
     {NULL,     "/volumes*",                        SCOPE_READ,   DIALECT_CONTROL, NULL,              no_volumes},
     {NULL,     "/volumecontent*",                  SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              no_volumes},
-    {NULL,     "/secrets*",                        SCOPE_READ,   DIALECT_CONTROL, NULL,              no_secrets},
     {NULL,     "/templates*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
     {NULL,     "/v2/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
     {NULL,     "/v3/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},

@@ -11,6 +11,13 @@ void buffer_free(struct buffer *b)
     *b = (struct buffer){0};
 }
 
+void buffer_wipe(struct buffer *b)
+{
+    if (b->data)
+        explicit_bzero(b->data, b->capacity);
+    buffer_free(b);
+}
+
 uint8_t *buffer_reserve(struct buffer *b, size_t size)
 {
     if (size > SIZE_MAX / 4 - b->size)
@@ -89,6 +96,12 @@ void buffer_printf(struct buffer *b, const char *format, ...)
 
 void buffer_add_u8(struct buffer *b, uint8_t value)
 {
+    buffer_add(b, &value, sizeof value);
+}
+
+void buffer_add_be16(struct buffer *b, uint16_t value)
+{
+    value = htobe16(value);
     buffer_add(b, &value, sizeof value);
 }
 

@@ -13,6 +13,8 @@ struct buffer {
 #define _auto_buffer_ _auto_(buffer_free)
 
 void buffer_free(struct buffer *b);
+/* The same, for secrets. */
+void buffer_wipe(struct buffer *b);
 /* Makes room for `size` more bytes and returns where they go. buffer_commit() then counts those written. */
 uint8_t *buffer_reserve(struct buffer *b, size_t size);
 void buffer_commit(struct buffer *b, size_t size);
@@ -26,6 +28,7 @@ _printf_(2, 3) void buffer_printf(struct buffer *b, const char *format, ...);
 
 /* The counterparts of the cursor's readers. */
 void buffer_add_u8(struct buffer *b, uint8_t value);
+void buffer_add_be16(struct buffer *b, uint16_t value);
 void buffer_add_u32(struct buffer *b, uint32_t value);
 void buffer_add_u64(struct buffer *b, uint64_t value);
 void buffer_add_blob(struct buffer *b, struct cursor bytes);

@@ -19,7 +19,10 @@ enum kind {
     URL,
     PATH,
     TIER,
-    LEVEL
+    LEVEL,
+    HOSTS, /* from here on, each has messages of its own */
+    RESOLVERS,
+    PROXY
 };
 
 struct setting {
@@ -60,6 +63,16 @@ static const struct setting settings[] = {
     {"storage.headroom", SIZE, AT(storage_headroom), "4G", "256M", "16T"},
     {"storage.max_size", SIZE, AT(storage_max_size), NULL, "512M", "1024T"},
     {"template.base_from", PATH, AT(base_from), NULL, NULL, NULL},
+    {"egress.default", HOSTS, AT(egress.fallback), "deny", NULL, NULL},
+    {"egress.ceiling", HOSTS, AT(egress.ceiling), "public", NULL, NULL},
+    {"egress.allow_private", HOSTS, AT(egress.allow_private), NULL, NULL, NULL},
+    {"egress.resolver", RESOLVERS, AT(egress.resolvers), NULL, NULL, NULL},
+    {"egress.extra_ca", PATH, AT(egress.extra_ca), NULL, NULL, NULL},
+    {"egress.upstream_proxy", PROXY, AT(egress.upstream_proxy), NULL, NULL, NULL},
+    {"egress.no_proxy", HOSTS, AT(egress.no_proxy), NULL, NULL, NULL},
+    {"egress.max_connections", COUNT, AT(egress.limits.connections), "256", "1", "8000"},
+    {"egress.max_dns_rate", COUNT, AT(egress.limits.dns_rate), "500", "1", "100000"},
+    {"egress.max_sent", SIZE, AT(egress.limits.sent), "10G", "1K", "1024T"},
 };
 
 static const char *const expected[] = {
@@ -125,6 +138,17 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     }
 }
 
+static int read_egress_value(const struct setting *setting, const char *text, void *field, struct error *err)
+{
+    int r = setting->kind == HOSTS       ? host_list_read(text, field, err)
+            : setting->kind == RESOLVERS ? resolvers_read(text, field, err)
+                                         : proxy_read(text, field, err);
+
+    if (r < 0)
+        error_prepend(err, "%s", setting->name);
+    return r;
+}
+
 static const char *key_of(const char *name)
 {
     const char *dot = strrchr(name, '.');
@@ -144,13 +168,23 @@ static size_t distance_to(const struct setting *setting, const char *name)
 int config_set(struct config *config, const char *name, const char *value, struct error *err)
 {
     const struct setting *nearest = &settings[0];
+    const char *preset = text_after_nocase(name, "presets.");
 
+    if (preset) {
+        int r = preset_read(&config->egress, preset + (*preset == '@'), value, err);
+
+        if (r < 0)
+            error_prepend(err, "%s", name);
+        return r;
+    }
     for (size_t i = 1; i < ARRAY_SIZE(settings); i++)
         if (distance_to(&settings[i], name) < distance_to(nearest, name))
             nearest = &settings[i];
     if (strcasecmp(name, nearest->name) != 0)
         return error_set(err, -EINVAL, "unknown setting \"%s\": the nearest is %s", name, nearest->name);
 
+    if (nearest->kind >= HOSTS)
+        return read_egress_value(nearest, value, (char *)config + nearest->offset, err);
     if (parse_value(nearest, value, (char *)config + nearest->offset))
         return 0;
     if (nearest->least)
@@ -176,10 +210,12 @@ int config_assign(struct config *config, const char *assignment, struct error *e
 
 void config_init(struct config *config)
 {
+    struct error err;
+
     memset(config, 0, sizeof *config);
+    presets_init(config->egress.presets);
     for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-        if (settings[i].initial &&
-            !parse_value(&settings[i], settings[i].initial, (char *)config + settings[i].offset))
+        if (settings[i].initial && config_set(config, settings[i].name, settings[i].initial, &err) < 0)
             abort();
 }
 
@@ -234,7 +270,7 @@ int config_finish(struct config *config, struct error *err)
             err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",
             isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
     derive_addresses(config);
-    return 0;
+    return egress_config_check(&config->egress, err);
 }
 
 const char *config_public_url(const struct config *config, char ret[AUTHORITY_SIZE + 8])

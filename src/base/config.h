@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/egress_config.h"
 #include "base/error.h"
 #include "base/isolation.h"
 #include "base/log.h"
@@ -18,7 +19,10 @@ struct limits {
 };
 
 /* Below these a sandbox cannot run a shell. */
-#define LIMITS_LEAST ((struct limits){.millicpus = 10, .memory = 16 * MIB, .disk = 16 * MIB, .pids = 32})
+#define LEAST_MILLICPUS 10
+#define LEAST_MEMORY (16 * MIB)
+#define LEAST_DISK (16 * MIB)
+#define LEAST_PIDS 32
 
 struct config {
     struct address listen;
@@ -45,6 +49,8 @@ struct config {
     uint64_t storage_headroom;
     uint64_t storage_max_size; /* 0: whatever the host has */
     char base_from[PATH_MAX];
+
+    struct egress_config egress;
 };
 
 void config_init(struct config *config);

@@ -81,6 +81,14 @@ static inline bool cursor_u64(struct cursor *c, uint64_t *ret)
     return true;
 }
 
+static inline bool cursor_be16(struct cursor *c, uint16_t *ret)
+{
+    if (!cursor_copy(c, ret, sizeof *ret))
+        return false;
+    *ret = be16toh(*ret);
+    return true;
+}
+
 static inline bool cursor_be32(struct cursor *c, uint32_t *ret)
 {
     if (!cursor_copy(c, ret, sizeof *ret))

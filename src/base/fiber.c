@@ -19,6 +19,7 @@
 #define STACK_SIZE (256 * KIB)
 #define GUARD_SIZE (64 * KIB)
 #define SPARE_STACKS_MAX 64
+#define GROUP_TURNS_PER_ROUND 2
 
 /* Boost.Context's switch, which has C linkage but no C header. */
 struct transfer {
@@ -36,6 +37,7 @@ struct fiber {
     void (*function)(void *);
     void *argument;
     struct task *task;
+    struct fiber_group *group;
     struct event timer;
     int64_t deadline_ms;
     int wake_result;
@@ -144,6 +146,7 @@ static struct fiber *create(void (*function)(void *), void *argument)
     __asan_unpoison_memory_region(mapping + GUARD_SIZE, STACK_SIZE);
     *fiber =
         (struct fiber){.mapping = mapping, .function = function, .argument = argument, .deadline_ms = NEVER};
+    fiber->group = current ? current->group : NULL;
     fiber->context = make_fcontext(fiber, STACK_SIZE - sizeof *fiber, enter);
     evtimer_assign(&fiber->timer, fiber_events(), on_timer, fiber);
     list_append(&ready, &fiber->link);
@@ -170,14 +173,33 @@ static void resume(struct fiber *fiber)
     }
 }
 
+static bool take_turn(struct fiber_group *group, uint64_t round)
+{
+    if (group->round != round)
+        *group = (struct fiber_group){.round = round};
+    return group->turns++ < GROUP_TURNS_PER_ROUND;
+}
+
 /* Those woken meanwhile wait for the next round, so the loop is never starved. */
 static void run_ready_fibers(void)
 {
     static struct list end_of_round;
+    static uint64_t round;
+    struct list passed_over = LIST_INIT(passed_over);
 
+    round++;
     list_append(&ready, &end_of_round);
-    for (struct list *link; (link = list_pop(&ready)) != &end_of_round;)
-        resume(container_of(link, struct fiber, link));
+    for (struct list *link; (link = list_pop(&ready)) != &end_of_round;) {
+        struct fiber *fiber = container_of(link, struct fiber, link);
+
+        if (!fiber->group || take_turn(fiber->group, round))
+            resume(fiber);
+        else
+            list_append(&passed_over, link);
+    }
+    struct list *first_woken = ready.next;
+    for (struct list *link; (link = list_pop(&passed_over));)
+        list_append(first_woken, link);
 }
 
 void fiber_run(void (*main)(void *), void *argument)
@@ -192,6 +214,11 @@ void fiber_run(void (*main)(void *), void *argument)
 void fiber_spawn(void (*function)(void *), void *argument)
 {
     create(function, argument);
+}
+
+void fiber_spawn_in(struct fiber_group *group, void (*function)(void *), void *argument)
+{
+    create(function, argument)->group = group;
 }
 
 void task_start(struct task *task, void (*function)(void *), void *argument)
@@ -307,4 +334,25 @@ void waiters_wake(struct waiters *waiters)
 {
     for (struct list *link; (link = list_pop(&waiters->fibers));)
         wake(container_of(link, struct fiber, link), 0);
+}
+
+void lock_await_free(struct lock *lock)
+{
+    while (lock->held)
+        waiters_wait_always(&lock->released);
+}
+
+struct lock *lock_take(struct lock *lock)
+{
+    lock_await_free(lock);
+    lock->held = true;
+    return lock;
+}
+
+void lock_release(struct lock **lock)
+{
+    if (!*lock)
+        return;
+    (*lock)->held = false;
+    waiters_wake(&take_pointer(lock)->released);
 }

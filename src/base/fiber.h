@@ -15,10 +15,33 @@ struct waiters {
     struct list fibers;
 };
 
+#define WAITERS_INIT(name)                                                                                   \
+    {                                                                                                        \
+        LIST_INIT((name).fibers)                                                                             \
+    }
+
+/* For work that waits in the middle, and must not be interleaved with more of its kind. */
+struct lock {
+    bool held;
+    struct waiters released;
+};
+
+#define LOCK_INIT(name)                                                                                      \
+    {                                                                                                        \
+        false, WAITERS_INIT((name).released)                                                                 \
+    }
+#define _auto_lock_ _auto_(lock_release)
+
 /* A fiber that its starter must stop or join. Zeroed means not running. */
 struct task {
     struct fiber *fiber;
     struct waiters finished;
+};
+
+/* Fibers that work for one party. Only a few of them run in each round, so many cannot crowd out others. */
+struct fiber_group {
+    uint64_t round;
+    unsigned turns;
 };
 
 struct event_base *fiber_events(void);
@@ -26,6 +49,8 @@ struct event_base *fiber_events(void);
 void fiber_run(void (*main)(void *), void *argument);
 /* Starts a fiber that nobody waits for. It first runs when the caller waits. */
 void fiber_spawn(void (*function)(void *), void *argument);
+/* Those that it starts are in the group too. The group must outlast them all. */
+void fiber_spawn_in(struct fiber_group *group, void (*function)(void *), void *argument);
 struct fiber *fiber_current(void);
 
 void task_start(struct task *task, void (*function)(void *), void *argument);
@@ -54,3 +79,8 @@ int waiters_wait(struct waiters *waiters);
 /* Ignores cancellation and deadline, for work that refers to the caller's stack or must be seen through. */
 void waiters_wait_always(struct waiters *waiters);
 void waiters_wake(struct waiters *waiters);
+
+/* Neither can be cancelled. The second returns the lock. */
+void lock_await_free(struct lock *lock);
+struct lock *lock_take(struct lock *lock);
+void lock_release(struct lock **lock);

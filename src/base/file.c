@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -60,6 +61,15 @@ void fd_close_others(const int *keep, size_t count)
             return;
         first = kept + 1;
     }
+}
+
+int memory_file(struct cursor content)
+{
+    _auto_close_ int fd = memfd_create("hutch", MFD_CLOEXEC);
+
+    if (fd < 0 || fd_write_all(fd, content.data, content.size) < 0 || lseek(fd, 0, SEEK_SET) < 0)
+        return -errno;
+    return take_fd(&fd);
 }
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out)

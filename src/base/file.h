@@ -13,6 +13,9 @@ int fd_set_nonblocking(int fd);
 /* Closes every descriptor from 3 up but those listed. */
 void fd_close_others(const int *keep, size_t count);
 
+/* A file in memory that holds those bytes, to be read from its start. Returns it or -errno. */
+int memory_file(struct cursor content);
+
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out);
 /* Reads a file that holds one decimal number. */
 int file_read_u64(int dir_fd, const char *path, uint64_t *ret);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <event2/event.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -81,6 +82,57 @@ int socket_peek(struct socket *socket, uint8_t *ret)
     return (int)receive(socket, ret, 1, MSG_PEEK);
 }
 
+ssize_t socket_peek_beyond(struct socket *socket, size_t seen, void *to, size_t size)
+{
+    for (;;) {
+        ssize_t n = recv(socket->fd, to, size, MSG_PEEK);
+
+        if (n < 0 && errno != EAGAIN)
+            return -errno;
+        if (n == 0 || (n > 0 && ((size_t)n > seen || socket->hung_up)))
+            return n;
+
+        int r = wait_for(socket, &socket->readable);
+        if (r < 0)
+            return r;
+    }
+}
+
+ssize_t socket_splice_out(struct socket *socket, int pipe_fd, size_t size)
+{
+    share_turn(socket);
+    for (;;) {
+        ssize_t n = splice(socket->fd, NULL, pipe_fd, NULL, size, SPLICE_F_NONBLOCK);
+        int r = n >= 0 ? 0 : errno == EAGAIN ? wait_for(socket, &socket->readable) : -errno;
+
+        if (n >= 0 || r < 0)
+            return n >= 0 ? n : r;
+    }
+}
+
+int socket_splice_in(struct socket *socket, int pipe_fd, size_t size)
+{
+    while (size > 0) {
+        ssize_t n = splice(pipe_fd, NULL, socket->fd, NULL, size, SPLICE_F_NONBLOCK);
+        int r = n > 0 ? 0 : n == 0 ? -EPIPE : errno == EAGAIN ? wait_for(socket, &socket->writable) : -errno;
+
+        if (r < 0)
+            return r;
+        if (n > 0)
+            size -= (size_t)n;
+    }
+    return 0;
+}
+
+void socket_reset(struct socket *socket)
+{
+    if (connect(socket->fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)) < 0)
+        shutdown(socket->fd, SHUT_RDWR);
+    socket->hung_up = true;
+    waiters_wake(&socket->readable);
+    waiters_wake(&socket->writable);
+}
+
 static int socket_write(struct stream *stream, const struct cursor *parts, size_t count)
 {
     struct socket *socket = container_of(stream, struct socket, stream);
@@ -157,10 +209,10 @@ void socket_cancel_on_hangup(struct socket *socket, struct fiber *fiber)
         fiber_cancel(fiber);
 }
 
-static int connect_to(const struct addrinfo *address, struct socket **ret)
+int socket_connect_to(const struct sockaddr *address, socklen_t size, struct socket **ret)
 {
-    _auto_close_ int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS))
+    _auto_close_ int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS))
         return -errno;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 
@@ -187,7 +239,7 @@ int socket_connect(const char *host, const char *port, struct socket **ret, stru
         return error_set(err, -EHOSTUNREACH, "cannot resolve %s: %s", host, gai_strerror(r));
     r = -EHOSTUNREACH;
     for (struct addrinfo *address = addresses; address && r < 0; address = address->ai_next)
-        r = connect_to(address, ret);
+        r = socket_connect_to(address->ai_addr, address->ai_addrlen, ret);
     freeaddrinfo(addresses);
     return r < 0 ? error_system(err, r, "connect to %s port %s", host, port) : 0;
 }
@@ -206,6 +258,13 @@ int socket_accept(struct socket *listener, struct sockaddr_storage *ret_peer)
         if (r < 0)
             return r;
     }
+}
+
+void socket_keep_alive(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){120}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){30}, sizeof(int));
 }
 
 bool address_is_loopback(const struct sockaddr_storage *address)

@@ -4,6 +4,18 @@
 
 #define COPY_SIZE (32 * KIB)
 
+int stream_read_exactly(struct stream *stream, void *to, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t n = stream_read(stream, (char *)to + done, size - done);
+
+        if (n <= 0)
+            return n < 0 ? (int)n : -ECONNRESET;
+        done += (size_t)n;
+    }
+    return 0;
+}
+
 int stream_copy(struct stream *from, struct stream *to)
 {
     _auto_free_ char *bytes = xmalloc(COPY_SIZE);

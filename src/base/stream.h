@@ -51,5 +51,7 @@ static inline void stream_free(struct stream **stream)
     *stream = NULL;
 }
 
+/* -ECONNRESET if the stream ends first. */
+int stream_read_exactly(struct stream *stream, void *to, size_t size);
 /* Copies until the end, then finishes `to`. Memory stays at one buffer however slow the receiver is. */
 int stream_copy(struct stream *from, struct stream *to);

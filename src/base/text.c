@@ -142,6 +142,15 @@ void text_add_unicode_as_bytes(struct buffer *out, struct cursor text)
     }
 }
 
+uint32_t text_hash(const char *text)
+{
+    uint32_t hash = 2166136261; /* FNV-1a */
+
+    for (; *text; text++)
+        hash = (hash ^ (uint8_t)*text) * 16777619;
+    return hash;
+}
+
 size_t text_distance(const char *a, const char *b)
 {
     size_t row[65];

@@ -31,5 +31,8 @@ void text_add_printable(struct buffer *out, struct cursor bytes);
 void text_add_bytes_as_unicode(struct buffer *out, struct cursor bytes);
 void text_add_unicode_as_bytes(struct buffer *out, struct cursor text);
 
+/* The same in every process. It is not proof against chosen collisions. */
+uint32_t text_hash(const char *text);
+
 /* The number of single-letter edits between two words, ignoring case. For "did you mean". */
 size_t text_distance(const char *a, const char *b);

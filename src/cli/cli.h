@@ -14,8 +14,12 @@ int command_ls(int argc, char **argv);
 int command_cp(int argc, char **argv);
 int command_logs(int argc, char **argv);
 int command_kill(int argc, char **argv);
-/* The warden starts this one; people do not. */
+int command_net(int argc, char **argv);
+int command_allow(int argc, char **argv);
+int command_secret(int argc, char **argv);
+/* The warden starts these; people do not. */
 int command_internal_api(int argc, char **argv);
+int command_internal_egress(int argc, char **argv);
 
 /* Prints "hutch: <message>" on standard error, safe for a terminal. Returns EXIT_FAILURE. */
 _printf_(1, 2) int cli_fail(const char *format, ...);

@@ -105,12 +105,10 @@ static int print_table(const json_t *sandboxes, struct error *err)
 {
     static const char *const headings[] = {"ID",   "TEMPLATE", "STATE", "ISOLATION",
                                            "CPUS", "MEMORY",   "AGE",   "LEFT"};
-    _auto_(table_free) struct table table = {.column_count = ARRAY_SIZE(headings)};
+    _auto_(table_free) struct table table = table_with(headings, ARRAY_SIZE(headings));
     _auto_buffer_ struct buffer text = {0};
     int64_t now_ms = clock_unix_ms();
 
-    for (size_t i = 0; i < ARRAY_SIZE(headings); i++)
-        table_add(&table, headings[i]);
     for (size_t i = 0; i < json_array_size(sandboxes); i++)
         add_row(&table, json_array_get(sandboxes, i), now_ms);
     table_format(&table, &text);

@@ -18,7 +18,11 @@ static const struct command {
     {"cp", command_cp, "copy files into or out of a sandbox"},
     {"logs", command_logs, "show a sandbox's log, or a command's output"},
     {"kill", command_kill, "end sandboxes"},
+    {"net", command_net, "show what a sandbox tried to reach, and what came of it"},
+    {"allow", command_allow, "let a sandbox reach more hosts"},
+    {"secret", command_secret, "keep credentials that sandboxes use but never see"},
     {"internal-api", command_internal_api, NULL},
+    {"internal-egress", command_internal_egress, NULL},
 };
 
 static void print_help(FILE *to)

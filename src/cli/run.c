@@ -1,4 +1,5 @@
 #include "base/fiber.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "cli/client/foreground.h"
 #include "cli/client/signals.h"
@@ -17,6 +18,8 @@ static const char usage[] =
     "      --template NAME     start from this template (default: base)\n"
     "      --metadata KEY=VALUE\n"
     "                          label the sandbox, or set a hutch.* option\n"
+    "      --allow HOST        let it reach a name, an address or a @preset; or \"public\"\n"
+    "      --secret NAME       give it a placeholder for that secret, in the variable NAME\n"
     "      --cpus N            such as 2 or 0.5\n"
     "      --memory SIZE       such as 512M or 2G\n"
     "      --disk SIZE\n"
@@ -27,6 +30,8 @@ static const char usage[] =
 enum {
     OPTION_TEMPLATE = OPTION_FIRST_OWN,
     OPTION_METADATA,
+    OPTION_ALLOW,
+    OPTION_SECRET,
     OPTION_CPUS,
     OPTION_MEMORY,
     OPTION_DISK,
@@ -68,6 +73,15 @@ static int set_size(struct run *run, const char *option, const char *key, const 
     return GO_ON;
 }
 
+static int add_to_list(struct run *run, const char *key, const char *word)
+{
+    _auto_free_ char *list =
+        xasprintf("%s%s%s", reply_text(run->metadata, key), *reply_text(run->metadata, key) ? "," : "", word);
+
+    json_object_set_new(run->metadata, key, json_text(list));
+    return GO_ON;
+}
+
 static int set_timeout(struct run *run, const char *text)
 {
     uint64_t ms;
@@ -86,6 +100,10 @@ static int take_option(struct run *run, int option, char **argv)
         return GO_ON;
     case OPTION_METADATA:
         return command_add_pair(&run->foreground.command, "--metadata", optarg, &run->metadata);
+    case OPTION_ALLOW:
+        return add_to_list(run, "hutch.egress", optarg);
+    case OPTION_SECRET:
+        return add_to_list(run, "hutch.secrets", optarg);
     case OPTION_CPUS:
         return set_cpus(run, optarg);
     case OPTION_MEMORY:
@@ -154,6 +172,8 @@ int command_run(int argc, char **argv)
     static const struct option options[] = {
         {"template", required_argument, NULL, OPTION_TEMPLATE},
         {"metadata", required_argument, NULL, OPTION_METADATA},
+        {"allow", required_argument, NULL, OPTION_ALLOW},
+        {"secret", required_argument, NULL, OPTION_SECRET},
         {"cpus", required_argument, NULL, OPTION_CPUS},
         {"memory", required_argument, NULL, OPTION_MEMORY},
         {"disk", required_argument, NULL, OPTION_DISK},

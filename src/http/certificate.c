@@ -73,6 +73,21 @@ int identity_write(const struct identity *identity, bool with_key, struct buffer
     return ok ? 0 : openssl_error(err, "write a certificate");
 }
 
+size_t certificates_read(struct cursor pem, X509_STORE *store, struct buffer *out)
+{
+    BIO *in = BIO_new_mem_buf(pem.data, (int)pem.size);
+    struct error ignored;
+    size_t count = 0;
+
+    for (X509 *found; in && (found = PEM_read_bio_X509_AUX(in, NULL, refuse_passphrase, NULL));
+         X509_free(found))
+        count += (!store || X509_STORE_add_cert(store, found)) &&
+                 (!out || identity_write(&(struct identity){found, NULL}, false, out, &ignored) == 0);
+    BIO_free(in);
+    ERR_clear_error();
+    return count;
+}
+
 EVP_PKEY *key_generate(void)
 {
     return EVP_EC_gen("P-256");
@@ -133,7 +148,7 @@ static int make_authority(const struct identity *parent, const char *role, const
     return hand_over(&identity, ret);
 }
 
-int identity_make_root(struct identity *ret, struct error *err)
+int identity_make_root(const char *role, struct identity *ret, struct error *err)
 {
     static const struct extension extensions[] = {
         {NID_basic_constraints, "critical,CA:TRUE,pathlen:1"},
@@ -141,7 +156,7 @@ int identity_make_root(struct identity *ret, struct error *err)
         {0},
     };
 
-    return make_authority(NULL, "local CA", extensions, ret, err);
+    return make_authority(NULL, role, extensions, ret, err);
 }
 
 static void add_name(struct buffer *list, const char *host, bool as_constraint)

@@ -18,7 +18,11 @@ int identity_read(struct cursor pem, struct identity *ret, struct error *err);
 /* As PEM; the key only if asked. */
 int identity_write(const struct identity *identity, bool with_key, struct buffer *out, struct error *err);
 
-int identity_make_root(struct identity *ret, struct error *err);
+/* Counts the certificates in PEM text. Each also goes into `store`, and as clean PEM into `out`, if given. */
+size_t certificates_read(struct cursor pem, X509_STORE *store, struct buffer *out);
+
+/* `role` becomes part of its name. */
+int identity_make_root(const char *role, struct identity *ret, struct error *err);
 /* `hosts` ends with NULL. The issuer can sign for them, the names under them, and loopback; for nothing else.
  */
 int identity_make_issuer(const struct identity *root, const char *const *hosts, struct identity *ret,

@@ -98,7 +98,9 @@ void http_reply_start(struct http_exchange *x, int status, const char *content_t
     if (!x->request.keep_alive || x->request.is_http_1_0 || x->awaits_continue)
         x->must_close = true;
 
-    buffer_printf(head, "HTTP/1.1 %03d %s\r\n", status, reason_for(status));
+    buffer_printf(head, "HTTP/1.1 %03d ", status);
+    http_write_text(head, take_pointer(&x->reason) ?: reason_for(status));
+    buffer_add_text(head, "\r\n");
     if (content_type)
         http_write_field(head, "Content-Type", content_type);
     if (x->must_close && status != 101)

@@ -24,6 +24,7 @@ struct http_exchange {
     struct buffer reply_fields;
     struct http_writer reply; /* after http_reply_start(). Left unfinished, it cuts the connection */
     int status;               /* 0 until a reply has started */
+    const char *reason;       /* NULL: the usual words for the status */
     bool must_close;
 };
 

@@ -7,6 +7,7 @@
 void http_head_free(struct http_head *head)
 {
     buffer_free(&head->target);
+    buffer_free(&head->reason);
     buffer_free(&head->fields);
     *head = (struct http_head){0};
 }
@@ -60,19 +61,29 @@ bool http_has_media_type(const struct http_head *head, const char *type)
     return rest && (*rest == '\0' || *rest == ';' || *rest == ' ');
 }
 
-void http_write_field(struct buffer *out, const char *name, const char *value)
+void http_add_field(struct buffer *fields, const char *name, const char *value)
 {
-    size_t length = strlen(value);
+    buffer_add_string(fields, name);
+    buffer_add_string(fields, value);
+}
 
-    buffer_add_text(out, name);
-    buffer_add_text(out, ": ");
-
+void http_write_text(struct buffer *out, const char *text)
+{
+    size_t length = strlen(text);
     uint8_t *to = buffer_reserve(out, length);
+
     for (size_t i = 0; i < length; i++) {
-        uint8_t c = (uint8_t)value[i];
+        uint8_t c = (uint8_t)text[i];
 
         to[i] = (c < ' ' && c != '\t') || c == 0x7F ? ' ' : c;
     }
     buffer_commit(out, length);
+}
+
+void http_write_field(struct buffer *out, const char *name, const char *value)
+{
+    buffer_add_text(out, name);
+    buffer_add_text(out, ": ");
+    http_write_text(out, value);
     buffer_add_text(out, "\r\n");
 }

@@ -9,6 +9,7 @@ struct http_head {
     const char *method;   /* requests */
     struct buffer target; /* requests, as sent */
     int status;           /* responses */
+    struct buffer reason; /* responses */
     struct buffer fields; /* name, NUL, value, NUL, and so on */
     int64_t body_length;  /* HTTP_LENGTH_UNKNOWN if chunked or ended by a close */
     bool is_http_1_0;
@@ -33,6 +34,10 @@ bool http_header_has_token(const struct http_head *head, const char *name, const
 /* Whether Content-Type names that media type, whatever its parameters. */
 bool http_has_media_type(const struct http_head *head, const char *type);
 
-/* Adds "name: value" and CRLF. Control characters in the value become spaces, so it cannot start another
- * line. */
+/* Adds a field in the form of http_head.fields. */
+void http_add_field(struct buffer *fields, const char *name, const char *value);
+
+/* Adds the text with its control characters as spaces, so that it cannot start another line. */
+void http_write_text(struct buffer *out, const char *text);
+/* Adds "name: value" and CRLF, in the same way. */
 void http_write_field(struct buffer *out, const char *name, const char *value);

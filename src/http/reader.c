@@ -17,6 +17,12 @@ static int on_url(llhttp_t *parser, const char *at, size_t size)
     return 0;
 }
 
+static int on_status(llhttp_t *parser, const char *at, size_t size)
+{
+    buffer_add(&reader_of(parser)->head->reason, at, size);
+    return 0;
+}
+
 /* Trailers come through these three too, with no head to go to, and are dropped. */
 static int on_field_bytes(llhttp_t *parser, const char *at, size_t size)
 {
@@ -89,6 +95,7 @@ static int on_message_complete(llhttp_t *parser)
 
 static const llhttp_settings_t settings = {
     .on_url = on_url,
+    .on_status = on_status,
     .on_header_field = on_field_bytes,
     .on_header_field_complete = on_name_complete,
     .on_header_value = on_field_bytes,

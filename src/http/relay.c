@@ -11,6 +11,7 @@ struct sending {
     struct http_exchange *x;
     struct http_writer writer;
     struct fiber *receiver;
+    bool passes_half_close;
 };
 
 struct tunnel_half {
@@ -41,22 +42,41 @@ static bool asks_for_websocket(const struct http_head *head)
 static void write_request_head(const struct http_head *request, const struct http_relay *relay,
                                struct http_writer *writer)
 {
-    struct cursor fields = relay->fields;
+    struct cursor fields = relay->fields, own_fields = relay->own_fields;
 
-    buffer_printf(&writer->head, "%s %s HTTP/1.1\r\n", request->method, buffer_text(&request->target));
+    buffer_printf(&writer->head, "%s %s%s HTTP/1.1\r\n", request->method, relay->target_prefix ?: "",
+                  buffer_text(&request->target));
     http_write_field(&writer->head, "Host", relay->host);
     for (struct http_field field; http_next_field(&fields, &field);)
         if (!is_hop_by_hop(request, field.name))
             http_write_field(&writer->head, field.name, field.value);
+    for (struct http_field field; http_next_field(&own_fields, &field);)
+        http_write_field(&writer->head, field.name, field.value);
     if (asks_for_websocket(request))
         buffer_add_text(&writer->head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    else
+    else if (!relay->kept_reader || !request->keep_alive)
         buffer_add_text(&writer->head, "Connection: close\r\n");
 
     if (request->body_length == 0 && !http_header(request, "Content-Length"))
         http_writer_end_head(writer, HTTP_LENGTH_UNKNOWN, false);
     else
         http_writer_end_head(writer, request->body_length, true);
+}
+
+/* A client may close its side and still want the reply. What that means is for the server to say. */
+static void pass_half_close(const struct sending *sending)
+{
+    struct http_connection *client = sending->x->connection;
+    uint8_t byte;
+
+    if (client->reader.unparsed.size > 0 || asks_for_websocket(&sending->x->request))
+        return;
+
+    int r = socket_peek(client->socket, &byte);
+    if (r == 0)
+        stream_finish(sending->writer.stream);
+    else if (r < 0 && r != -ECANCELED)
+        fiber_cancel(sending->receiver);
 }
 
 /* Runs beside the reading of the reply, since a server may answer before it has read everything. */
@@ -72,9 +92,9 @@ static void send_request(void *argument)
             return;
     } while ((r = http_request_read(sending->x, &piece, &err)) > 0);
 
-    if (r == 0)
-        http_write_last(&sending->writer, (struct cursor){0});
-    else if (r != -ECANCELED)
+    if (r == 0 && http_write_last(&sending->writer, (struct cursor){0}) == 0 && sending->passes_half_close)
+        pass_half_close(sending);
+    else if (r < 0 && r != -ECANCELED)
         fiber_cancel(sending->receiver);
 }
 
@@ -125,42 +145,56 @@ static int tunnel(struct http_exchange *x, struct http_reader *upstream)
     return 0;
 }
 
-static int send_reply(struct http_exchange *x, struct http_reader *upstream, const struct http_head *head,
-                      struct error *err)
+static struct cursor edited(const struct http_relay *relay, struct cursor piece)
+{
+    return relay->edit_reply_body ? relay->edit_reply_body(piece, relay->argument) : piece;
+}
+
+static int send_reply(struct http_exchange *x, const struct http_relay *relay, struct http_reader *upstream,
+                      const struct http_head *head, struct error *err)
 {
     struct cursor piece = {0};
     int r = 1;
 
+    x->reason = buffer_text(&head->reason);
     http_reply_start(x, head->status, NULL, head->body_length);
     while (!x->reply.mute && r > 0) {
         int written = http_write(&x->reply, piece);
 
         if (written < 0)
             return error_system(err, written, "pass the reply on");
-        r = http_read_body(upstream, &piece, err);
+        if ((r = http_read_body(upstream, &piece, err)) > 0)
+            piece = edited(relay, piece);
     }
     if (r < 0)
         return r;
-    r = http_write_last(&x->reply, (struct cursor){0});
+    r = http_write_last(&x->reply, edited(relay, (struct cursor){0}));
     return r < 0 ? error_system(err, r, "pass the reply on") : 0;
 }
 
 int http_relay(struct http_exchange *x, const struct http_relay *relay, struct error *err)
 {
-    _auto_(http_reader_free) struct http_reader upstream;
+    _auto_(http_reader_free) struct http_reader own_reader;
+    struct http_reader *upstream = relay->kept_reader ?: &own_reader;
     _auto_(http_head_free) struct http_head head = {0};
-    struct sending sending = {.x = x, .writer.stream = relay->upstream, .receiver = fiber_current()};
+    struct sending sending = {.x = x,
+                              .writer.stream = relay->upstream,
+                              .receiver = fiber_current(),
+                              .passes_half_close = relay->kept_reader && !x->connection->is_tls};
     struct task sender = {0};
 
-    http_reader_init(&upstream, relay->upstream, HTTP_RESPONSE);
-    upstream.frugal = x->connection->reader.frugal = true;
+    http_reader_init(&own_reader, relay->upstream, HTTP_RESPONSE);
+    upstream->frugal = x->connection->reader.frugal = !relay->roomy;
     write_request_head(&x->request, relay, &sending.writer);
-    http_cancel_on_hangup(x);
+    if (!sending.passes_half_close)
+        http_cancel_on_hangup(x);
     task_start(&sender, send_request, &sending);
 
-    int r = read_final_head(&upstream, &head, err);
+    int r = read_final_head(upstream, &head, err);
     if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
         r = error_set(err, -EBADMSG, "the server switched protocols unasked");
+    if (r == 0 && relay->edit_reply_head)
+        relay->edit_reply_head(&head, relay->argument);
     if (r == 0) {
         struct cursor fields = buffer_cursor(&head.fields);
 
@@ -168,13 +202,15 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
             if (!is_hop_by_hop(&head, field.name) &&
                 (!relay->allow_reply_field || relay->allow_reply_field(&field, relay->argument)))
                 http_reply_add_header(x, field.name, field.value);
+        x->must_close |= relay->kept_reader && !head.keep_alive;
         if (head.status != 101)
-            r = send_reply(x, &upstream, &head, err);
+            r = send_reply(x, relay, upstream, &head, err);
     }
     task_stop(&sender);
+    x->must_close |= relay->kept_reader && (!sending.writer.finished || upstream->unparsed.size > 0);
     http_writer_free(&sending.writer);
 
-    if (r == 0 && head.status == 101 && (r = tunnel(x, &upstream)) < 0)
+    if (r == 0 && head.status == 101 && (r = tunnel(x, upstream)) < 0)
         return error_system(err, r, "pass the upgrade on");
     return r;
 }

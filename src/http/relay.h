@@ -5,9 +5,19 @@
 
 struct http_relay {
     struct stream *upstream;
+    /* Optional: a reader on `upstream`. With it the connection is kept for as long as the client's is. */
+    struct http_reader *kept_reader;
+    bool roomy;                /* large buffers are worth their memory */
+    const char *target_prefix; /* optional: "http://HOST", for a proxy */
     const char *host;
     /* The request's headers to pass on, in the form of http_head.fields. Hop-by-hop ones are dropped here. */
     struct cursor fields;
+    /* More of them, which nothing that the client says can drop. */
+    struct cursor own_fields;
+    /* Optional. May overwrite the reply's head in place. */
+    void (*edit_reply_head)(struct http_head *head, void *argument);
+    /* Optional. Gives what to send for a piece of the reply's body, and for an empty one at its end. */
+    struct cursor (*edit_reply_body)(struct cursor piece, void *argument);
     /* Optional. Returns false for a header of the reply that the client must not get. */
     bool (*allow_reply_field)(const struct http_field *field, void *argument);
     void *argument;

@@ -63,8 +63,7 @@ static bool discard_body(struct http_exchange *x)
     return r == 0;
 }
 
-/* Closing with unread bytes sends a reset, which can destroy the reply on its way. */
-static void linger(struct http_connection *connection)
+void http_linger(struct http_connection *connection)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(LINGER_MS);
     int64_t end_ms = clock_monotonic_ms() + LINGER_MS;
@@ -76,10 +75,8 @@ static void linger(struct http_connection *connection)
         ;
 }
 
-/* Returns whether the connection can carry another request. */
-static bool serve_request(struct client *client)
+bool http_serve_request(struct http_connection *connection, http_handler *handle, void *argument)
 {
-    struct http_connection *connection = &client->connection;
     _auto_(exchange_free) struct http_exchange x = {.connection = connection,
                                                     .reply.stream = connection->stream};
     struct error err;
@@ -88,12 +85,12 @@ static bool serve_request(struct client *client)
     if (r == -EBADMSG || r == -EMSGSIZE) {
         x.must_close = true;
         http_reply_error(&x, r == -EBADMSG ? 400 : 431, err.message);
-        linger(connection);
+        http_linger(connection);
     }
     if (r < 0)
         return false;
 
-    client->server->handle(&x, client->server->argument);
+    handle(&x, argument);
     socket_cancel_on_hangup(connection->socket, NULL);
     fiber_clear_cancel();
     fiber_set_deadline(NEVER);
@@ -102,7 +99,7 @@ static bool serve_request(struct client *client)
         return false;
     if (!x.must_close && (http_body_is_read(&connection->reader) || discard_body(&x)))
         return true;
-    linger(connection);
+    http_linger(connection);
     return false;
 }
 
@@ -145,7 +142,8 @@ static void serve_client(void *argument)
 
     client->fiber = fiber_current();
     if (start_connection(client) == 0)
-        while (await_request(client) && serve_request(client))
+        while (await_request(client) &&
+               http_serve_request(&client->connection, client->server->handle, client->server->argument))
             ;
     http_reader_free(&client->connection.reader);
     stream_free(&client->connection.stream);
@@ -158,9 +156,7 @@ static void serve_client(void *argument)
 static void tune_listener(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){120}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &(int){30}, sizeof(int));
+    socket_keep_alive(fd);
 }
 
 /* Anybody can hold a connection open, so at the limit the longest idle one gives way. */

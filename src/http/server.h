@@ -4,11 +4,13 @@
 #include "http/exchange.h"
 #include "http/tls.h"
 
+typedef void http_handler(struct http_exchange *x, void *argument);
+
 struct http_server {
     int listen_fd;
     struct tls_context *tls;
     size_t max_connections;
-    void (*handle)(struct http_exchange *x, void *argument);
+    http_handler *handle;
     void *argument;
 
     size_t connection_count;
@@ -18,3 +20,7 @@ struct http_server {
 
 /* Returns when the calling fiber is cancelled. Open connections go on, so `server` must outlive them. */
 void http_serve(struct http_server *server);
+/* Reads one request and has it answered. Returns whether the connection can carry another. */
+bool http_serve_request(struct http_connection *connection, http_handler *handle, void *argument);
+/* Before a close: with unread bytes that sends a reset, which can destroy the reply on its way. */
+void http_linger(struct http_connection *connection);

@@ -15,10 +15,16 @@ int tls_context_for_certificate(struct cursor pem, struct tls_context **ret, str
  */
 int tls_context_for_issuer(struct cursor pem, const char *host, const char *domain, struct tls_context **ret,
                            struct error *err);
+/* `pem` holds the key and certificate of a CA, which signs for whatever host tls_accept_as() is given. */
+int tls_context_for_authority(struct cursor pem, struct tls_context **ret, struct error *err);
+/* A client that trusts these roots alone. `setting` is static, and says where another root would go. */
+int tls_context_for_roots(struct cursor pem, const char *setting, struct tls_context **ret,
+                          struct error *err);
 /* A verifying client trusts the system's roots, and SSL_CERT_FILE. */
 int tls_context_for_client(bool verify, struct tls_context **ret, struct error *err);
 void tls_context_free(struct tls_context **context);
 
-/* Both replace *stream with a TLS stream that owns it, also when the handshake fails. */
+/* These replace *stream with a TLS stream that owns it, also when the handshake fails. */
 int tls_accept(struct tls_context *context, struct stream **stream, struct error *err);
+int tls_accept_as(struct tls_context *context, const char *host, struct stream **stream, struct error *err);
 int tls_connect(struct tls_context *context, const char *host, struct stream **stream, struct error *err);

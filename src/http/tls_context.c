@@ -1,10 +1,13 @@
 #include "http/tls_private.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
+
+#define LEAF_REUSE_MS (3600 * 1000LL)
 
 void tls_context_free(struct tls_context **context)
 {
@@ -12,6 +15,9 @@ void tls_context_free(struct tls_context **context)
         SSL_CTX_free((*context)->ssl);
         identity_free(&(*context)->issuer);
         EVP_PKEY_free((*context)->leaf_key);
+        for (size_t i = 0; (*context)->leaves && i < LEAVES_KEPT; i++)
+            X509_free((*context)->leaves[i].certificate);
+        free((*context)->leaves);
         free(*context);
     }
     *context = NULL;
@@ -29,6 +35,7 @@ static int context_new(const SSL_METHOD *method, struct tls_context **ret, struc
     SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
     *ret = xcalloc(1, sizeof **ret);
     (*ret)->ssl = ssl;
+    (*ret)->roots_setting = "SSL_CERT_FILE";
     return 0;
 }
 
@@ -108,8 +115,7 @@ static int certify_connection(SSL *ssl, void *argument)
     return ok;
 }
 
-int tls_context_for_issuer(struct cursor pem, const char *host, const char *domain, struct tls_context **ret,
-                           struct error *err)
+static int signing_context_new(struct cursor pem, struct tls_context **ret, struct error *err)
 {
     _auto_(tls_context_free) struct tls_context *context = NULL;
     int r;
@@ -120,11 +126,63 @@ int tls_context_for_issuer(struct cursor pem, const char *host, const char *doma
     context->leaf_key = key_generate();
     if (!context->leaf_key)
         return openssl_error(err, "make a TLS key");
-    text_copy(context->host, sizeof context->host, host);
-    text_copy(context->domain, sizeof context->domain, domain);
-    SSL_CTX_set_cert_cb(context->ssl, certify_connection, context);
     SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
     *ret = take_pointer(&context);
+    return 0;
+}
+
+int tls_context_for_issuer(struct cursor pem, const char *host, const char *domain, struct tls_context **ret,
+                           struct error *err)
+{
+    int r = signing_context_new(pem, ret, err);
+
+    if (r < 0)
+        return r;
+    text_copy((*ret)->host, sizeof(*ret)->host, host);
+    text_copy((*ret)->domain, sizeof(*ret)->domain, domain);
+    SSL_CTX_set_cert_cb((*ret)->ssl, certify_connection, *ret);
+    return 0;
+}
+
+int tls_context_for_authority(struct cursor pem, struct tls_context **ret, struct error *err)
+{
+    int r = signing_context_new(pem, ret, err);
+
+    if (r < 0)
+        return r;
+    (*ret)->leaves = xcalloc(LEAVES_KEPT, sizeof(struct leaf));
+    SSL_CTX_set_num_tickets((*ret)->ssl, 0);
+    SSL_CTX_set_options((*ret)->ssl, SSL_OP_NO_TICKET);
+    return 0;
+}
+
+X509 *tls_context_leaf(struct tls_context *context, const char *host)
+{
+    struct leaf *leaf = &context->leaves[text_hash(host) % LEAVES_KEPT];
+    int64_t now_ms = clock_unix_ms();
+
+    if (!leaf->certificate || !text_equal(leaf->host, host) ||
+        llabs(now_ms - leaf->made_at_ms) > LEAF_REUSE_MS) {
+        X509_free(leaf->certificate);
+        leaf->certificate =
+            certificate_make_leaf(&context->issuer, context->leaf_key, (const char *[]){host, NULL});
+        leaf->made_at_ms = now_ms;
+        text_copy(leaf->host, sizeof leaf->host, host);
+    }
+    return leaf->certificate;
+}
+
+int tls_context_for_roots(struct cursor pem, const char *setting, struct tls_context **ret, struct error *err)
+{
+    int r = context_new(TLS_client_method(), ret, err);
+
+    if (r < 0)
+        return r;
+    SSL_CTX_set_verify((*ret)->ssl, SSL_VERIFY_PEER, NULL);
+    /* So that trusting a company's intermediate, or one server's own certificate, is enough. */
+    X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param((*ret)->ssl), X509_V_FLAG_PARTIAL_CHAIN);
+    certificates_read(pem, SSL_CTX_get_cert_store((*ret)->ssl), NULL);
+    (*ret)->roots_setting = setting;
     return 0;
 }
 

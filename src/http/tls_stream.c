@@ -12,6 +12,7 @@ struct tls_stream {
     struct stream stream;
     struct stream *below;
     SSL *ssl;
+    const char *roots_setting;
     bool flushing;
     struct waiters flushed;
 };
@@ -127,6 +128,7 @@ static struct tls_stream *wrap(struct tls_context *context, struct stream **stre
     if (!tls->ssl || !in || !out)
         abort();
     SSL_set_bio(tls->ssl, in, out);
+    tls->roots_setting = context->roots_setting;
     waiters_init(&tls->flushed);
     *stream = &tls->stream;
     return tls;
@@ -137,9 +139,8 @@ static int explain_handshake(struct tls_stream *tls, struct error *err)
     long verdict = SSL_get_verify_result(tls->ssl);
 
     if (verdict != X509_V_OK && SSL_get_verify_mode(tls->ssl) != SSL_VERIFY_NONE)
-        return error_set(err, -EPROTO,
-                         "the server's certificate is not trusted (%s): name its CA in SSL_CERT_FILE",
-                         X509_verify_cert_error_string(verdict));
+        return error_set(err, -EPROTO, "the server's certificate is not trusted (%s): name its CA in %s",
+                         X509_verify_cert_error_string(verdict), tls->roots_setting);
     return openssl_error(err, "complete the TLS handshake");
 }
 
@@ -166,6 +167,17 @@ int tls_accept(struct tls_context *context, struct stream **stream, struct error
 {
     struct tls_stream *tls = wrap(context, stream);
 
+    SSL_set_accept_state(tls->ssl);
+    return shake_hands(tls, err);
+}
+
+int tls_accept_as(struct tls_context *context, const char *host, struct stream **stream, struct error *err)
+{
+    struct tls_stream *tls = wrap(context, stream);
+    X509 *leaf = tls_context_leaf(context, host);
+
+    if (!leaf || !SSL_use_cert_and_key(tls->ssl, leaf, context->leaf_key, NULL, 1))
+        return openssl_error(err, "make a certificate");
     SSL_set_accept_state(tls->ssl);
     return shake_hands(tls, err);
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
+#include "sandbox/network.h"
 #include "sandbox/warden_client.h"
 
 #include <event2/event.h>
@@ -11,27 +12,6 @@
 #define DEADLINE_RECHECK_MS 600000
 #define DEADLINE_RETRY_MS 5000
 #define REOPEN_MS 30000
-
-void sandbox_settle(struct sandbox *sandbox)
-{
-    while (sandbox->changing)
-        waiters_wait_always(&sandbox->unchanging);
-}
-
-static struct sandbox *take_turn(struct sandbox *sandbox)
-{
-    sandbox_settle(sandbox);
-    sandbox->changing = true;
-    return sandbox;
-}
-
-static void end_turn(struct sandbox **sandbox)
-{
-    (*sandbox)->changing = false;
-    waiters_wake(&(*sandbox)->unchanging);
-}
-
-#define _auto_turn_ _auto_(end_turn)
 
 static int not_found(const struct sandbox *sandbox, struct error *err)
 {
@@ -52,6 +32,12 @@ static int save(const struct sandbox *sandbox, enum sandbox_state state, int64_t
                                 err);
 }
 
+static void disconnect(struct sandbox *sandbox)
+{
+    channel_free(&sandbox->channel);
+    network_detach(sandbox);
+}
+
 static int destroy(struct sandbox *sandbox, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call;
@@ -60,7 +46,7 @@ static int destroy(struct sandbox *sandbox, struct error *err)
     /* First, so that whoever sees a stream cut already finds the sandbox gone. */
     sandbox->state = SANDBOX_GONE;
     registry_remove(sandbox);
-    channel_free(&sandbox->channel);
+    disconnect(sandbox);
 
     warden_send(&call, warden_request_for(WARDEN_DESTROY, sandbox->id));
     int r = store_delete_sandbox(sandbox->id, never_ran, err);
@@ -69,7 +55,7 @@ static int destroy(struct sandbox *sandbox, struct error *err)
 
 static int strand(struct sandbox *sandbox, struct error *err)
 {
-    channel_free(&sandbox->channel);
+    disconnect(sandbox);
     sandbox->state = SANDBOX_STRANDED;
     if (warden_ask(WARDEN_STOP, sandbox->id, err) < 0)
         return warden_failed(err);
@@ -78,8 +64,8 @@ static int strand(struct sandbox *sandbox, struct error *err)
 
 static void mourn(void *argument)
 {
-    _auto_sandbox_ struct sandbox *reference = argument;
-    _auto_turn_ struct sandbox *sandbox = take_turn(reference);
+    _auto_sandbox_ struct sandbox *sandbox = argument;
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     struct error err;
 
     if (!sandbox->lost_because || !sandbox->channel)
@@ -97,17 +83,15 @@ static void on_channel_lost(void *argument, const char *why)
     fiber_spawn(mourn, sandbox_ref(sandbox));
 }
 
-static int attach_channel(struct sandbox *sandbox, struct warden_call *call, bool is_fresh, struct error *err)
+static int connect_to(struct sandbox *sandbox, struct warden_call *call, bool is_fresh, struct error *err)
 {
-    if (call->fds[0] < 0 || call->fds[1] < 0)
-        return error_set(
-            err, -EUSERS,
-            "the server is out of descriptors: kill some sandboxes, or raise its limit of open files");
+    if (warden_check_fds(call, 2, err) < 0)
+        return err->code;
     sandbox->lost_because = NULL;
     sandbox->channel =
         channel_new(sandbox->id, call->fds[0], call->fds[1], is_fresh, on_channel_lost, sandbox);
     call->fds[0] = call->fds[1] = -1;
-    return 0;
+    return network_attach(sandbox, err) < 0 ? warden_failed(err) : 0;
 }
 
 static void expire(void *argument);
@@ -151,13 +135,13 @@ static int add_row(const struct sandbox *sandbox, const struct receipt_row *rece
                                                    sandbox_state_name(SANDBOX_RUNNING),
                                                    isolation_name(sandbox->isolation), sandbox->access_token,
                                                    sandbox->traffic_token, buffer_text(&options),
-                                                   sandbox->started_at_ms, sandbox->end_at_ms},
+                                                   sandbox->started_at_ms, sandbox->end_at_ms, 0},
                              receipt, err);
 }
 
 int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     _auto_(warden_call_close) struct warden_call call;
     struct error leftover;
 
@@ -167,7 +151,7 @@ int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, st
     int r = add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)
         r = warden_failed(err);
-    if (r < 0 || (r = attach_channel(sandbox, &call, true, err)) < 0) {
+    if (r < 0 || (r = connect_to(sandbox, &call, true, err)) < 0) {
         if (destroy(sandbox, &leftover) < 0)
             log_error("%s", leftover.message);
         error_prepend(err, "cannot create a sandbox");
@@ -179,7 +163,7 @@ int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, st
 
 int sandbox_kill(struct sandbox *sandbox, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
     return sandbox->state == SANDBOX_GONE ? not_found(sandbox, err) : destroy(sandbox, err);
 }
@@ -203,13 +187,13 @@ static int pause_now(struct sandbox *sandbox, bool keep_memory, struct error *er
     channel_cut_calls(sandbox->channel);
     if (keep_memory)
         return 0;
-    channel_free(&sandbox->channel);
+    disconnect(sandbox);
     return warden_ask(WARDEN_STOP, sandbox->id, err) < 0 ? warden_failed(err) : 0;
 }
 
 int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
     if (sandbox->state == SANDBOX_GONE)
         return not_found(sandbox, err);
@@ -220,8 +204,8 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
 
 static void expire(void *argument)
 {
-    _auto_sandbox_ struct sandbox *reference = argument;
-    _auto_turn_ struct sandbox *sandbox = take_turn(reference);
+    _auto_sandbox_ struct sandbox *sandbox = argument;
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     enum on_timeout action = sandbox->options.on_timeout;
     int64_t left_ms = sandbox->end_at_ms - clock_unix_ms();
     struct error err;
@@ -254,7 +238,7 @@ static int move_deadline(struct sandbox *sandbox, int64_t timeout_ms, bool only_
 
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_extend, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
     if (sandbox->state == SANDBOX_GONE)
         return not_found(sandbox, err);
@@ -266,24 +250,24 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_e
 
 static int boot(struct sandbox *sandbox, struct error *err)
 {
-    _auto_(warden_call_close) struct warden_call call = {.fds = {-1, -1}};
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
     int r;
 
     if (sandbox->state != SANDBOX_STOPPED &&
         (r = save(sandbox, SANDBOX_STOPPED, sandbox->end_at_ms, err)) < 0)
         return r;
     sandbox->state = SANDBOX_STOPPED;
-    channel_free(&sandbox->channel);
+    disconnect(sandbox);
     warden_send(&call, launch_request(sandbox, WARDEN_BOOT));
     if (warden_wait(&call, err) < 0)
         return warden_failed(err);
     metrics_forget(sandbox);
-    return attach_channel(sandbox, &call, true, err);
+    return connect_to(sandbox, &call, true, err);
 }
 
 int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     struct error ignored;
     int r;
 
@@ -303,7 +287,7 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
         return err->code;
     if ((r = move_deadline(sandbox, timeout_ms, false, err)) < 0) {
         if (!thaw)
-            channel_free(&sandbox->channel);
+            disconnect(sandbox);
         warden_ask(thaw ? WARDEN_FREEZE : WARDEN_STOP, sandbox->id, &ignored);
         return r;
     }
@@ -311,9 +295,30 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
     return 1;
 }
 
+int sandbox_change_network(struct sandbox *sandbox, network_change *change, void *argument, struct error *err)
+{
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+    _auto_(options_free) struct sandbox_options other = {0};
+    _auto_buffer_ struct buffer before = {0}, after = {0};
+
+    if (sandbox->state == SANDBOX_GONE)
+        return not_found(sandbox, err);
+    options_encode(&sandbox->options, &before);
+    if (options_decode(buffer_text(&before), &other, err) < 0 || change(&other, argument, err) < 0)
+        return err->code;
+    options_encode(&other, &after);
+    if (store_update_options(sandbox->id, buffer_text(&after), err) < 0)
+        return err->code;
+    json_decref(sandbox->options.network);
+    json_decref(sandbox->options.allow_internet_access);
+    sandbox->options.network = take_pointer(&other.network);
+    sandbox->options.allow_internet_access = take_pointer(&other.allow_internet_access);
+    return network_apply(sandbox, err);
+}
+
 int sandbox_adopt(struct sandbox *sandbox, struct error *err)
 {
-    _auto_turn_ struct sandbox *turn = take_turn(sandbox);
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     _auto_(warden_call_close) struct warden_call call;
 
     if (sandbox->state == SANDBOX_RUNNING)
@@ -335,7 +340,7 @@ int sandbox_adopt(struct sandbox *sandbox, struct error *err)
     if (sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_STRANDED)
         return warden_ask(WARDEN_STOP, sandbox->id, err);
 
-    if ((r = attach_channel(sandbox, &call, false, err)) < 0)
+    if ((r = connect_to(sandbox, &call, false, err)) < 0)
         return r;
     metrics_watch(sandbox);
     /* The crash may have come in the middle of a pause or a resume. */

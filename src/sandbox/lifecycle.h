@@ -20,8 +20,11 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err);
 int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err);
 /* May shorten its life. -EALREADY if it is paused. */
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_extend, struct error *err);
-/* Waits until no change is under way. */
-void sandbox_settle(struct sandbox *sandbox);
+/* Edits the network in a copy of the options, without waiting. */
+typedef int network_change(struct sandbox_options *options, void *argument, struct error *err);
+/* Returns once the change is stored and in force. */
+int sandbox_change_network(struct sandbox *sandbox, network_change *change, void *argument,
+                           struct error *err);
 
 /* At the start: takes over what the database and the warden both know, and removes the rest. */
 int sandboxes_recover(struct error *err);

@@ -16,6 +16,9 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
                   timeout_actions[options->on_timeout], "auto_resume", options->auto_resume, "timeout_ms",
                   (json_int_t)options->timeout_ms);
 
+    json_object_set_new(document, "traffic",
+                        json_pack("[III]", (json_int_t)options->traffic.connections,
+                                  (json_int_t)options->traffic.dns_rate, (json_int_t)options->traffic.sent));
     json_write(out, document);
 }
 
@@ -24,6 +27,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     _auto_json_ json_t *document = json_loads(text, 0, NULL);
     struct sandbox_options options = {0};
     json_int_t millicpus, memory, disk, pids, timeout_ms;
+    json_int_t connections = INT64_MAX, dns_rate = INT64_MAX, sent = INT64_MAX; /* the server's */
     const char *on_timeout;
     int auto_resume;
 
@@ -36,6 +40,8 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
         return error_set(err, -EBADMSG, "its stored options are damaged");
     }
 
+    json_unpack(json_object_get(document, "traffic"), "[III]", &connections, &dns_rate, &sent);
+    options.traffic = (struct traffic_limits){(uint64_t)connections, (uint64_t)dns_rate, (uint64_t)sent};
     options.limits = (struct limits){(uint64_t)millicpus, (uint64_t)memory, (uint64_t)disk, (uint64_t)pids};
     for (size_t i = 0; i < ARRAY_SIZE(timeout_actions); i++)
         if (text_equal(on_timeout, timeout_actions[i]))

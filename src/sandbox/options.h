@@ -1,4 +1,4 @@
-/* What a sandbox was made with. It never changes, and is stored as JSON. */
+/* What a sandbox was made with. Only its network can change. It is stored as JSON. */
 #pragma once
 
 #include "base/config.h"
@@ -12,9 +12,10 @@ enum on_timeout {
 
 struct sandbox_options {
     struct limits limits;
+    struct traffic_limits traffic;
     json_t *metadata;              /* strings */
     json_t *envs;                  /* strings */
-    json_t *network;               /* as E2B's API has it, and checked */
+    json_t *network;               /* as E2B's API has it, checked, and with any password sealed */
     json_t *allow_internet_access; /* as given: a boolean or null */
     enum on_timeout on_timeout;
     bool auto_resume;

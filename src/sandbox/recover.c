@@ -29,6 +29,7 @@ static int load(const struct sandbox_row *row, void *unused, struct error *err)
     sandbox->state = state;
     sandbox->started_at_ms = row->started_at_ms;
     sandbox->end_at_ms = row->end_at_ms;
+    sandbox->sent_bytes = row->sent_bytes;
     registry_add(sandbox);
     return 0;
 }
@@ -68,9 +69,7 @@ int sandboxes_recover(struct error *err)
     if ((r = store_each_sandbox(load, NULL, err)) < 0 || (r = destroy_unknown(err)) < 0)
         return r;
 
-    /* By id, because deadlines remove sandboxes from the list while we wait. */
-    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
-        buffer_add_string(&ids, sandbox->id);
+    registry_list_ids(&ids);
     for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);) {
         _auto_sandbox_ struct sandbox *sandbox = registry_find(id);
 

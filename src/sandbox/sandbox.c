@@ -3,10 +3,18 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/network.h"
 
 #include <event2/event.h>
 
 #define BUCKETS 1024
+
+/* templates/base/furnish writes both files. These programs bring roots of their own, and ignore the system's.
+ */
+#define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
+static const char *const trust_envs[] = {"SSL_CERT_FILE=" SYSTEM_ROOTS, "REQUESTS_CA_BUNDLE=" SYSTEM_ROOTS,
+                                         "PIP_CERT=" SYSTEM_ROOTS,
+                                         "NODE_EXTRA_CA_CERTS=/usr/local/share/ca-certificates/hutch.crt"};
 
 static const char *const state_names[] = {"starting", "running", "frozen", "stopped", "stranded", "gone"};
 
@@ -27,7 +35,7 @@ struct sandbox *sandbox_new(const char *team, const struct sandbox_template *fro
     random_hex(sandbox->traffic_token, sizeof sandbox->traffic_token);
     sandbox->started_at_ms = clock_unix_ms();
     sandbox->end_at_ms = sandbox->started_at_ms + sandbox->options.timeout_ms;
-    waiters_init(&sandbox->unchanging);
+    waiters_init(&sandbox->turn.released);
     return sandbox;
 }
 
@@ -49,19 +57,15 @@ void sandbox_unref(struct sandbox **pointer)
     if (sandbox->metrics.timer)
         event_free(sandbox->metrics.timer);
     free(sandbox->metrics.samples);
+    json_decref(sandbox->recent_denials);
     options_free(&sandbox->options);
     free(sandbox);
 }
 
-/* Ids are random, so any mix of their letters spreads them evenly. */
 static struct list *bucket_of(const char *id)
 {
-    unsigned hash = 0;
+    struct list *bucket = &buckets[text_hash(id) % BUCKETS];
 
-    for (; *id; id++)
-        hash = hash * 31 + (uint8_t)*id;
-
-    struct list *bucket = &buckets[hash % BUCKETS];
     if (!bucket->next)
         list_init(bucket);
     return bucket;
@@ -98,14 +102,29 @@ size_t registry_count(void)
     return count;
 }
 
-struct sandbox *registry_find(const char *id)
+struct sandbox *registry_find_even_starting(const char *id)
 {
     struct list *bucket = bucket_of(id);
 
     list_for_each (struct sandbox, sandbox, bucket, in_bucket)
-        if (text_equal(sandbox->id, id) && sandbox->state != SANDBOX_STARTING)
+        if (text_equal(sandbox->id, id))
             return sandbox_ref(sandbox);
     return NULL;
+}
+
+struct sandbox *registry_find(const char *id)
+{
+    struct sandbox *sandbox = registry_find_even_starting(id);
+
+    if (sandbox && sandbox->state == SANDBOX_STARTING)
+        sandbox_unref(&sandbox);
+    return sandbox;
+}
+
+void registry_list_ids(struct buffer *out)
+{
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        buffer_add_string(out, sandbox->id);
 }
 
 bool sandbox_is_paused(const struct sandbox *sandbox)
@@ -128,6 +147,9 @@ void sandbox_add_envs(const struct sandbox *sandbox, struct buffer *out)
                   sandbox->id, 0, sandbox->from->id, 0, isolation_name(sandbox->isolation), 0);
     for (const char *const *variable = sandbox->from->envs; *variable; variable++)
         buffer_add_string(out, *variable);
+    for (size_t i = 0; i < ARRAY_SIZE(trust_envs); i++)
+        buffer_add_string(out, trust_envs[i]);
+    network_add_placeholders(&sandbox->options, out);
     json_object_foreach (sandbox->options.envs, name, value) {
         buffer_printf(out, "%s=", name);
         text_add_unicode_as_bytes(out, cursor_of_string(json_string_value(value)));

@@ -7,7 +7,6 @@
 #include "wire/warden.h"
 
 #define TOKEN_SIZE 65
-#define TEAM_SIZE 32
 
 /*
  *   STARTING -> RUNNING <-> FROZEN           pause and resume, with memory
@@ -55,11 +54,14 @@ struct sandbox {
     int64_t end_at_ms;
     struct channel *channel; /* while RUNNING or FROZEN */
     const char *lost_because;
-    bool changing; /* one change of state at a time */
-    struct waiters unchanging;
+    struct lock turn; /* one change of state at a time */
     struct event *deadline;
     struct metrics metrics;
     unsigned journal_entries;
+
+    unsigned egress_generation; /* of the egress that knows it */
+    int64_t sent_bytes;
+    json_t *recent_denials;
 };
 
 #define _auto_sandbox_ _auto_(sandbox_unref)
@@ -78,6 +80,9 @@ void registry_remove(struct sandbox *sandbox);
 size_t registry_count(void);
 /* Returns a reference, or NULL if there is none or it is still starting. */
 struct sandbox *registry_find(const char *id);
+struct sandbox *registry_find_even_starting(const char *id);
+/* Each followed by a NUL. For walks that wait, during which sandboxes leave the list. */
+void registry_list_ids(struct buffer *out);
 
 bool sandbox_is_paused(const struct sandbox *sandbox);
 /* NULL unless it is running. */

@@ -15,15 +15,14 @@ __attribute__((noreturn)) static void lose_warden(int code)
     _exit(EXIT_FAILURE);
 }
 
-static void deliver(const struct warden_reply *reply, int fds[2])
+static void deliver(const struct warden_reply *reply, int fds[WARDEN_REPLY_FDS])
 {
     list_for_each (struct warden_call, call, &pending, link) {
         if (call->reply.serial != reply->serial)
             continue;
         list_remove(&call->link);
         call->reply = *reply;
-        call->fds[0] = take_fd(&fds[0]);
-        call->fds[1] = take_fd(&fds[1]);
+        memcpy(call->fds, fds, sizeof call->fds);
         call->answered = true;
         waiters_wake(&call->waiters);
         return;
@@ -36,7 +35,7 @@ static void read_replies(void *argument)
 
     for (;;) {
         struct warden_reply reply;
-        int fds[2];
+        int fds[WARDEN_REPLY_FDS];
         int r = message_receive(lane->fd, &reply, sizeof reply, fds, ARRAY_SIZE(fds));
 
         if (r == -EAGAIN)
@@ -60,7 +59,7 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT])
 static enum warden_lane lane_for(enum warden_operation operation)
 {
     bool is_quick = operation == WARDEN_CREATE || operation == WARDEN_BOOT || operation == WARDEN_THAW ||
-                    operation == WARDEN_REOPEN;
+                    operation == WARDEN_REOPEN || operation == WARDEN_CAPTURE;
 
     return is_quick ? WARDEN_LANE_QUICK : WARDEN_LANE_SLOW;
 }
@@ -71,7 +70,8 @@ void warden_send(struct warden_call *call, struct warden_request request)
     int r;
 
     request.serial = ++last_serial;
-    *call = (struct warden_call){.reply.serial = request.serial, .fds = {-1, -1}};
+    *call = (struct warden_call)WARDEN_CALL_NONE;
+    call->reply.serial = request.serial;
     waiters_init(&call->waiters);
     list_append(&pending, &call->link);
     while ((r = message_send(lane->fd, &request, sizeof request, NULL, 0)) == -EAGAIN)
@@ -98,10 +98,19 @@ bool warden_answers_within(struct warden_call *call, int64_t duration_ms)
     return call->answered;
 }
 
+int warden_check_fds(const struct warden_call *call, size_t count, struct error *err)
+{
+    if (call->fds[count - 1] >= 0)
+        return 0;
+    return error_set(
+        err, -EUSERS,
+        "the server is out of descriptors: kill some sandboxes, or raise its limit of open files");
+}
+
 void warden_call_close(struct warden_call *call)
 {
-    close_fd(&call->fds[0]);
-    close_fd(&call->fds[1]);
+    for (size_t i = 0; i < ARRAY_SIZE(call->fds); i++)
+        close_fd(&call->fds[i]);
 }
 
 struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id)

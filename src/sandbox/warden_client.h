@@ -7,10 +7,15 @@
 struct warden_call {
     struct list link;
     struct warden_reply reply;
-    int fds[2]; /* the caller's to take or close */
+    int fds[WARDEN_REPLY_FDS]; /* the caller's to take or close */
     bool answered;
     struct waiters waiters;
 };
+
+#define WARDEN_CALL_NONE                                                                                     \
+    {                                                                                                        \
+        .fds = { -1, -1, -1 }                                                                                \
+    }
 
 void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);
 
@@ -18,6 +23,8 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);
 void warden_send(struct warden_call *call, struct warden_request request);
 int warden_wait(struct warden_call *call, struct error *err);
 bool warden_answers_within(struct warden_call *call, int64_t duration_ms);
+/* Whether that many descriptors came with the reply. */
+int warden_check_fds(const struct warden_call *call, size_t count, struct error *err);
 void warden_call_close(struct warden_call *call);
 
 struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id);

@@ -1,6 +1,8 @@
 store_sources = files(
   'database.c',
+  'decisions.c',
   'events.c',
   'sandboxes.c',
   'schema.c',
+  'secrets.c',
 )

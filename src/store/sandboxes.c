@@ -53,6 +53,19 @@ int store_update_sandbox(const char *id, const char *state, int64_t end_at_ms, b
     return synced ? database_run_synced(update, &row, err) : database_run(update, &row, err);
 }
 
+static int update_options(void *argument, struct error *err)
+{
+    static struct statement statement = {.sql = "UPDATE sandboxes SET options = ? WHERE id = ?"};
+    const struct sandbox_row *row = argument;
+
+    return statement_run(&statement, err, "tt", row->options, row->id);
+}
+
+int store_update_options(const char *id, const char *options, struct error *err)
+{
+    return database_run_synced(update_options, &(struct sandbox_row){.id = id, .options = options}, err);
+}
+
 struct deletion {
     const char *id;
     bool never_ran;
@@ -84,7 +97,8 @@ struct visitor {
 
 static int each(void *argument, struct error *err)
 {
-    static struct statement all = {.sql = "SELECT " COLUMNS " FROM sandboxes ORDER BY started_at_ms"};
+    static struct statement all = {.sql = "SELECT " COLUMNS
+                                          ", sent_bytes FROM sandboxes ORDER BY started_at_ms"};
     const struct visitor *visitor = argument;
     int r = statement_start(&all, err, "");
 
@@ -100,6 +114,7 @@ static int each(void *argument, struct error *err)
             statement_text(&all, 7),
             sqlite3_column_int64(all.compiled, 8),
             sqlite3_column_int64(all.compiled, 9),
+            sqlite3_column_int64(all.compiled, 10),
         };
 
         r = visitor->visit(&row, visitor->argument, err);

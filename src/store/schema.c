@@ -20,6 +20,19 @@ static const char *const migrations[] = {
     "  time_ms INTEGER NOT NULL, level TEXT NOT NULL, action TEXT NOT NULL, actor TEXT NOT NULL, message "
     "TEXT NOT NULL);"
     "CREATE INDEX events_by_sandbox ON events (sandbox_id, sequence);",
+
+    "ALTER TABLE sandboxes ADD COLUMN sent_bytes INTEGER NOT NULL DEFAULT 0;"
+
+    "CREATE TABLE secrets ("
+    "  id TEXT PRIMARY KEY, team TEXT NOT NULL, name TEXT NOT NULL, reference TEXT NOT NULL,"
+    "  hosts TEXT NOT NULL, metadata TEXT NOT NULL, sealed TEXT NOT NULL, version INTEGER NOT NULL,"
+    "  created_at_ms INTEGER NOT NULL, updated_at_ms INTEGER NOT NULL, UNIQUE (team, name));"
+
+    "CREATE TABLE decisions ("
+    "  id INTEGER PRIMARY KEY, team TEXT NOT NULL, sandbox_id TEXT NOT NULL, kind TEXT NOT NULL,"
+    "  host TEXT NOT NULL, port INTEGER NOT NULL, cause TEXT NOT NULL, reason TEXT NOT NULL,"
+    "  count INTEGER NOT NULL, first_ms INTEGER NOT NULL, last_ms INTEGER NOT NULL);"
+    "CREATE INDEX decisions_by_line ON decisions (sandbox_id, cause, host, port);",
 };
 
 static int read_version(void *ret, int count, char **values, char **names)

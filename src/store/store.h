@@ -21,6 +21,7 @@ struct sandbox_row {
     const char *options; /* JSON */
     int64_t started_at_ms;
     int64_t end_at_ms;
+    int64_t sent_bytes;
 };
 
 /* The first answer to a create that came with an Idempotency-Key. Kept for a day. */
@@ -35,6 +36,7 @@ int store_add_sandbox(const struct sandbox_row *row, const struct receipt_row *r
 /* All writes outlive a crash of the server; one that is `synced` outlives a power loss too. */
 int store_update_sandbox(const char *id, const char *state, int64_t end_at_ms, bool synced,
                          struct error *err);
+int store_update_options(const char *id, const char *options, struct error *err);
 /* Its log goes with it, and its receipt if it never ran. */
 int store_delete_sandbox(const char *id, bool never_ran, struct error *err);
 /* The visitors below run on the database's thread, while the caller waits. */
@@ -75,3 +77,51 @@ int store_trim_events(const char *sandbox_id, struct error *err);
 int store_each_event(const struct event_query *query,
                      void (*visit)(const struct event_row *row, void *argument), void *argument,
                      struct error *err);
+
+struct secret_row {
+    const char *id;
+    const char *team;
+    const char *name;
+    const char *reference;
+    const char *hosts;    /* JSON */
+    const char *metadata; /* JSON */
+    const char *sealed;
+    int64_t version;
+    int64_t created_at_ms;
+    int64_t updated_at_ms;
+};
+
+int store_put_secret(const struct secret_row *row, struct error *err);
+int store_delete_secret(const char *id, struct error *err);
+int store_each_secret(void (*visit)(const struct secret_row *row), struct error *err);
+
+/* All equal decisions of one sandbox. */
+struct decision_row {
+    int64_t id; /* set by the database */
+    const char *kind;
+    const char *host;
+    int64_t port;
+    const char *cause; /* empty if it was allowed */
+    const char *reason;
+    int64_t count;
+    int64_t first_ms;
+    int64_t last_ms;
+};
+
+#define DECISION_LINES_MAX 4096
+
+struct traffic_report {
+    const char *team;
+    const char *sandbox_id;
+    int64_t sent_bytes;
+    const struct decision_row *decisions;
+    size_t count;
+    /* Turns one for which there is no room into one of a few that stand for all the rest. */
+    void (*summarise)(struct decision_row *row);
+};
+
+/* Decisions outlive their sandbox by a day. */
+int store_add_traffic(const struct traffic_report *report, struct error *err);
+int store_each_decision(const char *team, const char *sandbox_id,
+                        void (*visit)(const struct decision_row *row, void *argument), void *argument,
+                        struct error *err);

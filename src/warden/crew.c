@@ -3,17 +3,20 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "warden/egress_files.h"
 #include "warden/keeper.h"
 #include "warden/program.h"
 #include "warden/worker.h"
+#include "wire/egress.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #define KEEPER_NAME "hutch-keeper"
+#define EGRESS_NAME "hutch-egress"
+#define EGRESS_PLACE 0
 #define GRACE_MS 10000
 
 /* Returns 0 in the child. */
@@ -23,7 +26,8 @@ static pid_t add_member(struct crew *crew, const char *name)
     pid_t pid = fork();
 
     if (pid > 0)
-        crew->members[crew->count++] = (struct crew_member){pid, name};
+        crew->members[text_equal(name, EGRESS_NAME) ? EGRESS_PLACE : crew->count++] =
+            (struct crew_member){pid, name};
     if (pid != 0)
         return pid;
     child_follow_parent(supervisor);
@@ -46,7 +50,7 @@ static void keep_only(const struct site *site, int lane_fd)
 static int start_workers(struct crew *crew, const struct crew_orders *orders, int *ret_api_end,
                          struct error *err)
 {
-    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 2L) / WARDEN_LANE_COUNT);
+    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 3L) / WARDEN_LANE_COUNT);
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -67,49 +71,101 @@ static int start_workers(struct crew *crew, const struct crew_orders *orders, in
     return 0;
 }
 
-static int write_handover(const struct crew_orders *orders, struct error *err)
+static int write_handover(const void *handover, size_t size, const struct buffer *rest, struct error *err)
 {
-    _auto_close_ int fd = memfd_create("handover", MFD_CLOEXEC);
+    _auto_(buffer_wipe) struct buffer all = {0};
 
-    if (fd < 0 || fd_write_all(fd, &orders->handover, sizeof orders->handover) < 0 ||
-        fd_write_all(fd, orders->pem.data, orders->pem.size) < 0)
-        return error_errno(err, "hand the settings to api");
-    return take_fd(&fd);
+    buffer_reserve(&all, size + rest->size);
+    buffer_add(&all, handover, size);
+    buffer_add_cursor(&all, buffer_cursor(rest));
+
+    int fd = memory_file(buffer_cursor(&all));
+    return fd < 0 ? error_system(err, fd, "hand the settings on") : fd;
 }
 
 /* A fresh exec shares no memory layout and no secret with root. */
-__attribute__((noreturn)) static void execute_api(int program_fd, int fds[API_FD_END])
+__attribute__((noreturn)) static void execute_self(int program_fd, char *command, int *fds, int count)
 {
-    bool ok = (program_fd = fcntl(program_fd, F_DUPFD_CLOEXEC, API_FD_END)) >= 0;
+    bool ok = (program_fd = fcntl(program_fd, F_DUPFD_CLOEXEC, count)) >= 0;
 
     fds[STDIN_FILENO] = fds[STDOUT_FILENO] = open("/dev/null", O_RDWR | O_CLOEXEC);
     fds[STDERR_FILENO] = STDERR_FILENO;
-    for (int i = 0; i < API_FD_END; i++)
-        ok = ok && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, API_FD_END)) >= 0;
-    for (int i = 0; i < API_FD_END; i++)
+    for (int i = 0; i < count; i++)
+        ok = ok && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) >= 0;
+    for (int i = 0; i < count; i++)
         ok = ok && dup2(fds[i], i) == i;
-    if (ok && close_range(API_FD_END, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
-        execveat(program_fd, "", (char *[]){"hutch", "internal-api", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
-    log_error("cannot start api: %s", strerror(errno));
+    if (ok && close_range((unsigned)count, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
+        execveat(program_fd, "", (char *[]){"hutch", command, NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
+    log_error("cannot start %s: %s", command, strerror(errno));
     _exit(EXIT_FAILURE);
 }
 
 static int start_api(struct crew *crew, const struct crew_orders *orders, const int *lanes, struct error *err)
 {
-    _auto_close_ int handover = write_handover(orders, err);
+    int door[2];
+
+    _auto_close_ int handover = write_handover(&orders->handover, sizeof orders->handover, &orders->pem, err);
     if (handover < 0)
         return handover;
 
     _auto_close_ int folder = state_folder_lend_to_api(&orders->site->state, orders->handover.uid, err);
     if (folder < 0)
         return folder;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, door) < 0)
+        return error_errno(err, "make a socket for api");
+    crew->egress_door_fd = door[0];
 
-    int fds[API_FD_END] = {
-        [API_FD_HANDOVER] = handover, [API_FD_LISTENER] = orders->listen_fd, [API_FD_DATA_FOLDER] = folder};
+    _auto_close_ int api_door = door[1];
+    int fds[API_FD_END] = {[API_FD_HANDOVER] = handover,
+                           [API_FD_LISTENER] = orders->listen_fd,
+                           [API_FD_DATA_FOLDER] = folder,
+                           [API_FD_EGRESS_DOOR] = api_door};
     memcpy(&fds[API_FD_FIRST_LANE], lanes, WARDEN_LANE_COUNT * sizeof *lanes);
     if ((crew->api = add_member(crew, "hutch-api")) == 0)
-        execute_api(orders->program_fd, fds);
+        execute_self(orders->program_fd, "internal-api", fds, API_FD_END);
     return crew->api < 0 ? error_errno(err, "start api") : 0;
+}
+
+/* Read anew each time, so that the workers, and the containers that they clone, never hold these keys. */
+static int write_egress_handover(const struct crew_orders *orders, struct error *err)
+{
+    _auto_(buffer_wipe) struct buffer storage = {0}, pems = {0};
+    struct egress_handover *handover =
+        memset(buffer_reserve(&storage, sizeof *handover), 0, sizeof *handover);
+
+    handover->config = *orders->site->config;
+    handover->uid = orders->egress_uid;
+    return egress_key_load(&orders->site->state, &handover->private_key, err)
+               ?: egress_pems_load(orders->site, &pems, err) ?: write_handover(handover, sizeof *handover, &pems, err);
+}
+
+bool crew_has_egress(const struct crew *crew)
+{
+    return crew->members[EGRESS_PLACE].pid != 0;
+}
+
+int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struct error *err)
+{
+    _auto_close_ int handover = write_egress_handover(orders, err);
+    int link[2];
+
+    if (handover < 0)
+        return handover;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0)
+        return error_errno(err, "make a socket for egress");
+
+    _auto_close_ int api_end = link[0], egress_end = link[1];
+    int fds[EGRESS_FD_END] = {[EGRESS_FD_HANDOVER] = handover,
+                              [EGRESS_FD_LINK] = egress_end,
+                              [EGRESS_FD_HOST_NETWORK] = orders->host_network_fd};
+    pid_t pid = add_member(crew, EGRESS_NAME);
+    if (pid == 0)
+        execute_self(orders->program_fd, "internal-egress", fds, EGRESS_FD_END);
+    if (pid < 0)
+        return error_errno(err, "start egress");
+    /* If api is not there to take it, egress sees its link close and leaves. */
+    message_send(crew->egress_door_fd, "", 1, &api_end, 1);
+    return 0;
 }
 
 int crew_start(struct crew *crew, const struct crew_orders *orders, struct error *err)
@@ -117,7 +173,7 @@ int crew_start(struct crew *crew, const struct crew_orders *orders, struct error
     int lanes[WARDEN_LANE_COUNT] = {-1, -1};
     int r = 0;
 
-    *crew = (struct crew){0};
+    *crew = (struct crew){.count = EGRESS_PLACE + 1, .egress_door_fd = -1};
     pid_t keeper = add_member(crew, KEEPER_NAME);
     if (keeper < 0)
         return error_errno(err, "start the keeper");
@@ -132,7 +188,7 @@ int crew_start(struct crew *crew, const struct crew_orders *orders, struct error
         r = start_api(crew, orders, lanes, err);
     for (int lane = 0; lane < WARDEN_LANE_COUNT; lane++)
         close_fd(&lanes[lane]);
-    return r;
+    return r < 0 ? r : crew_start_egress(crew, orders, err);
 }
 
 bool crew_lost_member(struct crew *crew, struct error *ret_how)
@@ -146,6 +202,13 @@ bool crew_lost_member(struct crew *crew, struct error *ret_how)
             if (crew->members[i].pid != pid)
                 continue;
             crew->members[i].pid = 0;
+            if (i == EGRESS_PLACE) {
+                struct error how;
+
+                if (program_check_status(EGRESS_NAME, status, &how) < 0 && crew->egress_door_fd >= 0)
+                    log_error("%s; sandboxes have no network until it has started again", how.message);
+                continue;
+            }
             /* The others leave cleanly when one goes, so the first unclean end is the cause. */
             if (!lost)
                 error_write(ret_how, 0, "%s exited", crew->members[i].name);
@@ -163,6 +226,7 @@ void crew_stop(struct crew *crew)
     int64_t kill_at_ms = clock_monotonic_ms() + GRACE_MS;
     struct error ignored;
 
+    close_fd(&crew->egress_door_fd);
     for (bool first = true, any_left = true; any_left; first = false) {
         any_left = false;
         for (size_t i = 0; i < crew->count; i++) {
@@ -171,7 +235,8 @@ void crew_stop(struct crew *crew)
             if (member->pid == 0)
                 continue;
             any_left = true;
-            if (text_equal(member->name, KEEPER_NAME) || clock_monotonic_ms() > kill_at_ms)
+            if (i == EGRESS_PLACE || text_equal(member->name, KEEPER_NAME) ||
+                clock_monotonic_ms() > kill_at_ms)
                 kill(member->pid, SIGKILL);
             else if (member->pid == crew->api && first)
                 kill(member->pid, SIGTERM);

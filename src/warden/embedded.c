@@ -5,3 +5,4 @@
 
 EMBED_FILE(embedded_agent, EMBEDDED_AGENT)
 EMBED_FILE(embedded_base_script, EMBEDDED_BASE_SCRIPT)
+EMBED_FILE(embedded_furnish_script, EMBEDDED_FURNISH_SCRIPT)

@@ -67,6 +67,15 @@ int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CH
     return r;
 }
 
+int lifecycle_capture(const struct site *site, const char *id, struct capture *ret, struct error *err)
+{
+    _auto_(record_free) struct record record = {0};
+    const struct tier *tier;
+    int r = find_running(site, id, &record, &tier, err);
+
+    return r < 0 ? r : tier->capture(site, &record, ret, err);
+}
+
 int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, struct error *err)
 {
     _auto_(record_free) struct record record = {0};

@@ -8,6 +8,7 @@ int lifecycle_start(const struct site *site, const struct tier *tier, const stru
                     int ret_channel[CHANNEL_ENDS], struct error *err);
 int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CHANNEL_ENDS],
                      struct error *err);
+int lifecycle_capture(const struct site *site, const char *id, struct capture *ret, struct error *err);
 int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, struct error *err);
 int lifecycle_measure(const struct site *site, const char *id, struct usage *ret, struct error *err);
 

@@ -1,6 +1,6 @@
 #include "warden/program.h"
 
-#include "base/cursor.h"
+#include "base/file.h"
 #include "base/memory.h"
 
 #include <fcntl.h>
@@ -33,7 +33,7 @@ int program_check_status(const char *name, int status, struct error *err)
     return 0;
 }
 
-int program_run(const char *const *argv, struct error *err)
+static int run(const char *name, const char *const *argv, int input_fd, int output_fd, struct error *err)
 {
     _auto_free_ char *path = program_find(argv[0]);
     pid_t parent = getpid();
@@ -47,13 +47,36 @@ int program_run(const char *const *argv, struct error *err)
     if (pid == 0) {
         child_follow_parent(parent);
         child_reset_signals();
-        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+        dup2(input_fd, STDIN_FILENO);
+        dup2(output_fd, STDOUT_FILENO);
         execv(path, (char *const *)argv);
         _exit(127);
     }
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return error_errno(err, "run %s", path);
-    return program_check_status(argv[0], status, err);
+    return program_check_status(name, status, err);
+}
+
+int program_run(const char *const *argv, struct error *err)
+{
+    _auto_close_ int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    return null < 0 ? error_errno(err, "open /dev/null") : run(argv[0], argv, null, null, err);
+}
+
+int program_run_script(const char *name, struct cursor script, const char *argument, struct cursor input,
+                       struct buffer *ret_output, struct error *err)
+{
+    _auto_close_ int in = memory_file(input), out = memory_file((struct cursor){0});
+    int r = MIN_OF(in, out);
+
+    if (r < 0)
+        return error_system(err, r, "run %s", name);
+    if ((r = run(name, (const char *[]){"bash", "-c", (const char *)script.data, name, argument, NULL}, in,
+                 out, err)) < 0)
+        return r;
+    r = lseek(out, 0, SEEK_SET) < 0 ? -errno : fd_read_all(out, MIB, ret_output);
+    return r < 0 ? error_system(err, r, "read the output of %s", name) : 0;
 }
 
 void child_reset_signals(void)

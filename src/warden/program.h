@@ -1,6 +1,7 @@
 /* Running the host's tools, and our own children. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #include <stdbool.h>
@@ -10,6 +11,9 @@
 char *program_find(const char *name);
 /* Runs it to its end, showing only its standard error. */
 int program_run(const char *const *argv, struct error *err);
+/* Runs the text of a bash script with one argument, and keeps its standard output. */
+int program_run_script(const char *name, struct cursor script, const char *argument, struct cursor input,
+                       struct buffer *ret_output, struct error *err);
 /* Turns a wait status into 0 or an error that names the program. */
 int program_check_status(const char *name, int status, struct error *err);
 

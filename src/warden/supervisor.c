@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "warden/base_template.h"
 #include "warden/crew.h"
+#include "warden/egress_files.h"
 #include "warden/lifecycle.h"
 #include "warden/listener.h"
 #include "warden/tls_files.h"
@@ -20,6 +21,7 @@
 #define RESTART_PAUSE_MS 1000
 
 struct supervisor {
+    struct config *config;
     struct site site;
     struct crew_orders orders;
     struct crew crew;
@@ -61,6 +63,22 @@ static int read_boot_id(struct site *site, struct error *err)
     return 0;
 }
 
+static int prepare_egress(struct crew_orders *orders, struct error *err)
+{
+    const struct site *site = orders->site;
+    _auto_buffer_ struct buffer roots = {0};
+    struct seal_key private_key;
+
+    if ((orders->host_network_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open the host's network namespace");
+
+    int r = egress_key_load(&site->state, &private_key, err)
+                ?: seal_key_public(&private_key, &orders->handover.seal_key, err);
+    explicit_bzero(&private_key, sizeof private_key);
+    orders->egress_uid = orders->handover.uid + 1;
+    return r ?: egress_extra_roots_load(site->config, &roots, err);
+}
+
 /* All that can fail quickly comes before the long first build. */
 static int write_orders(struct supervisor *self, struct error *err)
 {
@@ -72,6 +90,7 @@ static int write_orders(struct supervisor *self, struct error *err)
 
     orders->site = site;
     handover->config = *site->config;
+    handover->config.egress.upstream_proxy = (struct proxy){0}; /* It may hold a password. */
     if ((orders->listen_fd = listener_bind(&site->config->listen, err)) < 0)
         return orders->listen_fd;
     if ((orders->program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC)) < 0)
@@ -81,7 +100,8 @@ static int write_orders(struct supervisor *self, struct error *err)
         (r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
         (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
         (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
-        (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0)
+        (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0 ||
+        (r = prepare_egress(orders, err)) < 0)
         return r;
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
         if (tier_probe(isolation, &ignored) == 0)
@@ -110,8 +130,10 @@ static int open_for_business(struct supervisor *self, struct error *err)
 
     if ((r = write_orders(self, err)) < 0 ||
         (r = pool_open(&site->state, site->config, &site->pool, err)) < 0 ||
-        (r = base_template_ensure(site, err)) < 0)
+        (r = base_template_ensure(site, err)) < 0 ||
+        (r = egress_furnish(site, self->config->egress.presets, err)) < 0)
         return r;
+    text_copy(self->orders.handover.config.egress.presets, PRESETS_SIZE, self->config->egress.presets);
     if (pool_make_room(&site->pool, site->pool.headroom, err) < 0)
         log_warn("%s", err->message);
     if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
@@ -139,8 +161,9 @@ static void announce(const struct config *config)
 /* Returns 0 when told to stop, 1 when the crew has to be replaced, or -errno. */
 static int watch_crew(struct supervisor *self, struct error *err)
 {
-    for (;;) {
-        int number = sigwaitinfo(&self->signals, NULL);
+    for (int64_t egress_started_ms = clock_monotonic_ms();;) {
+        const struct timespec pause = {.tv_nsec = RESTART_PAUSE_MS / 4 * 1000000L};
+        int number = sigtimedwait(&self->signals, NULL, crew_has_egress(&self->crew) ? NULL : &pause);
 
         if (number == SIGTERM || number == SIGINT || number == SIGHUP)
             return 0;
@@ -150,6 +173,11 @@ static int watch_crew(struct supervisor *self, struct error *err)
         }
         if (crew_lost_member(&self->crew, err))
             return self->was_ready ? 1 : -ECHILD;
+        if (crew_has_egress(&self->crew) || clock_monotonic_ms() - egress_started_ms < RESTART_PAUSE_MS)
+            continue;
+        egress_started_ms = clock_monotonic_ms();
+        if (crew_start_egress(&self->crew, &self->orders, err) < 0)
+            log_error("%s", err->message);
     }
 }
 
@@ -169,7 +197,6 @@ static void block_signals(struct supervisor *self)
 
 static int keep_crew_running(struct supervisor *self, struct error *err)
 {
-
     for (;;) {
         int64_t started_ms = clock_monotonic_ms();
 
@@ -201,13 +228,13 @@ static void destroy_all(const struct site *site)
             log_error("%s", err.message);
 }
 
-int supervisor_run(const struct config *config, const char *state_dir, bool ephemeral, struct error *err)
+int supervisor_run(struct config *config, const char *state_dir, bool ephemeral, struct error *err)
 {
     static struct supervisor self;
     struct site *site = &self.site;
     int r;
 
-    site->config = config;
+    site->config = self.config = config;
     if ((r = prepare_process(err)) < 0 || (r = state_folder_open(state_dir, &site->state, err)) < 0)
         return r;
     if ((r = cgroups_open(config, site->state.instance, &site->cgroups, err)) < 0) {

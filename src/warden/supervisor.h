@@ -7,4 +7,4 @@
 #define ECGROUPSHARED EXDEV
 
 /* Returns when told to stop. Sandboxes run on, unless `ephemeral`. */
-int supervisor_run(const struct config *config, const char *state_dir, bool ephemeral, struct error *err);
+int supervisor_run(struct config *config, const char *state_dir, bool ephemeral, struct error *err);

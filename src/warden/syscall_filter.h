@@ -6,6 +6,8 @@
 
 #include <seccomp.h>
 
+#define SOCKET_TYPE_MASK 0xF
+
 struct filter_builder {
     scmp_filter_ctx context;
     int failure; /* the first; so rules need no checking one by one */

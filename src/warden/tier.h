@@ -6,6 +6,7 @@
 #pragma once
 
 #include "warden/record.h"
+#include "wire/capture.h"
 
 /* The guest channel, from the host's side. */
 enum {
@@ -35,6 +36,9 @@ struct tier {
     /* -ESRCH if the sandbox is no longer running. */
     int (*reopen)(const struct site *site, const struct record *record, int ret_channel[CHANNEL_ENDS],
                   struct error *err);
+    /* A new way for its traffic to reach egress. */
+    int (*capture)(const struct site *site, const struct record *record, struct capture *ret,
+                   struct error *err);
     int (*set_frozen)(const struct site *site, const struct record *record, bool frozen, struct error *err);
     /* Returns when no process of it is left. */
     int (*stop)(const struct site *site, const struct record *record, struct error *err);

@@ -1,7 +1,6 @@
 #include "warden/tls_files.h"
 
 #include "base/file.h"
-#include "http/certificate.h"
 
 #include <fcntl.h>
 
@@ -33,24 +32,30 @@ static int load_given(const struct config *config, struct buffer *pem, struct er
     return r;
 }
 
-static int load_root(const struct state_folder *state, struct identity *ret, struct error *err)
+int tls_files_load_root(const struct state_folder *state, const char *name, const char *role,
+                        struct identity *ret, struct error *err)
 {
-    _auto_buffer_ struct buffer private = {0}, public = {0};
-    int r = file_read(state->fd, CA_PRIVATE_FILE, MIB, &private);
+    _auto_(buffer_wipe) struct buffer pem = {0};
+    int r = file_read(state->fd, name, MIB, &pem);
 
     if (r == -ENOENT) {
-        if ((r = identity_make_root(ret, err)) < 0 || (r = identity_write(ret, true, &private, err)) < 0)
+        if ((r = identity_make_root(role, ret, err)) < 0 || (r = identity_write(ret, true, &pem, err)) < 0)
             return r;
-        r = file_replace(state->fd, CA_PRIVATE_FILE, buffer_cursor(&private), 0600);
-    } else if (r == 0 && identity_read(buffer_cursor(&private), ret, err) < 0) {
-        error_prepend(err, "%s/%s is damaged (delete it to get a new CA)", state->path, CA_PRIVATE_FILE);
+        r = file_replace(state->fd, name, buffer_cursor(&pem), 0600);
+    } else if (r == 0 && identity_read(buffer_cursor(&pem), ret, err) < 0) {
+        error_prepend(err, "%s/%s is damaged (delete it to get a new CA)", state->path, name);
         return err->code;
     }
-    explicit_bzero(buffer_reserve(&private, 0) - private.size, private.size);
-    if (r < 0)
-        return error_system(err, r, "use %s/%s", state->path, CA_PRIVATE_FILE);
+    return r < 0 ? error_system(err, r, "use %s/%s", state->path, name) : 0;
+}
 
-    if ((r = identity_write(ret, false, &public, err)) < 0)
+static int load_root(const struct state_folder *state, struct identity *ret, struct error *err)
+{
+    _auto_buffer_ struct buffer public = {0};
+    int r;
+
+    if ((r = tls_files_load_root(state, CA_PRIVATE_FILE, "local CA", ret, err)) < 0 ||
+        (r = identity_write(ret, false, &public, err)) < 0)
         return r;
     r = file_replace(state->fd, STATE_CA_FILE, buffer_cursor(&public), 0644);
     return r < 0 ? error_system(err, r, "write %s/%s", state->path, STATE_CA_FILE) : 0;

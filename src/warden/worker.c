@@ -6,8 +6,6 @@
 #include "warden/program.h"
 #include "warden/stage.h"
 
-#include <sys/mman.h>
-
 struct worker {
     const struct site *site;
     int lane_fd;
@@ -17,13 +15,13 @@ struct worker {
 
 struct answer {
     struct warden_reply reply;
-    int fds[CHANNEL_ENDS];
+    int fds[WARDEN_REPLY_FDS];
     const struct tier *started_by;
 };
 
 static bool limits_are_allowed(const struct limits *asked, const struct limits *most)
 {
-    const struct limits least = LIMITS_LEAST;
+    const struct limits least = {LEAST_MILLICPUS, LEAST_MEMORY, LEAST_DISK, LEAST_PIDS};
 
     return asked->millicpus >= least.millicpus && asked->millicpus <= most->millicpus &&
            asked->memory >= least.memory && asked->memory <= most->memory && asked->disk >= least.disk &&
@@ -67,11 +65,17 @@ static int list(const struct site *site, struct answer *answer, struct error *er
 
     if (r < 0)
         return r;
-    answer->fds[0] = memfd_create("sandboxes", MFD_CLOEXEC);
-    if (answer->fds[0] < 0 || fd_write_all(answer->fds[0], ids.data, ids.size) < 0 ||
-        lseek(answer->fds[0], 0, SEEK_SET) < 0)
-        return error_errno(err, "pass on the list of sandboxes");
-    return 0;
+    r = answer->fds[0] = memory_file(buffer_cursor(&ids));
+    return r < 0 ? error_system(err, r, "pass on the list of sandboxes") : 0;
+}
+
+static int capture(const struct site *site, const char *id, struct answer *answer, struct error *err)
+{
+    struct capture made = CAPTURE_NONE;
+    int r = lifecycle_capture(site, id, &made, err);
+
+    memcpy(answer->fds, made.fds, sizeof made.fds);
+    return r;
 }
 
 static int carry_out(const struct worker *worker, const struct warden_request *request, struct answer *answer,
@@ -93,6 +97,8 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return start(worker, request, answer, err);
     case WARDEN_REOPEN:
         return lifecycle_reopen(site, id, answer->fds, err);
+    case WARDEN_CAPTURE:
+        return capture(site, id, answer, err);
     case WARDEN_FREEZE:
     case WARDEN_THAW:
         return lifecycle_set_frozen(site, id, request->operation == WARDEN_FREEZE, err);
@@ -109,16 +115,18 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
 
 static void serve(const struct worker *worker, const struct warden_request *request)
 {
-    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1}};
+    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1, -1}};
+    size_t fd_count = 0;
     struct error err;
 
     int r = carry_out(worker, request, &answer, &err);
     if (r < 0)
         error_write(&answer.reply.error, r, "%s", err.message);
-    message_send(worker->lane_fd, &answer.reply, sizeof answer.reply, answer.fds,
-                 r < 0 ? 0 : (answer.fds[0] >= 0) + (answer.fds[1] >= 0));
-    close_fd(&answer.fds[0]);
-    close_fd(&answer.fds[1]);
+    while (fd_count < WARDEN_REPLY_FDS && answer.fds[fd_count] >= 0)
+        fd_count++;
+    message_send(worker->lane_fd, &answer.reply, sizeof answer.reply, answer.fds, r < 0 ? 0 : fd_count);
+    while (fd_count > 0)
+        close_fd(&answer.fds[--fd_count]);
 
     if (answer.started_by)
         answer.started_by->after_start();

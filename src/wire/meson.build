@@ -1,5 +1,7 @@
 wire_sources = files(
+  'egress.c',
   'frame.c',
   'guest.c',
+  'seal.c',
   'warden.c',
 )

@@ -6,8 +6,10 @@
 
 #include "base/config.h"
 #include "base/local_server.h"
+#include "wire/seal.h"
 
 #define SANDBOX_ID_SIZE 27 /* 26 characters of five bits, and a NUL */
+#define TEAM_SIZE 32
 #define TEMPLATE_ID_SIZE 64
 #define BASE_TEMPLATE "base"
 
@@ -15,6 +17,7 @@ enum warden_operation {
     WARDEN_CREATE = 1, /* a new layer, and a sandbox on it; the reply carries the channel */
     WARDEN_BOOT,       /* the same on the layer that a stop left */
     WARDEN_REOPEN,     /* the channel of a live sandbox; -ESRCH if only its layer is left, else -ENOENT */
+    WARDEN_CAPTURE,    /* the reply carries a struct capture for a live sandbox */
     WARDEN_FREEZE,
     WARDEN_THAW,
     WARDEN_MEASURE,
@@ -48,6 +51,8 @@ struct usage {
     uint64_t out_of_memory_kills;
 };
 
+#define WARDEN_REPLY_FDS 3
+
 struct warden_reply {
     uint64_t serial;
     struct error error; /* its code is 0 on success */
@@ -60,6 +65,7 @@ struct api_handover {
     uint32_t available_isolations; /* a bit for each */
     uint32_t uid;
     char api_key[API_KEY_SIZE];
+    struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
 };
 
@@ -68,6 +74,7 @@ enum {
     API_FD_HANDOVER = 3,
     API_FD_LISTENER,
     API_FD_DATA_FOLDER,
+    API_FD_EGRESS_DOOR, /* the supervisor sends a byte and a link for each egress that it starts */
     API_FD_FIRST_LANE
 };
 #define API_FD_END (API_FD_FIRST_LANE + WARDEN_LANE_COUNT)

@@ -49,7 +49,7 @@ static int create(struct request *request, int64_t default_timeout_s, struct rec
     _auto_(create_order_free) struct create_order order = {0};
     _auto_buffer_ struct buffer answer = {0};
     uint64_t most = request->server->config.max_sandboxes;
-    int r = create_order_parse(request->server, request->body, default_timeout_s, &order, err);
+    int r = create_order_parse(request, default_timeout_s, &order, err);
 
     if (r < 0)
         return r;

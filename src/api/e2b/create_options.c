@@ -1,5 +1,6 @@
 #include "api/e2b/create_options.h"
 
+#include "api/e2b/network_options.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -13,12 +14,19 @@ static const struct limit_option {
     const char *key;
     const char *ceiling;
     size_t offset;
+    size_t ceiling_offset;
     uint64_t unit;
+    uint64_t least;
 } limit_options[] = {
-    {"hutch.cpus", "sandbox.max_cpus", offsetof(struct limits, millicpus), 1000},
-    {"hutch.memory_mb", "sandbox.max_memory", offsetof(struct limits, memory), MIB},
-    {"hutch.disk_mb", "sandbox.max_disk", offsetof(struct limits, disk), MIB},
-    {"hutch.pids", "sandbox.max_pids", offsetof(struct limits, pids), 1},
+#define AT(option, ceiling) offsetof(struct sandbox_options, option), offsetof(struct config, ceiling)
+    {"hutch.cpus", "sandbox.max_cpus", AT(limits.millicpus, ceilings.millicpus), 1000, LEAST_MILLICPUS},
+    {"hutch.memory_mb", "sandbox.max_memory", AT(limits.memory, ceilings.memory), MIB, LEAST_MEMORY},
+    {"hutch.disk_mb", "sandbox.max_disk", AT(limits.disk, ceilings.disk), MIB, LEAST_DISK},
+    {"hutch.pids", "sandbox.max_pids", AT(limits.pids, ceilings.pids), 1, LEAST_PIDS},
+    {"hutch.egress_connections", "egress.max_connections", AT(traffic.connections, egress.limits.connections),
+     1, 1},
+    {"hutch.egress_dns_rate", "egress.max_dns_rate", AT(traffic.dns_rate, egress.limits.dns_rate), 1, 1},
+    {"hutch.egress_sent_mb", "egress.max_sent", AT(traffic.sent, egress.limits.sent), MIB, MIB},
 };
 enum {
     CPUS_OPTION,
@@ -96,22 +104,18 @@ static int read_map(json_t *body, const char *field, size_t size_max, json_t **r
     return 0;
 }
 
-static uint64_t limit_of(const struct limits *limits, const struct limit_option *option)
-{
-    return *(const uint64_t *)((const char *)limits + option->offset);
-}
-
 /* `thousandths` of the option's unit. */
 static int set_limit(const struct config *config, const struct limit_option *option, const char *name,
-                     uint64_t thousandths, struct limits *limits, struct error *err)
+                     uint64_t thousandths, struct sandbox_options *options, struct error *err)
 {
-    uint64_t least = limit_of(&LIMITS_LEAST, option), most = limit_of(&config->ceilings, option), value;
+    uint64_t least = option->least, most = *(const uint64_t *)((const char *)config + option->ceiling_offset),
+             value;
 
     if (__builtin_mul_overflow(thousandths, option->unit, &value) || (value /= 1000) < least || value > most)
         return error_set(err, -EINVAL, "%s must be from %.10g to %.10g, the server's %s", name,
                          (double)least / (double)option->unit, (double)most / (double)option->unit,
                          option->ceiling);
-    *(uint64_t *)((char *)limits + option->offset) = value;
+    *(uint64_t *)((char *)options + option->offset) = value;
     return 0;
 }
 
@@ -127,7 +131,7 @@ static int read_limit_field(const struct config *config, json_t *body, const cha
     if (json_object_get(options->metadata, option->key))
         return error_set(err, -EINVAL, "%s and the metadata key %s set the same limit: give one of them",
                          field, option->key);
-    return set_limit(config, option, field, (uint64_t)value * 1000, &options->limits, err);
+    return set_limit(config, option, field, (uint64_t)value * 1000, options, err);
 }
 
 static int choose_isolation(const struct api_handover *server, const char *name, enum isolation *ret,
@@ -158,6 +162,8 @@ static int apply_metadata_option(const struct api_handover *server, const char *
 {
     uint64_t thousandths;
 
+    if (text_equal(key, "hutch.egress") || text_equal(key, "hutch.secrets"))
+        return 0; /* They are checked with the network. */
     if (text_equal(key, "hutch.isolation"))
         return choose_isolation(server, text, &order->isolation, err);
     for (const struct limit_option *option = limit_options;
@@ -168,13 +174,16 @@ static int apply_metadata_option(const struct api_handover *server, const char *
             (option != &limit_options[CPUS_OPTION] && thousandths % 1000 != 0))
             return error_set(err, -EINVAL, "%s is \"%.100s\", but must be a %snumber", key, text,
                              option != &limit_options[CPUS_OPTION] ? "whole " : "");
-        return set_limit(&server->config, option, key, thousandths, &order->options.limits, err);
+        return set_limit(&server->config, option, key, thousandths, &order->options, err);
     }
-    return error_set(
-        err, -EINVAL,
-        "the metadata key %.100s is not an option of this version of hutch, which has hutch.isolation, "
-        "hutch.cpus, hutch.memory_mb, hutch.disk_mb and hutch.pids",
-        key);
+
+    _auto_buffer_ struct buffer known = {0};
+    for (size_t i = 0; i < ARRAY_SIZE(limit_options); i++)
+        buffer_printf(&known, ", %s", limit_options[i].key);
+    return error_set(err, -EINVAL,
+                     "the metadata key %.100s is not an option of this version of hutch, which has "
+                     "hutch.isolation, hutch.egress, hutch.secrets%s",
+                     key, buffer_text(&known));
 }
 
 static int read_limits(const struct api_handover *server, json_t *body, struct create_order *order,
@@ -213,60 +222,6 @@ static int read_lifecycle(json_t *body, struct sandbox_options *options, struct 
     return 0;
 }
 
-static int check_network_lists(json_t *network, struct error *err)
-{
-    json_t *ports = NULL, *denied = NULL, *item;
-    size_t i;
-
-    if (json_field_array(network, "httpsPorts", &ports, err) < 0 ||
-        json_field_array(network, "denyOut", &denied, err) < 0)
-        return err->code;
-    if (json_array_size(ports) > 1024 || json_array_size(denied) > 1024)
-        return error_set(err, -EINVAL, "network.httpsPorts and network.denyOut may each have 1024 entries");
-    json_array_foreach (ports, i, item)
-        if (json_integer_value(item) < 1 || json_integer_value(item) > 65535)
-            return error_set(err, -EINVAL, "network.httpsPorts must hold ports from 1 to 65535");
-    json_array_foreach (denied, i, item)
-        if (!json_is_string(item) || json_string_length(item) >= HOST_SIZE)
-            return error_set(err, -EINVAL, "network.denyOut must hold addresses, as strings");
-    return 0;
-}
-
-/* No sandbox has a way out, so whatever denies is already so, and whatever allows is refused. */
-static int read_network(json_t *body, struct sandbox_options *options, struct error *err)
-{
-    static const char *const known[] = {
-        "allowPublicTraffic", "maskRequestHost", "httpsPorts", "denyOut", "exposeLocalhostPorts", NULL};
-    json_t *network = NULL;
-    bool flag, expose_localhost = true;
-    const char *mask = "";
-
-    if (json_field_bool(body, "allow_internet_access", &flag, err) < 0 ||
-        json_field_object(body, "network", &network, err) < 0 ||
-        refuse_other_fields(network, "network.", known, err) < 0 ||
-        json_field_bool(network, "allowPublicTraffic", &flag, err) < 0 ||
-        json_field_bool(network, "exposeLocalhostPorts", &expose_localhost, err) < 0 ||
-        json_field_string(network, "maskRequestHost", &mask, err) < 0 ||
-        check_network_lists(network, err) < 0)
-        return err->code;
-    if (!expose_localhost)
-        return error_set(err, -EINVAL,
-                         "network.exposeLocalhostPorts set to false is not implemented in this version of "
-                         "hutch: leave it out");
-    if (strlen(mask) >= HOST_SIZE || strpbrk(mask, " \t\r\n/"))
-        return error_set(
-            err, -EINVAL,
-            "network.maskRequestHost must be a host with an optional port, such as localhost:${PORT}");
-
-    options->allow_internet_access =
-        json_incref(json_object_get(body, "allow_internet_access") ?: json_null());
-    options->network = json_object();
-    for (const char *const *name = known; *name; name++)
-        if (json_object_get(network, *name) && !json_is_null(json_object_get(network, *name)))
-            json_object_set(options->network, *name, json_object_get(network, *name));
-    return 0;
-}
-
 static int read_template(json_t *body, struct create_order *order, struct error *err)
 {
     const char *name = "";
@@ -281,8 +236,8 @@ static int read_template(json_t *body, struct create_order *order, struct error 
     return 0;
 }
 
-int create_order_parse(const struct api_handover *server, json_t *body, int64_t default_timeout_s,
-                       struct create_order *ret, struct error *err)
+int create_order_parse(const struct request *request, int64_t default_timeout_s, struct create_order *ret,
+                       struct error *err)
 {
     /* `secure` asks for an access token, which every sandbox has. */
     static const char *const known[] = {"templateID",
@@ -298,8 +253,11 @@ int create_order_parse(const struct api_handover *server, json_t *body, int64_t 
                                         "cpuCount",
                                         "memoryMB",
                                         NULL};
+    const struct api_handover *server = request->server;
+    json_t *body = request->body;
     _auto_(create_order_free) struct create_order order = {.isolation = server->config.default_isolation,
-                                                           .options.limits = server->config.defaults};
+                                                           .options.limits = server->config.defaults,
+                                                           .options.traffic = server->config.egress.limits};
     struct sandbox_options *options = &order.options;
 
     /* An empty `mcp` still asks for the gateway. */
@@ -312,7 +270,7 @@ int create_order_parse(const struct api_handover *server, json_t *body, int64_t 
         read_map(body, "envVars", ENVS_SIZE_MAX, &options->envs, err) < 0 ||
         check_variable_names(options->envs, "envVars", err) < 0 ||
         read_limits(server, body, &order, err) < 0 || read_lifecycle(body, options, err) < 0 ||
-        read_network(body, options, err) < 0)
+        read_network(request, options, err) < 0)
         return err->code;
     *ret = order;
     order = (struct create_order){0};

@@ -9,8 +9,8 @@ struct create_order {
     struct sandbox_options options;
 };
 
-int create_order_parse(const struct api_handover *server, json_t *body, int64_t default_timeout_s,
-                       struct create_order *ret, struct error *err);
+int create_order_parse(const struct request *request, int64_t default_timeout_s, struct create_order *ret,
+                       struct error *err);
 void create_order_free(struct create_order *order);
 
 /* Reads a number of seconds that the server's sandbox.max_timeout allows. The default is cut to fit. */

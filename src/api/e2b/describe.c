@@ -1,5 +1,7 @@
 #include "api/e2b/describe.h"
 
+#include "api/e2b/network_options.h"
+
 static json_t *describe_basics(const struct sandbox *sandbox)
 {
     return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox->id, "templateID", sandbox->from->id,
@@ -47,10 +49,10 @@ json_t *describe_detail(const struct request *request, const struct sandbox *san
     const struct sandbox_options *options = &sandbox->options;
     json_t *description = with_access(describe_listed(sandbox), request, sandbox);
 
-    json_object_update_new(description,
-                           json_pack("{sO sO s{ss sb}}", "allowInternetAccess",
-                                     options->allow_internet_access, "network", options->network, "lifecycle",
-                                     "onTimeout", options->on_timeout == ON_TIMEOUT_KILL ? "kill" : "pause",
-                                     "autoResume", options->auto_resume));
+    json_object_update_new(description, json_pack("{sO so s{ss sb}}", "allowInternetAccess",
+                                                  options->allow_internet_access, "network",
+                                                  describe_network(options), "lifecycle", "onTimeout",
+                                                  options->on_timeout == ON_TIMEOUT_KILL ? "kill" : "pause",
+                                                  "autoResume", options->auto_resume));
     return description;
 }

@@ -20,6 +20,16 @@ int handle_pause(struct request *request, struct error *err);
 int handle_timeout(struct request *request, struct error *err);
 int handle_refresh(struct request *request, struct error *err);
 
+/* network_options.c */
+int handle_update_network(struct request *request, struct error *err);
+
+/* secrets.c */
+int handle_create_secret(struct request *request, struct error *err);
+int handle_update_secret(struct request *request, struct error *err);
+int handle_get_secret(struct request *request, struct error *err);
+int handle_list_secrets(struct request *request, struct error *err);
+int handle_delete_secret(struct request *request, struct error *err);
+
 /* metrics.c */
 int handle_metrics(struct request *request, struct error *err);
 int handle_latest_metrics(struct request *request, struct error *err);

@@ -62,7 +62,7 @@ int handle_connect(struct request *request, struct error *err)
 
 int handle_resume(struct request *request, struct error *err)
 {
-    sandbox_settle(request->sandbox);
+    lock_await_free(&request->sandbox->turn);
     if (request->sandbox->state == SANDBOX_RUNNING)
         return error_set(err, -EALREADY, "sandbox \"%s\" is already running", request->sandbox->id);
 

@@ -42,12 +42,6 @@ static bool is_for_us(const struct request *request, const struct http_field *fi
            holds_own_secret(request, cursor_of_string(field->value));
 }
 
-static void add_field(struct buffer *fields, const char *name, const char *value)
-{
-    buffer_add_string(fields, name);
-    buffer_add_string(fields, value);
-}
-
 static void add_foreign_cookies(const struct request *request, const char *header, struct buffer *fields)
 {
     _auto_buffer_ struct buffer kept = {0};
@@ -59,7 +53,7 @@ static void add_foreign_cookies(const struct request *request, const char *heade
         buffer_add_cursor(&kept, cursor_trim(cookie));
     }
     if (kept.size > 0)
-        add_field(fields, "Cookie", buffer_text(&kept));
+        http_add_field(fields, "Cookie", buffer_text(&kept));
 }
 
 static void choose_fields(const struct request *request, const char *host, struct buffer *out)
@@ -72,10 +66,10 @@ static void choose_fields(const struct request *request, const char *host, struc
         if (strcasecmp(field.name, "Cookie") == 0)
             add_foreign_cookies(request, field.value, out);
         else if (!is_for_us(request, &field))
-            add_field(out, field.name, field.value);
+            http_add_field(out, field.name, field.value);
     }
-    add_field(out, "X-Forwarded-Host", host);
-    add_field(out, "X-Forwarded-Proto", is_secure ? "https" : "http");
+    http_add_field(out, "X-Forwarded-Host", host);
+    http_add_field(out, "X-Forwarded-Proto", is_secure ? "https" : "http");
 }
 
 /* On the API's own host, the guest must not set policy for that origin. */
@@ -150,8 +144,11 @@ int handle_port(struct request *request, struct error *err)
             http_reply_add_header(request->http, "X-Content-Type-Options", "nosniff");
         }
         r = http_relay(request->http,
-                       &(struct http_relay){upstream, buffer_text(&host), buffer_cursor(&fields),
-                                            allow_reply_field, request},
+                       &(struct http_relay){.upstream = upstream,
+                                            .host = buffer_text(&host),
+                                            .fields = buffer_cursor(&fields),
+                                            .allow_reply_field = allow_reply_field,
+                                            .argument = request},
                        err);
     }
     if (r == 0 || r == -EPORTCLOSED || r == -ECANCELED || r == -EMFILE)

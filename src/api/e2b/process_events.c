@@ -5,6 +5,7 @@
 #include "base/base64.h"
 #include "base/units.h"
 #include "http/envelope.h"
+#include "sandbox/decisions.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
 
@@ -21,6 +22,8 @@ struct following {
     bool is_starter;
     uint32_t pid;
     uint64_t memory_kills_before;
+    int64_t since_ms;
+    bool has_terminal;
 };
 
 /* Written by hand, because a JSON library is twenty times slower than the encoding itself. */
@@ -68,10 +71,24 @@ static void describe_status(const struct command_exit *exit, struct buffer *out)
         buffer_printf(out, "exit status %u", exit->code);
 }
 
+/* Python's exception shows only stderr, and JavaScript's only the error, so the denials go into both. */
+static void explain_denials(const struct following *following, struct buffer *reason)
+{
+    _auto_buffer_ struct buffer lines = {0};
+
+    decisions_explain_since(following->request->sandbox, following->since_ms,
+                            following->has_terminal ? "\r\n" : "\n", &lines);
+    if (lines.size == 0)
+        return;
+    add_output(following->request, following->has_terminal ? "pty" : "stderr", buffer_cursor(&lines));
+    buffer_add_text(reason, "\n");
+    buffer_add_cursor(reason, cursor_trim(buffer_cursor(&lines)));
+}
+
 static int finish(const struct following *following, const struct command_exit *exit, struct error *err)
 {
     struct request *request = following->request;
-    _auto_buffer_ struct buffer status = {0}, reason = {0};
+    _auto_buffer_ struct buffer status = {0}, reason = {0}, denials = {0};
     bool failed = exit->code != 0 || exit->signal != 0;
     char limit[SIZE_TEXT_SIZE];
 
@@ -85,8 +102,12 @@ static int finish(const struct following *following, const struct command_exit *
     if (following->is_starter)
         journal_add(request->sandbox, failed ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "process.exit", "guest",
                     "process.exit pid %u: %s", following->pid, buffer_text(&reason));
+    if (failed && (!exit->killed_on_request || exit->timed_out))
+        explain_denials(following, &denials);
     if (exit->timed_out && following->is_starter)
-        return error_set(err, -ETIMEDOUT, "the command reached its timeout and was killed");
+        return error_set(err, -ETIMEDOUT, "the command reached its timeout and was killed%s",
+                         buffer_text(&denials));
+    buffer_add_cursor(&reason, buffer_cursor(&denials));
 
     json_t *end = json_pack("{si sb ss}", "exitCode", exit->signal ? -1 : (int)exit->code, "exited",
                             !exit->signal, "status", buffer_text(&status));
@@ -120,7 +141,8 @@ static int announce_start(struct following *following, struct guest_call *call, 
 
 int process_follow(struct request *request, struct guest_call *call, bool is_starter, struct error *err)
 {
-    struct following following = {request, is_starter, 0, memory_kills(request->sandbox)};
+    struct following following = {request,         is_starter, 0, memory_kills(request->sandbox),
+                                  clock_unix_ms(), false};
     struct guest_message message;
     struct command_exit exit;
 
@@ -130,6 +152,7 @@ int process_follow(struct request *request, struct guest_call *call, bool is_sta
 
     int r = announce_start(&following, call, err);
     while (r >= 0 && (r = rpc_stream_receive(request, call, KEEPALIVE, &message, err)) > 0) {
+        following.has_terminal |= message.kind == DATA_TERMINAL;
         if (message.kind == DATA_STDOUT || message.kind == DATA_STDERR || message.kind == DATA_TERMINAL)
             add_output(request,
                        message.kind == DATA_STDOUT   ? "stdout"

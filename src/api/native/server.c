@@ -20,6 +20,19 @@ static json_t *describe_limits(const struct limits *limits)
                      (json_int_t)limits->pids);
 }
 
+static json_t *describe_egress(const struct egress_config *config)
+{
+    json_t *presets = json_object();
+
+    for (struct cursor rest = cursor_of_string(config->presets), name, entries;
+         preset_next(&rest, &name, &entries);)
+        json_object_setn_new(presets, (const char *)name.data, name.size, json_bytes(entries));
+    return json_pack("{so so so sI sI sI}", "default", json_text(config->fallback), "ceiling",
+                     json_text(config->ceiling), "presets", presets, "max_connections",
+                     (json_int_t)config->limits.connections, "max_dns_rate",
+                     (json_int_t)config->limits.dns_rate, "max_sent_bytes", (json_int_t)config->limits.sent);
+}
+
 int handle_server(struct request *request, struct error *err)
 {
     const struct config *config = &request->server->config;
@@ -32,13 +45,14 @@ int handle_server(struct request *request, struct error *err)
 
     return replied(http_reply_json(
         request->http, 200,
-        json_pack("{ss ss ss s{ss ss so} so so sI sI sI}", "version", HUTCH_VERSION, "public_url",
+        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so}", "version", HUTCH_VERSION, "public_url",
                   config_public_url(config, url), "domain", address_format(&config->domain, domain),
                   "isolation", "default", isolation_name(config->default_isolation), "minimum",
                   isolation_name(config->minimum_isolation), "available", available, "defaults",
                   describe_limits(&config->defaults), "ceilings", describe_limits(&config->ceilings),
                   "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
-                  (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes)));
+                  (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
+                  describe_egress(&config->egress))));
 }
 
 int handle_openapi(struct request *request, struct error *err)

@@ -162,3 +162,13 @@ const char *reply_text(const json_t *object, const char *name)
 {
     return json_string_value(json_object_get(object, name)) ?: "";
 }
+
+void reply_join(const json_t *list, const char *if_empty, struct buffer *out)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        buffer_add_text(out, i > 0 ? "," : "");
+        text_add_printable(out, cursor_of_string(json_string_value(json_array_get(list, i)) ?: ""));
+    }
+    if (json_array_size(list) == 0)
+        buffer_add_text(out, if_empty);
+}

@@ -33,3 +33,5 @@ int client_ask(const struct request *request, json_t *body, struct http_client *
 
 /* The string in that field of a reply, or "". */
 const char *reply_text(const json_t *object, const char *name);
+/* Adds an array of strings with commas between them, safe for a terminal. */
+void reply_join(const json_t *list, const char *if_empty, struct buffer *out);

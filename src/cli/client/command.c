@@ -30,6 +30,24 @@ int command_common_option(struct command *command, int option, char **argv)
     }
 }
 
+int command_only_common_options(struct command *command, int argc, char **argv)
+{
+    static const struct option options[] = {COMMON_OPTIONS};
+    int status = GO_ON, option;
+
+    while (status == GO_ON && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1)
+        status = command_common_option(command, option, argv);
+    return status;
+}
+
+void command_add_list(const char *words, json_t *list)
+{
+    if (!*words)
+        json_array_append_new(list, json_string(""));
+    for (struct cursor rest = cursor_of_string(words), word; cursor_field(&rest, ',', &word);)
+        json_array_append_new(list, json_bytes(cursor_trim(word)));
+}
+
 int command_add_pair(const struct command *command, const char *option, const char *pair, json_t **map)
 {
     struct cursor value = cursor_of_string(pair), key;

@@ -41,6 +41,10 @@ struct command {
 
 /* Takes whatever getopt_long() returned that is not the command's own. Returns GO_ON or an exit status. */
 int command_common_option(struct command *command, int option, char **argv);
+/* For a command that has no others. Returns as the one above. */
+int command_only_common_options(struct command *command, int argc, char **argv);
+/* Adds the words between commas to the array. An empty one is added too, for the server to refuse. */
+void command_add_list(const char *words, json_t *list);
 /* Adds the "KEY=VALUE" given to `option` to *map, which may be NULL. Returns GO_ON or an exit status. */
 int command_add_pair(const struct command *command, const char *option, const char *pair, json_t **map);
 

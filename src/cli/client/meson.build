@@ -1,10 +1,13 @@
 cli_client_sources = files(
+  '../allow.c',
   '../cp.c',
   '../exec.c',
   '../kill.c',
   '../logs.c',
   '../ls.c',
+  '../net.c',
   '../run.c',
+  '../secret.c',
   'client.c',
   'client_stream.c',
   'command.c',

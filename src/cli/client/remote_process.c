@@ -89,6 +89,7 @@ static void note_end(struct remote_process *process, const json_t *end)
     json_int_t code = json_integer_value(json_object_get(end, "exitCode"));
 
     snprintf(process->ending, sizeof process->ending, "%s", reply_text(end, "error"));
+    process->ending[strcspn(process->ending, "\n")] = '\0'; /* The other lines came as output too. */
     process->status = code < 0 ? status_of_signal(process->ending) : (int)MIN_OF(code, EXIT_STATUS_MAX);
 }
 

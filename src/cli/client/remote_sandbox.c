@@ -53,6 +53,15 @@ static int control(const struct remote_sandbox *sandbox, const char *method, con
     return r == -ENOENT ? no_such_sandbox(sandbox->id, err) : r;
 }
 
+int remote_sandbox_call_native(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
+                               json_t *body, json_t **ret, struct error *err)
+{
+    _auto_free_ char *target = xasprintf("/hutch/v1/sandboxes/%s%s", sandbox->id, suffix);
+    int r = endpoint_call(sandbox->server, method, target, body, ret, err);
+
+    return r == -ENOENT && text_after(err->message, "sandbox ") ? no_such_sandbox(sandbox->id, err) : r;
+}
+
 int remote_sandbox_open(const struct endpoint *server, const char *id, struct remote_sandbox *ret,
                         struct error *err)
 {

@@ -4,6 +4,15 @@
 
 #define GAP 2
 
+struct table table_with(const char *const *headings, size_t count)
+{
+    struct table table = {.column_count = count};
+
+    for (size_t i = 0; i < count; i++)
+        table_add(&table, headings[i]);
+    return table;
+}
+
 void table_free(struct table *table)
 {
     buffer_free(&table->cells);

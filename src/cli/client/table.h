@@ -12,6 +12,8 @@ struct table {
     struct buffer cells; /* each followed by a NUL */
 };
 
+/* With its first row. */
+struct table table_with(const char *const *headings, size_t count);
 void table_free(struct table *table);
 /* Fills the next cell, row by row. The text is made safe for a terminal. */
 void table_add(struct table *table, const char *text);

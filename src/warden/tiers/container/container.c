@@ -5,6 +5,7 @@
 #include "warden/tiers/container/agent_process.h"
 #include "warden/tiers/container/filter.h"
 #include "warden/tiers/container/init.h"
+#include "warden/tiers/container/network.h"
 #include "warden/tiers/container/overlay.h"
 #include "warden/tiers/container/pipes.h"
 #include "warden/tiers/container/system_mounts.h"
@@ -64,7 +65,8 @@ static int prepare(const struct site *site, struct error *err)
     /* We take on a container's uid for moments, and need our capabilities meanwhile. */
     if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
         return error_errno(err, "set the worker's secure bits");
-    if ((r = system_mounts_prepare(err)) < 0 || (r = overlay_prepare(err)) < 0)
+    if ((r = system_mounts_prepare(err)) < 0 || (r = overlay_prepare(err)) < 0 ||
+        (r = network_prepare(err)) < 0)
         return r;
     return container_filter_compile(&filter, err);
 }
@@ -247,6 +249,14 @@ static int reopen(const struct site *site, const struct record *record, int ret_
     return channel_pipes_reopen((pid_t)detail(record, "pid"), inodes, ret_channel, err);
 }
 
+static int capture(const struct site *site, const struct record *record, struct capture *ret,
+                   struct error *err)
+{
+    _auto_close_ int pidfd = open_agent(record, err);
+
+    return pidfd < 0 ? pidfd : network_capture(pidfd, ret, err);
+}
+
 static int set_frozen(const struct site *site, const struct record *record, bool frozen, struct error *err)
 {
     return cgroup_set_frozen(record_cgroup(site, record), frozen, err);
@@ -271,6 +281,7 @@ const struct tier container_tier = {
     .start = start,
     .after_start = overlay_tidy,
     .reopen = reopen,
+    .capture = capture,
     .set_frozen = set_frozen,
     .stop = stop,
 };

@@ -10,7 +10,6 @@
 #define NEW_NAMESPACES                                                                                       \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |            \
      CLONE_NEWNET)
-#define SOCKET_TYPE_MASK 0xF
 
 static const char *const allowed[] = {
     /* descriptors */

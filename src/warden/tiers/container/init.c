@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "warden/program.h"
 #include "warden/syscall_filter.h"
+#include "warden/tiers/container/network.h"
 #include "warden/tiers/container/system_mounts.h"
 #include "wire/frame.h"
 #include "wire/warden.h"
@@ -10,12 +11,9 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <net/if.h>
 #include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 
 #define HOST_NAME "sandbox"
 #define OPEN_FILES_MAX 65536
@@ -30,16 +28,10 @@ static const uint64_t kept_capabilities = BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE)
 /* These are made here and not by the clone, so that the worker need not wait for them. */
 static int make_other_namespaces(struct error *err)
 {
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 || setdomainname("", 0) < 0)
         return error_errno(err, "make the container's namespaces");
-
-    _auto_close_ int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
-        return error_errno(err, "bring up the container's loopback");
-    return 0;
+    return network_configure(err);
 }
 
 static int lower_limit(int resource, rlim_t most)

@@ -16,7 +16,6 @@ static const struct {
     const char *key, *value;
 } options[] = {
     {"source", "hutch"},
-    {"lowerdir", LOWER},
     {"upperdir", LAYER "/upper"},
     {"workdir", LAYER "/work"},
     /* Without it, unmounting one sandbox would sync the whole pool. */
@@ -74,11 +73,13 @@ static int mount_idmapped(const char *source, const char *target, uint64_t flags
     return 0;
 }
 
-static int create_overlay(void)
+static int create_overlay(const char *template_id)
 {
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
+    char lower[256];
 
-    if (context < 0)
+    snprintf(lower, sizeof lower, LOWER "/%s.site:" LOWER "/%s", template_id, template_id);
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0)
         return -errno;
     for (size_t i = 0; i < ARRAY_SIZE(options); i++)
         if (fsconfig(context, options[i].value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[i].key,
@@ -96,8 +97,7 @@ int overlay_mount(const struct launch *launch, int user_namespace_fd, uid_t firs
     char path[128];
     int r;
 
-    snprintf(path, sizeof path, STAGE_TEMPLATES "/%s", launch->template_id);
-    if ((r = mount_idmapped(path, LOWER, MOUNT_ATTR_RDONLY, user_namespace_fd)) == -EINVAL)
+    if ((r = mount_idmapped(STAGE_TEMPLATES, LOWER, MOUNT_ATTR_RDONLY, user_namespace_fd)) == -EINVAL)
         return error_set(
             err, -EOPNOTSUPP,
             "the state folder's filesystem has no idmapped mounts: move it to ext4, XFS or btrfs");
@@ -110,7 +110,7 @@ int overlay_mount(const struct launch *launch, int user_namespace_fd, uid_t firs
     /* The overlay writes as whoever made it, and the idmapped layer takes only uids of the range. */
     setfsgid(first_uid);
     setfsuid(first_uid);
-    r = create_overlay();
+    r = create_overlay(launch->template_id);
     setfsuid(0);
     setfsgid(0);
     return r < 0 ? error_system(err, r, "mount the overlay of %s (\"dmesg\" has the details)", launch->id)

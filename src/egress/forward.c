@@ -1,0 +1,275 @@
+/* HTTP, plain or in opened TLS: each request is judged, given its secrets, and written anew. */
+#include "egress/connection.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "egress/proxy.h"
+#include "http/relay.h"
+#include "http/server.h"
+
+#include <openssl/ssl.h>
+
+#define HANDSHAKE_MS 20000
+#define REFUSAL_MS 10000
+#define ROOMY_CONNECTIONS_MAX 16
+
+struct forwarding {
+    struct connection *connection;
+    struct http_reader replies;
+};
+
+/* A copy, since an update of the policy may replace the connection's while we write. */
+static void reply_with_verdict(struct http_exchange *x, struct verdict verdict)
+{
+    _auto_free_ char *text = xasprintf("hutch: %s", verdict.reason);
+    _auto_free_ char *line = xasprintf("%s\n", text);
+
+    /* apt shows only the status line, npm only this header, and git only the body. */
+    x->reason = text;
+    x->must_close = true;
+    buffer_truncate(&x->reply_fields, 0);
+    http_reply_add_header(x, "npm-notice", text);
+    http_reply(x, verdict.cause == CAUSE_UNREACHABLE ? 502 : 403, "text/plain; charset=utf-8",
+               cursor_of_string(line));
+}
+
+static enum use use_of(const struct http_head *request)
+{
+    static const char *const overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(overrides); i++)
+        if (http_header(request, overrides[i]))
+            return USE_FULL;
+    if (request->upgrade && http_header_has_token(request, "Upgrade", "websocket"))
+        return USE_FULL;
+    if (text_equal(request->method, "POST"))
+        return USE_POST;
+    return (text_equal(request->method, "GET") || text_equal(request->method, "HEAD")) &&
+                   request->body_length == 0
+               ? USE_READ
+               : USE_FULL;
+}
+
+/* Even by number, a secret or a read-only entry is for that host and not for its neighbours on the server. */
+static bool host_agrees(struct connection *connection, const char *host, bool is_opened)
+{
+    struct address asked = {0};
+    char number[IP_TEXT_SIZE];
+
+    if (host && !host_parse(host, &asked))
+        return verdict_set(&connection->verdict, CAUSE_MISMATCH, "the Host header \"%.100s\" is no host",
+                           host);
+    if (!connection->attempt.name && (is_opened || connection->attempt.use != USE_FULL) && host &&
+        !text_equal(asked.host, ip_format(&connection->attempt.ip, number)))
+        return verdict_set(&connection->verdict, CAUSE_MISMATCH,
+                           "the Host header is \"%.100s\" on a connection to %s", host, number);
+    return !host || connection_agrees_with(connection, "the Host header", asked.host);
+}
+
+static bool admit(struct connection *connection, struct http_exchange *x, struct outgoing *outgoing)
+{
+    const struct tenant *tenant = connection->tenant;
+    const struct attempt *attempt = &connection->attempt;
+    bool is_tls = connection->guest.is_tls;
+    char number[IP_TEXT_SIZE];
+    struct error err;
+
+    if (!host_agrees(connection, http_header(&x->request, "Host"), is_tls) ||
+        !connection_judge(connection, use_of(&x->request), buffer_text(&x->request.target)))
+        return false;
+
+    /* A rule may hold a credential as it is, which must not cross the internet in the clear. */
+    bool may_carry_rule = is_tls || (connection->is_resolved &&
+                                     bounds_keep_closed(&tenant->egress->bounds, &connection->resolved));
+    json_t *rule = rules_find(&tenant->policy.rules, attempt);
+    if (outgoing_make(&tenant->secrets, rule && may_carry_rule ? rule : NULL, attempt, is_tls, &x->request,
+                      outgoing, &err) < 0)
+        return verdict_set(&connection->verdict, CAUSE_SECRET, "the request to %s was not sent: %s",
+                           attempt_host(attempt, number), err.message);
+    return verdict_set(&connection->verdict, CAUSE_NONE, "%s%s%s", x->request.method,
+                       outgoing->used.size > 0 ? " with the secret " : "", buffer_text(&outgoing->used));
+}
+
+static void mask_head(struct http_head *head, void *masker)
+{
+    masker_overwrite(masker, &head->reason);
+    masker_overwrite(masker, &head->fields);
+}
+
+static struct cursor mask_body(struct cursor piece, void *masker)
+{
+    return masker_pass(masker, piece);
+}
+
+static int relay(struct forwarding *forwarding, struct http_exchange *x, struct outgoing *outgoing,
+                 struct error *err)
+{
+    struct connection *connection = forwarding->connection;
+    char number[IP_TEXT_SIZE];
+    const char *own_host = attempt_host(&connection->attempt, number);
+    _auto_free_ char *prefix = connection->outer_is_to_proxy ? xasprintf("http://%s", own_host) : NULL;
+
+    if (connection->outer_is_to_proxy)
+        proxy_add_login(&connection->tenant->egress->handover->config.egress.upstream_proxy,
+                        &outgoing->own_fields);
+    return http_relay(
+        x,
+        &(struct http_relay){.upstream = connection->outer,
+                             .kept_reader = &forwarding->replies,
+                             .roomy = connection->tenant->connection_count <= ROOMY_CONNECTIONS_MAX,
+                             .target_prefix = prefix,
+                             .host = http_header(&x->request, "Host") ?: own_host,
+                             .fields = buffer_cursor(&outgoing->fields),
+                             .own_fields = buffer_cursor(&outgoing->own_fields),
+                             .edit_reply_head = mask_head,
+                             .edit_reply_body = mask_body,
+                             .argument = &outgoing->masker},
+        err);
+}
+
+static void forward_request(struct http_exchange *x, void *argument)
+{
+    struct forwarding *forwarding = argument;
+    struct connection *connection = forwarding->connection;
+    _auto_(outgoing_free) struct outgoing outgoing = {0};
+    char number[IP_TEXT_SIZE];
+    struct error err;
+
+    bool is_admitted = admit(connection, x, &outgoing);
+    report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
+    if (!is_admitted) {
+        reply_with_verdict(x, connection->verdict);
+        return;
+    }
+
+    /* While it is under way, an update must still allow this request, and not just some. */
+    enum use trusted_with = connection->attempt.use;
+    if (use_of(&x->request) != USE_READ && connection_judge(connection, USE_FULL, NULL))
+        connection->attempt.use = USE_FULL;
+    else
+        connection->attempt.use = USE_SOME;
+
+    int r = relay(forwarding, x, &outgoing, &err);
+    connection->attempt.use =
+        trusted_with == USE_FULL && connection_judge(connection, USE_FULL, NULL) ? USE_FULL : USE_SOME;
+    /* A server that just closed is passed on as such, since clients know when to try again. */
+    if (x->status || (r != -EBADMSG && r != -EMSGSIZE))
+        return;
+    verdict_set(&connection->verdict, CAUSE_UNREACHABLE, "%s gave no usable answer: %s",
+                attempt_host(&connection->attempt, number),
+                r == -EBADMSG ? "it is not HTTP/1.1" : err.message);
+    report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
+    reply_with_verdict(x, connection->verdict);
+}
+
+static int open_guest_side(struct connection *connection)
+{
+    struct http_connection *guest = &connection->guest;
+    char number[IP_TEXT_SIZE];
+    const char *host = attempt_host(&connection->attempt, number);
+    struct error err;
+
+    guest->is_tls = connection->greeting.protocol == PROTOCOL_TLS;
+    if (guest->is_tls &&
+        tls_accept_as(connection->tenant->egress->authority, host, &guest->stream, &err) < 0) {
+        if (connection->verdict.cause != CAUSE_NONE || err.code != -EPROTO)
+            return err.code;
+        verdict_set(&connection->verdict, CAUSE_UNREACHABLE,
+                    "a program refused hutch's certificate for %s: have it trust $SSL_CERT_FILE", host);
+        report_decision(connection->tenant, "tcp", &connection->attempt, &connection->verdict);
+        return err.code;
+    }
+    http_reader_init(&guest->reader, guest->stream, HTTP_REQUEST);
+    return 0;
+}
+
+static void refuse_request(struct http_exchange *x, void *connection)
+{
+    reply_with_verdict(x, ((struct connection *)connection)->verdict);
+}
+
+/* For the rest, a denied HTTPS request must fail as it does at any other host. */
+static void refuse_request_of_installer(struct http_exchange *x, void *connection)
+{
+    static const char *const installers[] = {"pip/", "uv/", "npm/", "pnpm/", "yarn/", "Bun/", "Debian APT"};
+    const char *agent = http_header(&x->request, "User-Agent") ?: "";
+
+    for (size_t i = 0; i < ARRAY_SIZE(installers); i++)
+        if (text_after(agent, installers[i]))
+            refuse_request(x, connection);
+}
+
+static void send_alert(struct connection *connection)
+{
+    const uint8_t alert[] = {SSL3_RT_ALERT,
+                             TLS1_2_VERSION_MAJOR,
+                             TLS1_2_VERSION_MINOR,
+                             0,
+                             2,
+                             SSL3_AL_FATAL,
+                             connection->verdict.cause == CAUSE_UNREACHABLE ? SSL_AD_INTERNAL_ERROR
+                                                                            : SSL_AD_ACCESS_DENIED};
+
+    if (stream_write(connection->guest.stream, cursor_of(alert, sizeof alert)) == 0)
+        http_linger(&connection->guest);
+}
+
+void connection_refuse(struct connection *connection)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(REFUSAL_MS);
+    bool is_tls = connection->greeting.protocol == PROTOCOL_TLS;
+
+    if (is_tls && (connection->verdict.cause == CAUSE_MISMATCH ||
+                   !bounds_package_preset(&connection->tenant->egress->bounds, &connection->attempt)))
+        send_alert(connection);
+    else if (!is_tls && connection->greeting.protocol != PROTOCOL_HTTP)
+        connection_cut(connection);
+    else if (open_guest_side(connection) == 0)
+        http_serve_request(&connection->guest, is_tls ? refuse_request_of_installer : refuse_request,
+                           connection);
+}
+
+/* The server first, so that one that cannot be verified fails the guest's handshake too. */
+static bool open_both_sides(struct connection *connection)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(HANDSHAKE_MS);
+    char number[IP_TEXT_SIZE];
+    const char *host = attempt_host(&connection->attempt, number);
+    struct error err;
+
+    if (connection->greeting.protocol != PROTOCOL_TLS ||
+        tls_connect(connection->tenant->egress->roots, host, &connection->outer, &err) == 0)
+        return open_guest_side(connection) == 0;
+    if (connection->is_cut)
+        return false;
+    connection->is_judged = false;
+    verdict_set(&connection->verdict, CAUSE_UNREACHABLE, "%s is allowed, but its TLS failed: %s", host,
+                err.message);
+    report_decision(connection->tenant, "tcp", &connection->attempt, &connection->verdict);
+    fiber_set_deadline(outer);
+    connection_refuse(connection);
+    return false;
+}
+
+/* The two connections end together, so the guest's client sees a server that closes as it would without us.
+ */
+static bool await_request(struct connection *connection)
+{
+    socket_cancel_on_hangup(connection->outer_socket, connection->fiber);
+
+    int r = http_await_message(&connection->guest.reader);
+    socket_cancel_on_hangup(connection->outer_socket, NULL);
+    return r > 0 && !connection->is_cut;
+}
+
+void connection_forward_http(struct connection *connection)
+{
+    struct forwarding forwarding = {.connection = connection};
+
+    if (!open_both_sides(connection))
+        return;
+    http_reader_init(&forwarding.replies, connection->outer, HTTP_RESPONSE);
+    while (await_request(connection) && http_serve_request(&connection->guest, forward_request, &forwarding))
+        http_reader_free(&forwarding.replies);
+    http_reader_free(&forwarding.replies);
+}

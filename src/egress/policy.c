@@ -1,0 +1,288 @@
+#include "egress/policy.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "egress/address_class.h"
+#include "http/certificate.h"
+
+#define LIST_SIZE_MAX 1024
+
+int bounds_init(struct bounds *bounds, const struct config *config, struct error *err)
+{
+    const struct egress_config *egress = &config->egress;
+    int r;
+
+    *bounds = (struct bounds){.config = config};
+    if ((r = hosts_add_list(&bounds->ceiling, egress->ceiling, egress->presets, err)) < 0 ||
+        (r = hosts_add_list(&bounds->allow_private, egress->allow_private, egress->presets, err)) < 0 ||
+        (r = hosts_add_list(&bounds->no_proxy, egress->no_proxy, egress->presets, err)) < 0)
+        return r;
+    for (struct cursor rest = cursor_of_string(egress->presets), name, its;
+         r == 0 && preset_next(&rest, &name, &its);) {
+        if (cursor_accept(&name, LEARNED_PREFIX))
+            continue;
+        bounds->presets = xrealloc(bounds->presets, (bounds->preset_count + 1) * sizeof(struct preset));
+
+        struct preset *preset = &bounds->presets[bounds->preset_count++];
+        *preset = (struct preset){.reference = xasprintf("@%.*s", (int)name.size, name.data)};
+        r = hosts_add(&preset->hosts, preset->reference, egress->presets, err);
+    }
+    return r;
+}
+
+void bounds_free(struct bounds *bounds)
+{
+    hosts_free(&bounds->ceiling);
+    hosts_free(&bounds->allow_private);
+    hosts_free(&bounds->no_proxy);
+    for (size_t i = 0; i < bounds->preset_count; i++) {
+        free(bounds->presets[i].reference);
+        hosts_free(&bounds->presets[i].hosts);
+    }
+    free(bounds->presets);
+}
+
+static struct attempt used_for(const struct attempt *attempt, enum use use)
+{
+    struct attempt changed = *attempt;
+
+    changed.use = use;
+    return changed;
+}
+
+const struct preset *bounds_package_preset(const struct bounds *bounds, const struct attempt *attempt)
+{
+    const struct attempt reading = used_for(attempt, USE_READ), writing = used_for(attempt, USE_FULL);
+
+    for (const struct preset *preset = bounds->presets; preset < bounds->presets + bounds->preset_count;
+         preset++)
+        if (hosts_match(&preset->hosts, &reading) && !hosts_match(&preset->hosts, &writing))
+            return preset;
+    return NULL;
+}
+
+static int read_list(const json_t *network, const char *field, const char *presets, struct hosts *ret,
+                     struct error *err)
+{
+    json_t *list = NULL, *item;
+    size_t i;
+
+    if (json_field_array(network, field, &list, err) < 0)
+        return err->code;
+    if (json_array_size(list) > LIST_SIZE_MAX)
+        return error_set(err, -EINVAL, "%s may have %d entries", field, LIST_SIZE_MAX);
+    json_array_foreach (list, i, item) {
+        if (!json_is_string(item))
+            return error_set(err, -EINVAL, "%s must hold strings", field);
+        if (hosts_add(ret, json_string_value(item), presets, err) < 0) {
+            error_prepend(err, "%s", field);
+            return err->code;
+        }
+    }
+    return 0;
+}
+
+static int read_denied(const json_t *network, bool allow_internet, struct hosts *ret, struct error *err)
+{
+    int r = read_list(network, "denyOut", NULL, ret, err);
+    json_t *item;
+    size_t i;
+
+    if (r < 0)
+        return r;
+    /* Up to the first preset, which adds none, there is an entry for each item. */
+    json_array_foreach (json_object_get(network, "denyOut"), i, item)
+        if (strchr(json_string_value(item), '@') || ret->entries[i].kind != ENTRY_NETWORK ||
+            ret->entries[i].use != USE_FULL)
+            return error_set(err, -EINVAL, "denyOut takes only addresses and CIDR ranges, not \"%.200s\"",
+                             json_string_value(item));
+    return allow_internet ? 0 : hosts_add_list(ret, "public", NULL, err);
+}
+
+static bool has_name(const struct hosts *hosts)
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        if (hosts->entries[i].kind != ENTRY_NETWORK || hosts->entries[i].use != USE_FULL)
+            return true;
+    return false;
+}
+
+static int read_fallback(const struct egress_config *config, const char *own, struct policy *policy,
+                         struct error *err)
+{
+    policy->fallback_name = own ? "hutch.egress" : "egress.default";
+    if (hosts_add_list(&policy->fallback, own ?: config->fallback, config->presets, err) < 0) {
+        error_prepend(err, "%s", policy->fallback_name);
+        return err->code;
+    }
+    /* Whoever lists names means those names, and E2B would refuse the list without a denyOut. */
+    if (!own && has_name(&policy->allowed) && hosts_are_everything(&policy->fallback))
+        hosts_free(&policy->fallback);
+    return 0;
+}
+
+static int read_proxy(const json_t *network, struct own_proxy *ret, struct error *err)
+{
+    json_t *proxy = NULL, *tls = NULL;
+    const char *address = "";
+    bool over_tls = false;
+
+    if (json_field_object(network, "egressProxy", &proxy, err) < 0)
+        return err->code;
+    if (json_object_size(proxy) == 0)
+        return 0;
+    if (json_field_string(proxy, "address", &address, err) < 0 ||
+        json_field_string(proxy, "username", &ret->user, err) < 0 ||
+        json_field_string(proxy, "sealedPassword", &ret->sealed_password, err) < 0 ||
+        json_field_object(proxy, "tls", &tls, err) < 0 ||
+        json_field_bool(tls, "enabled", &over_tls, err) < 0 ||
+        json_field_string(tls, "serverName", &ret->server_name, err) < 0 ||
+        json_field_string(tls, "caCert", &ret->roots, err) < 0) {
+        error_prepend(err, "egressProxy");
+        return err->code;
+    }
+    /* It is not repeated, since people put passwords in it. */
+    if (!host_parse(address, &ret->address) || !ret->address.port)
+        return error_set(err, -EINVAL,
+                         "egressProxy.address must be HOST:PORT, such as proxy.example.com:1080");
+    if (ret->user && strlen(ret->user) >= PROXY_LOGIN_SIZE)
+        return error_set(err, -EINVAL, "egressProxy.username may have %d bytes", PROXY_LOGIN_SIZE - 1);
+    if (!over_tls && (ret->server_name || ret->roots))
+        return error_set(err, -EINVAL, "egressProxy.tls has settings but is not enabled");
+    ret->address.tls = over_tls;
+    return 0;
+}
+
+int policy_read(const struct bounds *bounds, json_t *network, bool allow_internet, const char *own_fallback,
+                struct policy *ret, struct error *err)
+{
+    const struct egress_config *config = &bounds->config->egress;
+    _auto_(policy_free) struct policy policy = {.network = json_incref(network)};
+
+    if (read_list(network, "allowOut", config->presets, &policy.allowed, err) < 0 ||
+        read_denied(network, allow_internet, &policy.denied, err) < 0 ||
+        read_fallback(config, own_fallback, &policy, err) < 0 ||
+        rules_read(network, &policy.rules, err) < 0 || read_proxy(network, &policy.proxy, err) < 0)
+        return err->code;
+    *ret = policy;
+    policy = (struct policy){0};
+    return 0;
+}
+
+void policy_free(struct policy *policy)
+{
+    json_decref(policy->network);
+    hosts_free(&policy->allowed);
+    hosts_free(&policy->denied);
+    hosts_free(&policy->fallback);
+    rules_free(&policy->rules);
+    *policy = (struct policy){0};
+}
+
+static int check_ceiling(const struct bounds *bounds, const struct hosts *hosts, const char *field,
+                         struct error *err)
+{
+    char number[IP_TEXT_SIZE];
+
+    for (const struct host_entry *entry = hosts->entries; entry < hosts->entries + hosts->count; entry++)
+        if (!hosts_cover(&bounds->ceiling, entry))
+            return error_set(err, -EINVAL, "%s asks for more of %s%s than the server's egress.ceiling allows",
+                             field, entry->kind == ENTRY_BELOW ? "*." : "",
+                             entry->name
+                                 ?: entry->bits ? ip_format(&entry->network, number)
+                                                : "the internet");
+    return 0;
+}
+
+int policy_check(const struct bounds *bounds, const struct policy *policy, struct error *err)
+{
+    const struct own_proxy *proxy = &policy->proxy;
+    const struct attempt to_proxy = attempt_on(&proxy->address, USE_FULL);
+    enum cause cause = *proxy->address.host ? bounds_judge(bounds, &to_proxy, NULL) : CAUSE_NONE;
+    struct address name;
+
+    if (cause != CAUSE_NONE)
+        return error_set(err, -EINVAL, "egressProxy.address %s is not in the server's %s",
+                         proxy->address.host,
+                         cause == CAUSE_PRIVATE ? "egress.allow_private" : "egress.ceiling");
+    if (proxy->roots && *proxy->roots &&
+        (strlen(proxy->roots) > 32 * KIB ||
+         certificates_read(cursor_of_string(proxy->roots), NULL, NULL) == 0))
+        return error_set(err, -EINVAL,
+                         "egressProxy.tls.caCert must be up to 32 KiB of certificates in PEM form");
+    if (proxy->server_name && *proxy->server_name && !host_parse(proxy->server_name, &name))
+        return error_set(err, -EINVAL, "egressProxy.tls.serverName must be a host name");
+    return check_ceiling(bounds, &policy->allowed, "allowOut", err)
+               ?: text_equal(policy->fallback_name, "hutch.egress")
+                  ? check_ceiling(bounds, &policy->fallback, policy->fallback_name, err)
+                  : 0;
+}
+
+/* By its name, or by its address in either of its forms. */
+static bool lists(const struct hosts *hosts, const struct attempt *attempt, const struct ip *resolved)
+{
+    struct attempt by_number = *attempt;
+
+    by_number.name = NULL;
+    if (resolved)
+        by_number.ip = *resolved;
+    if (hosts_match(hosts, attempt) || (resolved && hosts_match(hosts, &by_number)))
+        return true;
+    by_number.ip = ip_unwrap(&by_number.ip);
+    return (resolved || !attempt->name) && hosts_match(hosts, &by_number);
+}
+
+bool bounds_keep_closed(const struct bounds *bounds, const struct ip *ip)
+{
+    const struct ip plain = ip_unwrap(ip);
+    struct ip advertised;
+
+    /* Behind NAT, only the operator knows the host's public address. */
+    return ip_is_special(ip) ||
+           (ip_parse(bounds->config->public_url.host, &advertised) &&
+            ip_in_network(&plain, &advertised, IP_BITS)) ||
+           (bounds->is_own && (bounds->is_own(ip) || (!ip_is_v4(ip) && bounds->is_own(&plain))));
+}
+
+enum cause bounds_judge(const struct bounds *bounds, const struct attempt *attempt, const struct ip *resolved)
+{
+    const struct ip *ip = attempt->name ? resolved : &attempt->ip;
+    const struct attempt any_use = used_for(attempt, USE_SOME);
+
+    if (ip && bounds_keep_closed(bounds, ip) && !lists(&bounds->allow_private, &any_use, resolved))
+        return CAUSE_PRIVATE;
+    return hosts_match(&bounds->ceiling, attempt) ? CAUSE_NONE : CAUSE_CEILING;
+}
+
+static bool is_denied(const struct policy *policy, const struct attempt *attempt, const struct ip *resolved)
+{
+    const struct attempt any_use = used_for(attempt, USE_SOME);
+
+    return attempt->port != 0 && lists(&policy->denied, &any_use, resolved) &&
+           !lists(&policy->allowed, attempt, resolved);
+}
+
+enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
+                        const struct attempt *attempt, const struct ip *resolved)
+{
+    const struct attempt any_use = used_for(attempt, USE_SOME);
+    enum cause cause = bounds_judge(bounds, attempt, resolved);
+
+    if (cause != CAUSE_NONE || hosts_match(&policy->allowed, attempt))
+        return cause;
+    if (hosts_match(&policy->fallback, attempt) && !hosts_are_everything(&policy->denied))
+        return is_denied(policy, attempt, resolved) ? CAUSE_DENY_OUT : CAUSE_NONE;
+    if (hosts_match(&policy->allowed, &any_use) ||
+        (hosts_match(&policy->fallback, &any_use) && !hosts_are_everything(&policy->denied)))
+        return CAUSE_READ_ONLY;
+    return CAUSE_NOT_ALLOWED;
+}
+
+struct attempt attempt_on(const struct address *address, enum use use)
+{
+    struct attempt attempt = {.port = address->port, .use = use};
+
+    if (!ip_parse(address->host, &attempt.ip))
+        attempt.name = address->host;
+    return attempt;
+}

@@ -1,0 +1,61 @@
+/* What a sandbox may reach. api reads a policy to check it, and egress to enforce it. No I/O happens here. */
+#pragma once
+
+#include "base/hosts.h"
+#include "egress/rules.h"
+#include "wire/egress.h"
+
+/* The operator's side. */
+struct bounds {
+    const struct config *config;
+    struct hosts ceiling;
+    struct hosts allow_private;
+    struct hosts no_proxy;
+    struct preset {
+        char *reference; /* with its @ */
+        struct hosts hosts;
+    } * presets;
+    size_t preset_count;
+    bool (*is_own)(const struct ip *ip); /* NULL where nothing is dialled */
+};
+
+/* The caller's SOCKS5 proxy. */
+struct own_proxy {
+    struct address address; /* no host: there is none */
+    const char *user;
+    const char *sealed_password;
+    const char *server_name;
+    const char *roots; /* PEM; NULL: the usual ones */
+};
+
+struct policy {
+    json_t *network; /* holds the strings that the others point to */
+    struct hosts allowed;
+    struct hosts denied;
+    struct hosts fallback;
+    const char *fallback_name;
+    struct rules rules;
+    struct own_proxy proxy;
+};
+
+int bounds_init(struct bounds *bounds, const struct config *config, struct error *err);
+void bounds_free(struct bounds *bounds);
+/* The preset that is for installing from there, or NULL. */
+const struct preset *bounds_package_preset(const struct bounds *bounds, const struct attempt *attempt);
+
+/* `network` is E2B's, with any password sealed. `own_fallback` is the sandbox's hutch.egress, or NULL. */
+int policy_read(const struct bounds *bounds, json_t *network, bool allow_internet, const char *own_fallback,
+                struct policy *ret, struct error *err);
+void policy_free(struct policy *policy);
+/* Refuses what could never hold, and what egress should not be given. */
+int policy_check(const struct bounds *bounds, const struct policy *policy, struct error *err);
+
+/* `resolved` is what the attempt's name came to, or NULL if that is not known. */
+enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
+                        const struct attempt *attempt, const struct ip *resolved);
+/* The operator's part of that alone. */
+enum cause bounds_judge(const struct bounds *bounds, const struct attempt *attempt,
+                        const struct ip *resolved);
+bool bounds_keep_closed(const struct bounds *bounds, const struct ip *ip);
+
+struct attempt attempt_on(const struct address *address, enum use use);

@@ -1,0 +1,139 @@
+#include "egress/report.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <event2/event.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define REPORT_AFTER_MS 250
+#define UNREPORTED_MAX 512
+#define BACKLOG_SIZE_MAX (8 * MIB)
+
+bool verdict_set(struct verdict *verdict, enum cause cause, const char *format, ...)
+{
+    va_list arguments;
+
+    verdict->cause = cause;
+    va_start(arguments, format);
+    vsnprintf(verdict->reason, sizeof verdict->reason, format, arguments);
+    va_end(arguments);
+    return cause == CAUSE_NONE;
+}
+
+const char *attempt_host(const struct attempt *attempt, char storage[IP_TEXT_SIZE])
+{
+    return attempt->name ?: ip_format(&attempt->ip, storage);
+}
+
+bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const struct attempt *attempt,
+                     enum cause cause)
+{
+    char number[IP_TEXT_SIZE], entry[AUTHORITY_SIZE];
+    const char *host = attempt_host(attempt, number);
+    const struct preset *preset;
+
+    if (cause == CAUSE_NONE)
+        return verdict_set(verdict, cause, "by %s",
+                           hosts_match(&tenant->policy.allowed, attempt) ? "allowOut"
+                                                                         : tenant->policy.fallback_name);
+
+    entry_for(host, attempt->port, entry);
+    switch (cause) {
+    case CAUSE_READ_ONLY:
+        return verdict_set(verdict, cause,
+                           "%s is open only for reading: to write there, run \"hutch allow %s %s\"", entry,
+                           tenant->id, entry);
+    case CAUSE_DENY_OUT:
+        return verdict_set(verdict, cause, "%s is in denyOut: to reach it, run \"hutch allow %s %s\"", entry,
+                           tenant->id, entry);
+    case CAUSE_CEILING:
+        return verdict_set(verdict, cause,
+                           "%s is beyond the server's egress.ceiling: only its operator can allow it", entry);
+    case CAUSE_PRIVATE:
+        return verdict_set(
+            verdict, cause,
+            "%s is a private address or the server's own: its operator can list %s in egress.allow_private",
+            entry, host);
+    default:
+        preset = bounds_package_preset(&tenant->egress->bounds, attempt);
+        return verdict_set(
+            verdict, cause,
+            "%s is not allowed: run \"hutch allow %s %s\", or create the sandbox with %s in allowOut", entry,
+            tenant->id, preset ? preset->reference : entry, preset ? preset->reference : "it");
+    }
+}
+
+void report_flush(struct tenant *tenant)
+{
+    json_t *decisions = json_array(), *decision;
+    const char *key;
+
+    json_object_foreach (tenant->unreported, key, decision)
+        json_array_append(decisions, decision);
+    json_decref(take_pointer(&tenant->unreported));
+    if (json_array_size(decisions) > 0 || tenant->sent != tenant->sent_reported)
+        egress_link_send(&tenant->egress->link,
+                         json_pack("{ss ss ss sI sO}", "op", "report", "id", tenant->id, "team", tenant->team,
+                                   "sent", (json_int_t)tenant->sent, "decisions", decisions),
+                         NULL);
+    json_decref(decisions);
+    tenant->sent_reported = tenant->sent;
+}
+
+static void on_report_timer(evutil_socket_t fd, short what, void *argument)
+{
+    struct tenant *tenant = argument;
+
+    if (tenant->egress->link.queued_bytes > BACKLOG_SIZE_MAX)
+        report_soon(tenant);
+    else
+        report_flush(tenant);
+}
+
+void report_soon(struct tenant *tenant)
+{
+    if (!tenant->report_timer &&
+        !(tenant->report_timer = evtimer_new(fiber_events(), on_report_timer, tenant)))
+        abort();
+    if (!evtimer_pending(tenant->report_timer, NULL))
+        evtimer_add(tenant->report_timer, (&(struct timeval){0, REPORT_AFTER_MS * 1000L}));
+}
+
+static bool count(struct tenant *tenant, const char *kind, const char *host, uint16_t port, enum cause cause,
+                  const char *reason, bool may_add)
+{
+    _auto_free_ char *key = xasprintf("%s %s %u %d %s", kind, host, port, cause, reason);
+    json_t *decision = json_object_getn(tenant->unreported, key, strlen(key));
+    json_int_t now_ms = clock_unix_ms();
+
+    if (!decision && !may_add)
+        return false;
+    if (!decision) {
+        decision = json_pack("{ss ss si ss so sI sI sI}", "kind", kind, "host", host, "port", port, "cause",
+                             cause_name(cause), "reason", json_text(reason), "count", (json_int_t)0,
+                             "first_ms", now_ms, "last_ms", now_ms);
+        json_object_set_new_nocheck(tenant->unreported, key, decision);
+    }
+    json_integer_set(json_object_get(decision, "count"),
+                     json_integer_value(json_object_get(decision, "count")) + 1);
+    json_integer_set(json_object_get(decision, "last_ms"), now_ms);
+    return true;
+}
+
+void report_decision(struct tenant *tenant, const char *kind, const struct attempt *attempt,
+                     const struct verdict *verdict)
+{
+    char number[IP_TEXT_SIZE];
+
+    if (tenant->is_gone)
+        return;
+    if (!tenant->unreported)
+        tenant->unreported = json_object();
+    if (!count(tenant, kind, attempt_host(attempt, number), attempt->port, verdict->cause, verdict->reason,
+               json_object_size(tenant->unreported) < UNREPORTED_MAX))
+        count(tenant, kind, OTHER_HOSTS, 0, verdict->cause == CAUSE_NONE ? CAUSE_NONE : CAUSE_UNSUPPORTED,
+              OTHER_HOSTS_REASON, true);
+    report_soon(tenant);
+}

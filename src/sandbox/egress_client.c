@@ -1,0 +1,101 @@
+#include "sandbox/egress_client.h"
+
+#include "base/text.h"
+#include "sandbox/decisions.h"
+
+#define SYNC_MS 10000
+
+static struct socket *door;
+static void (*resend_all)(void *);
+static struct egress_link current;
+static unsigned generation;
+static json_int_t last_asked, last_synced;
+static struct waiters progress = WAITERS_INIT(progress);
+
+static int take_link(void)
+{
+    char byte;
+    int fd, r;
+
+    while ((r = message_receive(door->fd, &byte, 1, &fd, 1)) == -EAGAIN)
+        waiters_wait_always(&door->readable);
+    if (r < 0 || fd < 0)
+        return r ?: -EMFILE;
+    egress_link_open(&current, fd);
+    generation++;
+    return 0;
+}
+
+static void read_link(void)
+{
+    for (;;) {
+        _auto_json_ json_t *message = NULL;
+        struct error err;
+
+        if (egress_link_receive(&current, &message, NULL, &err) < 0)
+            return;
+        if (text_equal(json_string_value(json_object_get(message, "op")) ?: "", "report")) {
+            decisions_take_report(message);
+        } else {
+            last_synced = MIN_OF(last_asked, json_integer_value(json_object_get(message, "serial")));
+            waiters_wake(&progress);
+        }
+    }
+}
+
+static void keep_link(void *unused)
+{
+    for (;;) {
+        read_link();
+        egress_link_close(&current);
+        last_synced = last_asked;
+        waiters_wake(&progress);
+
+        int r;
+        while ((r = take_link()) == -EMFILE)
+            log_error("cannot reach the new egress: raise the server's limit of open files");
+        if (r < 0)
+            return;
+        fiber_spawn(resend_all, NULL);
+    }
+}
+
+int egress_connect(int door_fd, void (*on_new_link)(void *), struct error *err)
+{
+    door = socket_new(door_fd);
+    resend_all = on_new_link;
+
+    int r = take_link();
+    if (r < 0)
+        return error_system(err, r, "get the link to egress");
+    fiber_spawn(keep_link, NULL);
+    return 0;
+}
+
+unsigned egress_generation(void)
+{
+    return generation;
+}
+
+void egress_send(json_t *message, struct capture *capture)
+{
+    if (current.socket)
+        egress_link_send(&current, message, capture);
+    else
+        json_decref(message);
+}
+
+int egress_sync(const char *sandbox_id, struct error *err)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(SYNC_MS);
+    int r = 0;
+
+    if (!current.writer.fiber)
+        return 0;
+
+    json_int_t serial = ++last_asked;
+    egress_send(json_pack("{ss so sI}", "op", "sync", "id", json_text(sandbox_id), "serial", serial), NULL);
+    while (last_synced < serial && r == 0)
+        r = waiters_wait(&progress);
+    return r < 0 ? error_system(err, r, "hear from egress") : 0;
+}

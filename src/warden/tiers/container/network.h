@@ -1,0 +1,13 @@
+/* A container's network: only loopback, on which all TCP and DNS for other hosts is handed to egress. */
+#pragma once
+
+#include "base/error.h"
+#include "wire/capture.h"
+
+/* In the container's new namespace. */
+int network_configure(struct error *err);
+
+/* Once in each worker. */
+int network_prepare(struct error *err);
+/* Makes new sockets in the namespace of that process, and steers its traffic to them. */
+int network_capture(int pidfd, struct capture *ret, struct error *err);
