@@ -5,7 +5,8 @@
 void masker_free(struct masker *masker)
 {
     buffer_wipe(&masker->values);
-    buffer_free(&masker->window);
+    buffer_wipe(&masker->window);
+    buffer_wipe(&masker->starred);
 }
 
 void masker_add(struct masker *masker, struct cursor value)
@@ -19,21 +20,22 @@ void masker_add(struct masker *masker, struct cursor value)
         buffer_add_blob(&masker->values, value);
 }
 
-/* All are found before any is overwritten, since one value may hold or overlap another. */
+static void overwrite_copy(const struct masker *masker, struct cursor text, struct buffer *copy)
+{
+    struct cursor values = buffer_cursor(&masker->values), value, before;
+
+    while (cursor_blob(&values, &value))
+        for (struct cursor rest = text; cursor_until(&rest, value, &before);)
+            memset(copy->data + text.size - rest.size - value.size, '*', value.size);
+}
+
 void masker_overwrite(const struct masker *masker, struct buffer *text)
 {
-    _auto_buffer_ struct buffer finds = {0};
-    struct cursor values = buffer_cursor(&masker->values), value, before, rest;
-    uint64_t start, size;
+    _auto_(buffer_wipe) struct buffer original = {0};
 
-    while (cursor_blob(&values, &value)) {
-        for (rest = buffer_cursor(text); cursor_until(&rest, value, &before);) {
-            buffer_add_u64(&finds, text->size - rest.size - value.size);
-            buffer_add_u64(&finds, value.size);
-        }
-    }
-    for (rest = buffer_cursor(&finds); cursor_u64(&rest, &start) && cursor_u64(&rest, &size);)
-        memset(text->data + start, '*', size);
+    if (masker->values.size > 0)
+        buffer_add_cursor(&original, buffer_cursor(text));
+    overwrite_copy(masker, buffer_cursor(&original), text);
 }
 
 /* The size of the longest end of the text that is the start of a value. */
@@ -57,13 +59,15 @@ struct cursor masker_pass(struct masker *masker, struct cursor piece)
     if (masker->values.size == 0)
         return piece;
     buffer_drop_front(window, masker->spent);
+    buffer_drop_front(&masker->starred, masker->spent);
     masker->given -= masker->spent;
     buffer_add_cursor(window, piece);
-    masker_overwrite(masker, window);
+    buffer_add_cursor(&masker->starred, piece);
+    overwrite_copy(masker, buffer_cursor(window), &masker->starred);
 
     size_t unfinished = piece.size > 0 ? unfinished_size(masker, buffer_cursor(window)) : 0;
     size_t end = MAX_OF(masker->given, window->size - (unfinished >= HELD_SIZE_MIN ? unfinished : 0));
-    struct cursor out = cursor_of(buffer_text(window), end);
+    struct cursor out = cursor_of(buffer_text(&masker->starred), end);
 
     cursor_skip(&out, masker->given);
     masker->given = end;

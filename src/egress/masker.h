@@ -9,8 +9,9 @@
 struct masker {
     struct buffer values; /* blobs */
     struct buffer window;
-    size_t given; /* bytes at the start of the window that have been given out */
-    size_t spent; /* those of them that no value can start in */
+    struct buffer starred; /* the same with stars, which must not hide a longer value that is still to end */
+    size_t given;          /* bytes at the start of the window that have been given out */
+    size_t spent;          /* those of them that no value can start in */
 };
 
 void masker_free(struct masker *masker);

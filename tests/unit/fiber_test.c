@@ -76,12 +76,40 @@ static void a_job_is_seen_through_even_when_cancelled(void **state)
     assert_int_equal(seen.results[0], 42);
 }
 
+#define CROWD 100
+
+static void count_turn(void *count)
+{
+    ++*(int *)count;
+}
+
+static void watch_a_crowd(void *unused)
+{
+    static struct fiber_group crowd;
+
+    seen.results[0] = 0;
+    for (int i = 0; i < CROWD; i++)
+        fiber_spawn_in(&crowd, count_turn, &seen.results[0]);
+    fiber_yield();
+    seen.results[1] = seen.results[0];
+    for (int i = 0; i < CROWD; i++)
+        fiber_yield();
+}
+
+static void a_crowd_gets_few_turns_before_anybody_else_and_all_in_the_end(void **state)
+{
+    fiber_run(watch_a_crowd, NULL);
+    assert_in_range(seen.results[1], 1, 2);
+    assert_int_equal(seen.results[0], CROWD);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(cancellation_fails_every_later_wait),
         cmocka_unit_test(an_outer_deadline_ends_an_inner_wait_and_never_early),
         cmocka_unit_test(a_job_is_seen_through_even_when_cancelled),
+        cmocka_unit_test(a_crowd_gets_few_turns_before_anybody_else_and_all_in_the_end),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

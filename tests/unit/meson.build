@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['channel', 'config', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'uploads']
+foreach name : ['channel', 'config', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'traffic', 'uploads']
   sources = [name + '_test.c']
   if name == 'output'
     sources += files('../../src/guest/output.c')
