@@ -12,7 +12,8 @@ int authority_make(const char *folder, struct error *err)
     _auto_(identity_free) struct identity root = {0};
     _auto_buffer_ struct buffer certificate = {0}, with_key = {0};
 
-    if (identity_make_root(&root, err) < 0 || identity_write(&root, false, &certificate, err) < 0 ||
+    if (identity_make_root("benchmark CA", &root, err) < 0 ||
+        identity_write(&root, false, &certificate, err) < 0 ||
         identity_write(&root, true, &with_key, err) < 0)
         return err->code;
 
