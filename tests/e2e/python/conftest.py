@@ -8,6 +8,8 @@ from harness import BASE, HUTCH, Server, copy_state, removing, running_copy
 
 from wire import Envd
 
+pytest_plugins = ["outside.fixtures"]
+
 
 def pytest_sessionstart():
     if not (HUTCH and BASE):

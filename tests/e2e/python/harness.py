@@ -58,13 +58,25 @@ def copy_state(source, target):
 class Server:
     """One state folder, and the `hutch serve` that may be running from it."""
 
-    def __init__(self, state_dir, settings=None, *, host="127.0.0.1", arguments=(), ephemeral=True):
+    def __init__(
+        self,
+        state_dir,
+        settings=None,
+        *,
+        host="127.0.0.1",
+        arguments=(),
+        ephemeral=True,
+        environment=None,
+        wrapper=(),
+    ):
         self.state_dir = Path(state_dir)
         self.settings = {"storage.headroom": "512M", **(settings or {})}
         self.host = host
         self.port = next_port()
         self.arguments = list(arguments)
         self.ephemeral = ephemeral
+        self.environment = environment
+        self.wrapper = list(wrapper)
         self.log_path = self.state_dir.with_suffix(".log")
         self.process = None
         self.env = {}
@@ -103,7 +115,13 @@ class Server:
     def launch(self):
         """Starts the server without waiting for it."""
         with self.log_path.open("ab") as log:
-            self.process = subprocess.Popen(self.command(), stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                [*self.wrapper, *self.command()],
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
 
     def start(self):
         self.launch()
