@@ -129,7 +129,7 @@ static int read_proxy(const json_t *network, struct own_proxy *ret, struct error
 
     if (json_field_object(network, "egressProxy", &proxy, err) < 0)
         return err->code;
-    if (json_object_size(proxy) == 0)
+    if (!proxy)
         return 0;
     if (json_field_string(proxy, "address", &address, err) < 0 ||
         json_field_string(proxy, "username", &ret->user, err) < 0 ||
@@ -141,10 +141,13 @@ static int read_proxy(const json_t *network, struct own_proxy *ret, struct error
         error_prepend(err, "egressProxy");
         return err->code;
     }
-    /* It is not repeated, since people put passwords in it. */
     if (!host_parse(address, &ret->address) || !ret->address.port)
-        return error_set(err, -EINVAL,
-                         "egressProxy.address must be HOST:PORT, such as proxy.example.com:1080");
+        return error_set(
+            err, -EINVAL,
+            "egressProxy.address must be HOST:PORT, such as proxy.example.com:1080, and not \"%.200s\"",
+            strrchr(address, '@') ?: address); /* People put passwords before that. */
+    if (ret->sealed_password && !(ret->user && *ret->user))
+        return error_set(err, -EINVAL, "egressProxy has a password but no username");
     if (ret->user && strlen(ret->user) >= PROXY_LOGIN_SIZE)
         return error_set(err, -EINVAL, "egressProxy.username may have %d bytes", PROXY_LOGIN_SIZE - 1);
     if (!over_tls && (ret->server_name || ret->roots))

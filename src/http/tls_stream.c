@@ -6,13 +6,17 @@
 
 #include <openssl/err.h>
 
-#define TRANSFER_SIZE (32 * KIB)
+#define RECEIVE_SIZE_MIN (16 * KIB)
+#define TRANSFER_SIZE_MAX (256 * KIB)
 
 struct tls_stream {
     struct stream stream;
     struct stream *below;
     SSL *ssl;
     const char *roots_setting;
+    struct buffer received;
+    struct cursor unread; /* of that */
+    struct buffer unsent;
     bool flushing;
     struct waiters flushed;
 };
@@ -22,38 +26,87 @@ static struct tls_stream *tls_of(struct stream *stream)
     return container_of(stream, struct tls_stream, stream);
 }
 
+/* OpenSSL's own memory BIO would copy and clear every byte once more. */
+static int bio_read(BIO *bio, char *to, size_t size, size_t *ret_size)
+{
+    struct tls_stream *tls = BIO_get_data(bio);
+
+    *ret_size = MIN_OF(size, tls->unread.size);
+    cursor_copy(&tls->unread, to, *ret_size);
+    BIO_clear_retry_flags(bio);
+    if (*ret_size == 0)
+        BIO_set_retry_read(bio);
+    return *ret_size > 0;
+}
+
+static int bio_write(BIO *bio, const char *bytes, size_t size, size_t *ret_size)
+{
+    buffer_add(&((struct tls_stream *)BIO_get_data(bio))->unsent, bytes, size);
+    *ret_size = size;
+    return 1;
+}
+
+static long bio_control(BIO *bio, int command, long number, void *pointer)
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO *bio_new(struct tls_stream *tls)
+{
+    static BIO_METHOD *method;
+
+    if (!method && (method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "hutch stream"))) {
+        BIO_meth_set_read_ex(method, bio_read);
+        BIO_meth_set_write_ex(method, bio_write);
+        BIO_meth_set_ctrl(method, bio_control);
+    }
+
+    BIO *bio = method ? BIO_new(method) : NULL;
+    if (!bio)
+        abort();
+    BIO_set_data(bio, tls);
+    BIO_set_init(bio, 1);
+    return bio;
+}
+
 static int flush(struct tls_stream *tls)
 {
-    _auto_free_ char *bytes = NULL;
     int r = 0;
 
     while (tls->flushing && r == 0)
         r = waiters_wait(&tls->flushed);
-    if (r < 0 || !BIO_ctrl_pending(SSL_get_wbio(tls->ssl)))
+    if (r < 0)
         return r;
 
     tls->flushing = true;
-    bytes = xmalloc(2 * TRANSFER_SIZE);
-    for (int n; r == 0 && (n = BIO_read(SSL_get_wbio(tls->ssl), bytes, 2 * TRANSFER_SIZE)) > 0;)
-        r = stream_write(tls->below, cursor_of(bytes, (size_t)n));
+    while (r == 0 && tls->unsent.size > 0) {
+        /* A reader may add to `unsent` while we wait. */
+        _auto_buffer_ struct buffer sending = tls->unsent;
+
+        tls->unsent = (struct buffer){0};
+        r = stream_write(tls->below, buffer_cursor(&sending));
+    }
     tls->flushing = false;
     waiters_wake(&tls->flushed);
     return r;
 }
 
 /* Returns 1 once OpenSSL has more to work on, 0 at the end of the stream, or -errno. */
-static int feed(struct tls_stream *tls)
+static int feed(struct tls_stream *tls, size_t wanted)
 {
-    /* A writer that is flushing will send what is pending too. */
-    int r = tls->flushing ? 0 : flush(tls);
+    size_t size = MAX_OF(RECEIVE_SIZE_MIN, MIN_OF(wanted, TRANSFER_SIZE_MAX));
+    /* A writer that is flushing will send what is pending too, but a peer must not make that grow for ever.
+     */
+    int r = tls->flushing && tls->unsent.size < 2 * TRANSFER_SIZE_MAX ? 0 : flush(tls);
+
     if (r < 0)
         return r;
+    if (tls->received.capacity > 2 * size)
+        buffer_free(&tls->received);
 
-    _auto_free_ char *bytes = xmalloc(TRANSFER_SIZE);
-    ssize_t n = stream_read(tls->below, bytes, TRANSFER_SIZE);
-    if (n <= 0)
-        return (int)n;
-    return BIO_write(SSL_get_rbio(tls->ssl), bytes, (int)n) == n ? 1 : -ENOMEM;
+    ssize_t n = stream_read(tls->below, buffer_reserve(&tls->received, size), size);
+    tls->unread = cursor_of(tls->received.data, n > 0 ? (size_t)n : 0);
+    return n > 0 ? 1 : (int)n;
 }
 
 static ssize_t tls_read(struct stream *stream, void *to, size_t size)
@@ -73,7 +126,7 @@ static ssize_t tls_read(struct stream *stream, void *to, size_t size)
         if (problem != SSL_ERROR_WANT_READ)
             return problem == SSL_ERROR_ZERO_RETURN ? 0 : -EPROTO;
 
-        int r = feed(tls);
+        int r = feed(tls, size);
         if (r <= 0)
             return r;
     }
@@ -85,13 +138,14 @@ static int tls_write(struct stream *stream, const struct cursor *parts, size_t c
 
     for (size_t i = 0; i < count; i++) {
         for (struct cursor rest = parts[i]; rest.size > 0;) {
-            struct cursor piece = cursor_take(&rest, TRANSFER_SIZE);
+            struct cursor piece = cursor_take(&rest, TRANSFER_SIZE_MAX);
 
+            buffer_reserve(&tls->unsent, piece.size + piece.size / 128 + 128);
             ERR_clear_error();
             if (SSL_write(tls->ssl, piece.data, (int)piece.size) <= 0)
                 return -EPROTO;
 
-            int r = BIO_ctrl_pending(SSL_get_wbio(tls->ssl)) >= TRANSFER_SIZE ? flush(tls) : 0;
+            int r = tls->unsent.size >= TRANSFER_SIZE_MAX ? flush(tls) : 0;
             if (r < 0)
                 return r;
         }
@@ -114,6 +168,8 @@ static void tls_free(struct stream *stream)
     struct tls_stream *tls = tls_of(stream);
 
     SSL_free(tls->ssl);
+    buffer_free(&tls->received);
+    buffer_free(&tls->unsent);
     stream_free(&tls->below);
     free(tls);
 }
@@ -122,12 +178,12 @@ static struct tls_stream *wrap(struct tls_context *context, struct stream **stre
 {
     static const struct stream_operations operations = {tls_read, tls_write, tls_finish, tls_free};
     struct tls_stream *tls = xmalloc(sizeof *tls);
-    BIO *in = BIO_new(BIO_s_mem()), *out = BIO_new(BIO_s_mem());
+    BIO *bio = bio_new(tls);
 
     *tls = (struct tls_stream){.stream = {&operations}, .below = *stream, .ssl = SSL_new(context->ssl)};
-    if (!tls->ssl || !in || !out)
+    if (!tls->ssl)
         abort();
-    SSL_set_bio(tls->ssl, in, out);
+    SSL_set_bio(tls->ssl, bio, bio);
     tls->roots_setting = context->roots_setting;
     waiters_init(&tls->flushed);
     *stream = &tls->stream;
@@ -157,7 +213,7 @@ static int shake_hands(struct tls_stream *tls, struct error *err)
             flush(tls); /* the alert */
             return r;
         }
-        r = feed(tls);
+        r = feed(tls, 0);
         if (r <= 0)
             return error_system(err, r < 0 ? r : -ECONNRESET, "complete the TLS handshake");
     }

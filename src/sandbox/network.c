@@ -123,7 +123,8 @@ static int find_secrets_of_rules(const char *team, const struct rules *rules, js
 
     json_array_foreach (rules->headers, i, headers) {
         struct host_entry *host = &rules->hosts.entries[i];
-        const char *shown = host->name ?: ip_format(&host->network, number);
+        _auto_free_ char *shown = xasprintf("%s%s", host->kind == ENTRY_BELOW ? "*." : "",
+                                            host->name ?: ip_format(&host->network, number));
 
         json_object_foreach (headers, name, value) {
             for (struct cursor rest = cursor_of_string(json_string_value(value)), before, reference;
