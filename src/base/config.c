@@ -70,6 +70,7 @@ static const struct setting settings[] = {
     {"egress.extra_ca", PATH, AT(egress.extra_ca), NULL, NULL, NULL},
     {"egress.upstream_proxy", PROXY, AT(egress.upstream_proxy), NULL, NULL, NULL},
     {"egress.no_proxy", HOSTS, AT(egress.no_proxy), NULL, NULL, NULL},
+    {"egress.learn_mirrors", FLAG, AT(egress.learn_mirrors), "true", NULL, NULL},
     {"egress.max_connections", COUNT, AT(egress.limits.connections), "256", "1", "8000"},
     {"egress.max_dns_rate", COUNT, AT(egress.limits.dns_rate), "500", "1", "100000"},
     {"egress.max_sent", SIZE, AT(egress.limits.sent), "10G", "1K", "1024T"},

@@ -36,6 +36,7 @@ struct egress_config {
     struct resolvers resolvers;
     char extra_ca[PATH_MAX];
     struct proxy upstream_proxy;
+    bool learn_mirrors;
     struct traffic_limits limits;
     char presets[PRESETS_SIZE];
 };

@@ -91,6 +91,7 @@ static bool parse_network(const char *text, struct host_entry *entry)
         return false;
     entry->kind = ENTRY_NETWORK;
     entry->bits = bits == 0 ? 0 : (unsigned)bits + skipped;
+    entry->is_ipv6 = skipped == 0 && !(bits >= IP_V4_PREFIX_BITS && ip_is_v4(&entry->network));
     return parse_port(rest, &entry->port);
 }
 
@@ -150,6 +151,9 @@ static int add_entry(struct hosts *hosts, const char *text, struct error *err)
 {
     struct host_entry entry = {0};
 
+    if (strcasecmp(text, "public") == 0 || strcasecmp(text, "deny") == 0)
+        return error_set(err, -EINVAL,
+                         "\"%s\" cannot be part of a list: there, 0.0.0.0/0 stands for everything", text);
     if (hosts->count == ENTRIES_MAX)
         return error_set(err, -EINVAL, "a list may have %d entries, those of its presets included",
                          ENTRIES_MAX);
@@ -199,20 +203,10 @@ int hosts_add_list(struct hosts *hosts, const char *list, const char *presets, s
 {
     struct cursor trimmed = cursor_trim(cursor_of_string(list));
     _auto_free_ char *words = xmemdup(trimmed.data, trimmed.size);
-    size_t first = hosts->count;
 
     if (strcasecmp(words, "deny") == 0)
         return 0;
-
-    int r = add_words(hosts, strcasecmp(words, "public") == 0 ? "0.0.0.0/0" : words, presets, 0, err);
-    for (size_t i = first; r == 0 && i < hosts->count; i++) {
-        const struct host_entry *entry = &hosts->entries[i];
-
-        if (entry->kind == ENTRY_NAME &&
-            (text_equal(entry->name, "deny") || text_equal(entry->name, "public")))
-            r = error_set(err, -EINVAL, "\"%s\" cannot be part of a list: write it alone", entry->name);
-    }
-    return r;
+    return add_words(hosts, strcasecmp(words, "public") == 0 ? "0.0.0.0/0" : words, presets, 0, err);
 }
 
 static bool is_below(const char *name, const char *parent)
@@ -235,8 +229,9 @@ bool host_entry_matches(const struct host_entry *entry, const struct attempt *at
         !allows_use(entry, attempt->use, attempt->path))
         return false;
     if (entry->kind == ENTRY_NETWORK)
-        return entry->bits == 0 ||
-               (!attempt->name && ip_in_network(&attempt->ip, &entry->network, entry->bits));
+        return (entry->bits == 0 && !entry->is_ipv6) ||
+               (!attempt->name && !(entry->is_ipv6 && ip_is_v4(&attempt->ip)) &&
+                ip_in_network(&attempt->ip, &entry->network, entry->bits));
     return attempt->name && (entry->kind == ENTRY_NAME ? text_equal(attempt->name, entry->name)
                                                        : is_below(attempt->name, entry->name));
 }
@@ -275,5 +270,5 @@ bool hosts_cover(const struct hosts *hosts, const struct host_entry *entry)
 
 bool hosts_are_everything(const struct hosts *hosts)
 {
-    return hosts_cover(hosts, &(struct host_entry){.kind = ENTRY_NETWORK});
+    return hosts_cover(hosts, &(struct host_entry){.kind = ENTRY_NETWORK, .network = IP_V4(0, 0, 0, 0)});
 }

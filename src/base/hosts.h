@@ -22,7 +22,8 @@ struct host_entry {
     char *name;
     char *path; /* for USE_POST */
     struct ip network;
-    unsigned bits; /* 0: every address, and every name */
+    unsigned bits;
+    bool is_ipv6;  /* else 0 bits are every address, and every name */
     uint16_t port; /* 0: any */
 };
 

@@ -51,9 +51,25 @@ bool connection_judge(struct connection *connection, enum use use, const char *p
 
     attempt.use = use;
     attempt.path = path;
-    return verdict_explain(
-        &connection->verdict, connection->tenant, &attempt,
-        tenant_judge(connection->tenant, &attempt, connection->is_resolved ? &connection->resolved : NULL));
+
+    enum cause cause =
+        tenant_judge(connection->tenant, &attempt, connection->is_resolved ? &connection->resolved : NULL);
+    char number[IP_TEXT_SIZE];
+    /* Under the server's `public`, only the address can be allowed. */
+    if (cause == CAUSE_DENY_OUT && attempt.name && connection->is_resolved)
+        return verdict_set(&connection->verdict, cause,
+                           "%s is at %s, which is in denyOut: to reach it, run \"hutch allow %s %s\"",
+                           attempt.name, ip_format(&connection->resolved, number), connection->tenant->id,
+                           number);
+    return verdict_explain(&connection->verdict, connection->tenant, &attempt, cause);
+}
+
+static bool is_to_be_opened(const struct connection *connection)
+{
+    const struct tenant *tenant = connection->tenant;
+
+    return connection->attempt.use != USE_FULL || rules_find(&tenant->policy.rules, &connection->attempt) ||
+           secrets_have_placeholder_for(&tenant->secrets, &connection->attempt);
 }
 
 void connections_judge_again(struct tenant *tenant, bool proxy_changed)
@@ -61,7 +77,11 @@ void connections_judge_again(struct tenant *tenant, bool proxy_changed)
     list_for_each (struct connection, connection, &tenant->connections, link) {
         if (!connection->is_judged || connection->is_cut)
             continue;
-        if (connection_judge(connection, connection->attempt.use, NULL) && !proxy_changed)
+        /* A new rule or secret holds only on a connection that is opened. */
+        bool is_outdated =
+            proxy_changed || (connection->is_relayed && connection->greeting.protocol == PROTOCOL_TLS &&
+                              is_to_be_opened(connection));
+        if (connection_judge(connection, connection->attempt.use, connection->attempt.path) && !is_outdated)
             continue;
         if (connection->verdict.cause != CAUSE_NONE)
             report_decision(tenant, "tcp", &connection->attempt, &connection->verdict);
@@ -147,17 +167,11 @@ static bool find_name(struct connection *connection)
         return verdict_set(&connection->verdict, CAUSE_MISMATCH,
                            "%s stands for no name: look the name up again",
                            ip_format(&connection->attempt.ip, number));
+    if (!dns_is_within_rate(connection->tenant, &connection->verdict))
+        return false;
     text_copy(connection->name, sizeof connection->name, connection->greeting.name);
     connection->attempt.name = connection->name;
     return true;
-}
-
-static bool is_to_be_opened(const struct connection *connection)
-{
-    const struct tenant *tenant = connection->tenant;
-
-    return connection->attempt.use != USE_FULL || rules_find(&tenant->policy.rules, &connection->attempt) ||
-           secrets_have_placeholder_for(&tenant->secrets, &connection->attempt);
 }
 
 static bool accept_greeting(struct connection *connection, bool server_has_spoken)
@@ -200,6 +214,9 @@ static bool carry(struct connection *connection)
     if (connection->attempt.use == USE_FULL)
         pump_start_inward(&inward, connection);
     read_greeting(connection);
+    /* Closed without a word, as a port check is. */
+    if (connection->attempt.use != USE_FULL && socket_peek(connection->guest.socket, &(uint8_t){0}) <= 0)
+        return true;
     if (connection->is_cut || !accept_greeting(connection, inward.moved > 0))
         return connection->is_cut;
 
@@ -209,6 +226,7 @@ static bool carry(struct connection *connection)
         connection_forward_http(connection);
     } else {
         connection->attempt.use = USE_FULL;
+        connection->is_relayed = true;
         if (!inward.connection)
             pump_start_inward(&inward, connection);
         pump_outward(connection, &inward);

@@ -23,6 +23,7 @@ struct connection {
     bool outer_is_bare;     /* no TLS lies between the two */
     bool outer_is_to_proxy; /* which wants requests with absolute URLs */
     bool is_judged;
+    bool is_relayed; /* untouched */
     bool is_cut;
 };
 

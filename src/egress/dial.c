@@ -68,10 +68,11 @@ static int connect_to(struct connection *connection, const struct ip *ip, uint16
     return 0;
 }
 
-static int find_addresses(const struct attempt *attempt, struct addresses *ret, struct error *err)
+static int find_addresses(const struct attempt *attempt, bool is_optional, struct addresses *ret,
+                          struct error *err)
 {
     *ret = (struct addresses){.ips = {attempt->ip}, .count = attempt->name ? 0 : 1};
-    return attempt->name ? resolver_find(attempt->name, ret, err) : 0;
+    return attempt->name ? resolver_find(attempt->name, is_optional, ret, err) : 0;
 }
 
 /* Whose choice an address is decides who must allow it. */
@@ -103,7 +104,7 @@ static int dial_directly(struct connection *connection, enum chooser chooser, co
 {
     struct addresses addresses;
     char number[IP_TEXT_SIZE];
-    int r = find_addresses(attempt, &addresses, err), first_failure = 0;
+    int r = find_addresses(attempt, false, &addresses, err), first_failure = 0;
 
     for (size_t i = 0; r == 0 && i < addresses.count; i++) {
         _auto_(fiber_restore_deadline) int64_t outer =
@@ -129,7 +130,7 @@ static int check_addresses(struct connection *connection, enum chooser chooser, 
     struct addresses addresses;
     struct error ignored;
 
-    find_addresses(attempt, &addresses, &ignored);
+    find_addresses(attempt, true, &addresses, &ignored);
     for (size_t i = 0; i < addresses.count; i++)
         if (!may_dial(connection, chooser, attempt, &addresses.ips[i]))
             return -EPERM;

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "egress/dns_message.h"
-#include "egress/report.h"
 #include "egress/resolver.h"
 
 #include <arpa/nameser.h>
@@ -29,7 +28,7 @@ union packet_control {
 
 static size_t queries_of_all;
 
-static bool is_within_rate(struct tenant *tenant)
+bool dns_is_within_rate(struct tenant *tenant, struct verdict *verdict)
 {
     double rate = (double)tenant->limits.dns_rate;
     int64_t now_ms = clock_monotonic_ms();
@@ -39,7 +38,10 @@ static bool is_within_rate(struct tenant *tenant)
         MAX_OF(rate, 2), tenant->queries_left + rate * (double)(now_ms - tenant->queries_left_at_ms) / 1000);
     tenant->queries_left_at_ms = now_ms;
     if (tenant->queries_left < 1)
-        return false;
+        return verdict_set(verdict, CAUSE_LIMIT,
+                           "the sandbox made more than %" PRIu64 " DNS queries a second, the limit of "
+                           "egress.max_dns_rate or hutch.egress_dns_rate",
+                           tenant->limits.dns_rate);
     tenant->queries_left--;
     return true;
 }
@@ -63,7 +65,7 @@ static void answer_address(struct tenant *tenant, const struct dns_query *query,
     struct error err;
 
     if (verdict->cause == CAUSE_NONE && !tenant_uses_proxy_for(tenant, attempt) &&
-        resolver_find(query->name, &addresses, &err) < 0) {
+        resolver_find(query->name, false, &addresses, &err) < 0) {
         verdict_set(verdict, CAUSE_UNREACHABLE, "%s", err.message);
         dns_reply_write(out, query, err.code == -ENOENT ? ns_r_nxdomain : ns_r_servfail, 0);
         return;
@@ -97,12 +99,7 @@ static bool answer(struct tenant *tenant, struct cursor message, size_t size_max
 
     if (!dns_query_parse(message, &query))
         return false;
-    if (!is_within_rate(tenant)) {
-        verdict_set(&verdict, CAUSE_LIMIT,
-                    "the sandbox made more than %" PRIu64
-                    " DNS queries a second, the limit of egress.max_dns_rate "
-                    "or hutch.egress_dns_rate",
-                    tenant->limits.dns_rate);
+    if (!dns_is_within_rate(tenant, &verdict)) {
         dns_reply_write(out, &query, ns_r_refused, 0);
     } else if (!*query.name || is_reverse_lookup(query.name)) {
         attempt.name = *query.name ? query.name : OTHER_HOSTS;

@@ -59,7 +59,7 @@ static bool host_agrees(struct connection *connection, const char *host, bool is
     if (host && !host_parse(host, &asked))
         return verdict_set(&connection->verdict, CAUSE_MISMATCH, "the Host header \"%.100s\" is no host",
                            host);
-    if (!connection->attempt.name && (is_opened || connection->attempt.use != USE_FULL) && host &&
+    if (!connection->attempt.name && host && (is_opened || !connection_judge(connection, USE_FULL, NULL)) &&
         !text_equal(asked.host, ip_format(&connection->attempt.ip, number)))
         return verdict_set(&connection->verdict, CAUSE_MISMATCH,
                            "the Host header is \"%.100s\" on a connection to %s", host, number);
@@ -78,16 +78,29 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
         !connection_judge(connection, use_of(&x->request), buffer_text(&x->request.target)))
         return false;
 
-    /* A rule may hold a credential as it is, which must not cross the internet in the clear. */
-    bool may_carry_rule = is_tls || (connection->is_resolved &&
+    /* A rule may hold a credential as it is, which must not leave the operator's network in the clear. */
+    bool may_carry_rule = is_tls || (connection->is_resolved && !tenant_uses_proxy_for(tenant, attempt) &&
                                      bounds_keep_closed(&tenant->egress->bounds, &connection->resolved));
     json_t *rule = rules_find(&tenant->policy.rules, attempt);
     if (outgoing_make(&tenant->secrets, rule && may_carry_rule ? rule : NULL, attempt, is_tls, &x->request,
                       outgoing, &err) < 0)
         return verdict_set(&connection->verdict, CAUSE_SECRET, "the request to %s was not sent: %s",
                            attempt_host(attempt, number), err.message);
-    return verdict_set(&connection->verdict, CAUSE_NONE, "%s%s%s", x->request.method,
-                       outgoing->used.size > 0 ? " with the secret " : "", buffer_text(&outgoing->used));
+    if (connection->outer_is_to_proxy)
+        proxy_add_login(&tenant->egress->handover->config.egress.upstream_proxy, &outgoing->own_fields,
+                        &outgoing->masker);
+    if (text_equal(x->request.method, "TRACE") && (outgoing->own_fields.size > 0 || outgoing->used.size > 0))
+        return verdict_set(&connection->verdict, CAUSE_SECRET,
+                           "TRACE would show what hutch adds to requests to %s: use another method",
+                           attempt_host(attempt, number));
+
+    struct attempt request = *attempt;
+    const struct preset *preset = bounds_package_preset(&tenant->egress->bounds, attempt);
+    request.use = use_of(&x->request);
+    request.path = buffer_text(&x->request.target);
+    return verdict_set(&connection->verdict, CAUSE_NONE, "%s%s%s%s", x->request.method,
+                       outgoing->used.size > 0 ? " with the secret " : "", buffer_text(&outgoing->used),
+                       preset && !hosts_match(&preset->hosts, &request) ? BEYOND_PRESET : "");
 }
 
 static void mask_head(struct http_head *head, void *masker)
@@ -101,6 +114,11 @@ static struct cursor mask_body(struct cursor piece, void *masker)
     return masker_pass(masker, piece);
 }
 
+static bool holds_masked_bytes(void *masker)
+{
+    return masker_holds_bytes(masker);
+}
+
 static int relay(struct forwarding *forwarding, struct http_exchange *x, struct outgoing *outgoing,
                  struct error *err)
 {
@@ -109,9 +127,6 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
     const char *own_host = attempt_host(&connection->attempt, number);
     _auto_free_ char *prefix = connection->outer_is_to_proxy ? xasprintf("http://%s", own_host) : NULL;
 
-    if (connection->outer_is_to_proxy)
-        proxy_add_login(&connection->tenant->egress->handover->config.egress.upstream_proxy,
-                        &outgoing->own_fields);
     return http_relay(
         x,
         &(struct http_relay){.upstream = connection->outer,
@@ -123,6 +138,7 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
                              .own_fields = buffer_cursor(&outgoing->own_fields),
                              .edit_reply_head = mask_head,
                              .edit_reply_body = mask_body,
+                             .holds_reply_bytes = holds_masked_bytes,
                              .argument = &outgoing->masker},
         err);
 }
@@ -143,15 +159,12 @@ static void forward_request(struct http_exchange *x, void *argument)
     }
 
     /* While it is under way, an update must still allow this request, and not just some. */
-    enum use trusted_with = connection->attempt.use;
-    if (use_of(&x->request) != USE_READ && connection_judge(connection, USE_FULL, NULL))
-        connection->attempt.use = USE_FULL;
-    else
-        connection->attempt.use = USE_SOME;
+    connection->attempt.use = use_of(&x->request);
+    connection->attempt.path = buffer_text(&x->request.target);
 
     int r = relay(forwarding, x, &outgoing, &err);
-    connection->attempt.use =
-        trusted_with == USE_FULL && connection_judge(connection, USE_FULL, NULL) ? USE_FULL : USE_SOME;
+    connection->attempt.use = USE_SOME;
+    connection->attempt.path = NULL;
     /* A server that just closed is passed on as such, since clients know when to try again. */
     if (x->status || (r != -EBADMSG && r != -EMSGSIZE))
         return;
@@ -162,6 +175,20 @@ static void forward_request(struct http_exchange *x, void *argument)
     reply_with_verdict(x, connection->verdict);
 }
 
+static void refuse_malformed(struct http_exchange *x, const struct error *err)
+{
+    struct connection *connection = container_of(x->connection, struct connection, guest);
+    char number[IP_TEXT_SIZE];
+
+    if (connection->verdict.cause == CAUSE_NONE) {
+        verdict_set(&connection->verdict, CAUSE_MISMATCH,
+                    "only plain HTTP/1.1 requests can be checked and passed on to %s: %s",
+                    attempt_host(&connection->attempt, number), err->message);
+        report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
+    }
+    reply_with_verdict(x, connection->verdict);
+}
+
 static int open_guest_side(struct connection *connection)
 {
     struct http_connection *guest = &connection->guest;
@@ -169,6 +196,7 @@ static int open_guest_side(struct connection *connection)
     const char *host = attempt_host(&connection->attempt, number);
     struct error err;
 
+    guest->refuse_malformed = refuse_malformed;
     guest->is_tls = connection->greeting.protocol == PROTOCOL_TLS;
     if (guest->is_tls &&
         tls_accept_as(connection->tenant->egress->authority, host, &guest->stream, &err) < 0) {

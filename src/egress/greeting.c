@@ -3,6 +3,7 @@
 #include "base/hosts.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "http/head.h"
 
 #include <ctype.h>
 #include <openssl/err.h>
@@ -19,7 +20,7 @@ void first_line_follow(struct first_line *line, struct cursor bytes)
 {
     for (uint8_t c; line->state < LINE_IS_HTTP && cursor_u8(&bytes, &c);) {
         /* Lenient servers take any blank for a space, and skip empty lines. */
-        bool is_blank = isspace(c), is_token = isalnum(c) || c == '-' || c == '_' || c == '.';
+        bool is_blank = isspace(c), is_token = http_is_token_character(c);
 
         if (line->state == LINE_NOT_BEGUN && is_blank)
             continue;
@@ -96,17 +97,27 @@ static void find_host(struct cursor bytes, struct greeting *greeting)
             set_name(greeting, cursor_trim(line));
 }
 
+/* Some servers ignore a record's version, so a hello counts whatever that says. */
+static bool could_be_tls(struct cursor bytes)
+{
+    uint8_t type = 0, major = SSL3_VERSION_MAJOR, message = SSL3_MT_CLIENT_HELLO;
+
+    if (cursor_u8(&bytes, &type) && cursor_u8(&bytes, &major) && cursor_skip(&bytes, 3))
+        cursor_u8(&bytes, &message);
+    return (type >= SSL3_RT_CHANGE_CIPHER_SPEC && type <= SSL3_RT_APPLICATION_DATA &&
+            major == SSL3_VERSION_MAJOR) ||
+           (type == SSL3_RT_HANDSHAKE && message == SSL3_MT_CLIENT_HELLO);
+}
+
 void greeting_parse(struct cursor bytes, struct greeting *ret)
 {
     struct cursor rest = bytes;
     struct first_line line = {0};
-    uint8_t first = 0, second = SSL3_VERSION_MAJOR;
 
     *ret = (struct greeting){.wants_more = bytes.size == 0};
-    if (!cursor_u8(&rest, &first))
+    if (bytes.size == 0)
         return;
-    if (first >= SSL3_RT_CHANGE_CIPHER_SPEC && first <= SSL3_RT_APPLICATION_DATA &&
-        (!cursor_u8(&rest, &second) || second == SSL3_VERSION_MAJOR)) {
+    if (could_be_tls(bytes)) {
         parse_hello(bytes, ret);
         return;
     }
@@ -114,7 +125,6 @@ void greeting_parse(struct cursor bytes, struct greeting *ret)
     size_t capitals = 0;
     while (capitals < bytes.size && isupper(bytes.data[capitals]))
         capitals++;
-    rest = bytes;
     cursor_skip(&rest, capitals);
     first_line_follow(&line, bytes);
     if (line.state == LINE_IS_HTTP ||

@@ -8,10 +8,10 @@
 
 struct masker {
     struct buffer values; /* blobs */
+    size_t longest;
     struct buffer window;
     struct buffer starred; /* the same with stars, which must not hide a longer value that is still to end */
     size_t given;          /* bytes at the start of the window that have been given out */
-    size_t spent;          /* those of them that no value can start in */
 };
 
 void masker_free(struct masker *masker);
@@ -19,7 +19,9 @@ void masker_add(struct masker *masker, struct cursor value);
 
 void masker_overwrite(const struct masker *masker, struct buffer *text);
 /*
- * Returns what can be sent now, valid until the next call. An empty piece ends the stream. Bytes are held
- * back only if they are the first four or more of a value, so a stream that pauses elsewhere is not delayed.
+ * Returns what can be sent now, valid until the next call. The end of a last line is held back until the next
+ * piece, or an empty one. How much does not depend on the bytes of a value, or a guest could guess them one
+ * by one.
  */
 struct cursor masker_pass(struct masker *masker, struct cursor piece);
+bool masker_holds_bytes(const struct masker *masker);

@@ -99,10 +99,16 @@ static int read_denied(const json_t *network, bool allow_internet, struct hosts 
     return allow_internet ? 0 : hosts_add_list(ret, "public", NULL, err);
 }
 
-static bool has_name(const struct hosts *hosts)
+static bool allows_by_name(const struct policy *policy)
 {
-    for (size_t i = 0; i < hosts->count; i++)
-        if (hosts->entries[i].kind != ENTRY_NETWORK || hosts->entries[i].use != USE_FULL)
+    json_t *item;
+    size_t i;
+
+    json_array_foreach (json_object_get(policy->network, "allowOut"), i, item)
+        if (strchr(json_string_value(item), '@'))
+            return true;
+    for (i = 0; i < policy->allowed.count; i++)
+        if (policy->allowed.entries[i].kind != ENTRY_NETWORK || policy->allowed.entries[i].use != USE_FULL)
             return true;
     return false;
 }
@@ -116,7 +122,7 @@ static int read_fallback(const struct egress_config *config, const char *own, st
         return err->code;
     }
     /* Whoever lists names means those names, and E2B would refuse the list without a denyOut. */
-    if (!own && has_name(&policy->allowed) && hosts_are_everything(&policy->fallback))
+    if (!own && allows_by_name(policy) && hosts_are_everything(&policy->fallback))
         hosts_free(&policy->fallback);
     return 0;
 }
@@ -250,9 +256,8 @@ bool bounds_keep_closed(const struct bounds *bounds, const struct ip *ip)
 enum cause bounds_judge(const struct bounds *bounds, const struct attempt *attempt, const struct ip *resolved)
 {
     const struct ip *ip = attempt->name ? resolved : &attempt->ip;
-    const struct attempt any_use = used_for(attempt, USE_SOME);
 
-    if (ip && bounds_keep_closed(bounds, ip) && !lists(&bounds->allow_private, &any_use, resolved))
+    if (ip && bounds_keep_closed(bounds, ip) && !lists(&bounds->allow_private, attempt, resolved))
         return CAUSE_PRIVATE;
     return hosts_match(&bounds->ceiling, attempt) ? CAUSE_NONE : CAUSE_CEILING;
 }

@@ -95,7 +95,7 @@ static int socks_connect(const struct address *to, struct stream *stream, struct
     return exchange(stream, &request, reply, left + sizeof to->port, err);
 }
 
-void proxy_add_login(const struct proxy *proxy, struct buffer *fields)
+void proxy_add_login(const struct proxy *proxy, struct buffer *fields, struct masker *masker)
 {
     _auto_(buffer_wipe) struct buffer login = {0}, value = {0};
 
@@ -105,6 +105,12 @@ void proxy_add_login(const struct proxy *proxy, struct buffer *fields)
     buffer_add_text(&value, "Basic ");
     base64_encode(&value, buffer_cursor(&login));
     http_add_field(fields, "Proxy-Authorization", buffer_text(&value));
+    if (!masker)
+        return;
+
+    /* Without its padding, which a page may have escaped. */
+    const char *encoded = buffer_text(&value) + strlen("Basic ");
+    masker_add(masker, cursor_of(encoded, strcspn(encoded, "=")));
 }
 
 static ssize_t trickle_read(struct stream *stream, void *to, size_t size)
@@ -126,7 +132,7 @@ static int http_connect(const struct proxy *proxy, const struct address *to, str
     http_reader_init(&reader, &trickle.stream, HTTP_RESPONSE);
     address_format(to, authority);
     buffer_printf(&request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", authority, authority);
-    proxy_add_login(proxy, &login);
+    proxy_add_login(proxy, &login, NULL);
     for (struct cursor fields = buffer_cursor(&login); http_next_field(&fields, &field);)
         http_write_field(&request, field.name, field.value);
     buffer_add_text(&request, "\r\n");

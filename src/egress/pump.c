@@ -10,6 +10,7 @@
 #define PIPE_SIZE MIB
 #define PIPES_OF_ONE_MAX 8
 #define PIPES_OF_ALL_MAX 48
+#define PIPE_IDLE_MS 1000
 #define HALF_CLOSED_CHECK_MS 60000
 
 struct lane {
@@ -42,13 +43,20 @@ static bool lane_open(struct lane *lane)
     return true;
 }
 
-/* Both return how much they moved, 0 at the end, or -errno. */
-static ssize_t splice_once(struct pump *pump, const struct lane *lane)
+/* Both return more than 0 to go on, 0 at the end, or -errno. */
+static ssize_t splice_once(struct pump *pump, struct lane *lane)
 {
     struct connection *connection = pump->connection;
     struct socket *guest = connection->guest.socket, *outer = connection->outer_socket;
+    int64_t idle_at_ms = clock_monotonic_ms() + PIPE_IDLE_MS, before = fiber_set_deadline(idle_at_ms);
     ssize_t n = socket_splice_out(pump->is_outward ? guest : outer, lane->pipe[1], PIPE_SIZE);
 
+    fiber_set_deadline(before);
+    if (n == -ETIMEDOUT && clock_monotonic_ms() >= idle_at_ms) {
+        lane_close(lane);
+        pump->moved = 1;
+        return 1;
+    }
     if (n <= 0)
         return n;
     return (pump->is_outward ? connection_spend(connection, (size_t)n) : 0)

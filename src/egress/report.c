@@ -58,10 +58,11 @@ bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const
             entry, host);
     default:
         preset = bounds_package_preset(&tenant->egress->bounds, attempt);
-        return verdict_set(
-            verdict, cause,
-            "%s is not allowed: run \"hutch allow %s %s\", or create the sandbox with %s in allowOut", entry,
-            tenant->id, preset ? preset->reference : entry, preset ? preset->reference : "it");
+        return verdict_set(verdict, cause,
+                           "%s is not allowed: run \"hutch allow %s %s\", or create the sandbox with %s in "
+                           "allowOut, as \"hutch run --allow %s\" does",
+                           entry, tenant->id, preset ? preset->reference : entry,
+                           preset ? preset->reference : "it", preset ? preset->reference : entry);
     }
 }
 

@@ -132,8 +132,7 @@ static void on_addresses(void *argument, int status, int timeouts, struct ares_a
 {
     static const int families[] = {AF_INET, AF_INET6};
     struct addresses *addresses = &((struct lookup *)argument)->addresses;
-    /* A host behind a proxy may have no resolver that answers, and must not wait for it each time. */
-    int kept_s = status == ARES_SUCCESS || status == ARES_ETIMEOUT ? KEPT_MOST_S : 0;
+    int kept_s = status == ARES_SUCCESS ? KEPT_MOST_S : 0;
 
     for (size_t i = 0; found && i < ARRAY_SIZE(families); i++) {
         size_t end = addresses->count + ADDRESSES_MAX / 2;
@@ -176,14 +175,17 @@ static int await(struct lookup *lookup, struct error *err)
     return 0;
 }
 
-int resolver_find(const char *name, struct addresses *ret, struct error *err)
+int resolver_find(const char *name, bool is_optional, struct addresses *ret, struct error *err)
 {
     static const struct ares_addrinfo_hints hints = {
         .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
     struct lookup **slot = &cache[text_hash(name) % CACHE_SIZE];
 
     if (!*slot || !text_equal((*slot)->name, name) ||
-        ((*slot)->done && clock_monotonic_ms() >= (*slot)->stale_at_ms)) {
+        ((*slot)->done &&
+         clock_monotonic_ms() >=
+             (*slot)->stale_at_ms +
+                 (is_optional && (*slot)->status == ARES_ETIMEOUT ? KEPT_MOST_S * 1000LL : 0))) {
         lookup_unref(slot);
         *slot = lookup_new(name);
         ares_getaddrinfo(channel, name, NULL, &hints, on_addresses, *slot);

@@ -1,6 +1,7 @@
 #include "egress/rules.h"
 
 #include "base/text.h"
+#include "http/head.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -33,7 +34,7 @@ static int check_name(const char *name, struct error *err)
                                           "Trailer",    "Upgrade",        "Transfer-Encoding"};
     size_t length = 0;
 
-    while (isalnum((uint8_t)name[length]) || (name[length] && strchr("!#$%&'*+-.^_`|~", name[length])))
+    while (http_is_token_character((uint8_t)name[length]))
         length++;
     if (length == 0 || length > 256 || name[length])
         return error_set(err, -EINVAL, "\"%.100s\" is not a header's name", name);
@@ -117,8 +118,8 @@ static int add_host(struct rules *rules, const char *host, const json_t *list, s
     if (!entry || entry->use != USE_FULL ||
         (entry->kind == ENTRY_NETWORK ? entry->bits != IP_BITS : !*entry->name))
         return error_set(err, -EINVAL, "a rule is for one host, or for *.NAME");
-    if (!json_is_array(list))
-        return error_set(err, -EINVAL, "a host's rules must be an array");
+    if (!json_is_array(list) || json_array_size(list) > HEADERS_MAX)
+        return error_set(err, -EINVAL, "a host's rules must be an array of up to %d", HEADERS_MAX);
     json_array_foreach (list, i, rule)
         if (add_headers(rule, headers, err) < 0)
             return err->code;

@@ -6,12 +6,15 @@
 #include "http/reader.h"
 #include "http/writer.h"
 
+struct http_exchange;
+
 struct http_connection {
     struct socket *socket;
     struct stream *stream; /* the socket's own, or TLS over it */
     struct http_reader reader;
     bool is_tls;
     bool is_loopback;
+    void (*refuse_malformed)(struct http_exchange *x, const struct error *err); /* NULL: a plain 400 */
 };
 
 struct http_exchange {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <strings.h>
 
 void http_head_free(struct http_head *head)
@@ -59,6 +60,11 @@ bool http_has_media_type(const struct http_head *head, const char *type)
     const char *rest = value ? text_after_nocase(value, type) : NULL;
 
     return rest && (*rest == '\0' || *rest == ';' || *rest == ' ');
+}
+
+bool http_is_token_character(uint8_t c)
+{
+    return isalnum(c) || (c != 0 && strchr("!#$%&'*+-.^_`|~", c));
 }
 
 void http_add_field(struct buffer *fields, const char *name, const char *value)

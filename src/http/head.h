@@ -34,6 +34,9 @@ bool http_header_has_token(const struct http_head *head, const char *name, const
 /* Whether Content-Type names that media type, whatever its parameters. */
 bool http_has_media_type(const struct http_head *head, const char *type);
 
+/* Whether it may be part of a method or a header's name. */
+bool http_is_token_character(uint8_t c);
+
 /* Adds a field in the form of http_head.fields. */
 void http_add_field(struct buffer *fields, const char *name, const char *value);
 

@@ -6,6 +6,7 @@
 
 #define INTERIM_REPLIES_MAX 16
 #define TUNNEL_CLOSING_MS 2000
+#define HELD_BYTES_MS 500
 
 struct sending {
     struct http_exchange *x;
@@ -150,6 +151,20 @@ static struct cursor edited(const struct http_relay *relay, struct cursor piece)
     return relay->edit_reply_body ? relay->edit_reply_body(piece, relay->argument) : piece;
 }
 
+static int read_piece(const struct http_relay *relay, struct http_reader *upstream, struct cursor *ret,
+                      struct error *err)
+{
+    if (!relay->holds_reply_bytes || !relay->holds_reply_bytes(relay->argument))
+        return http_read_body(upstream, ret, err);
+
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(HELD_BYTES_MS);
+    int r = http_read_body(upstream, ret, err);
+    if (r != -ETIMEDOUT)
+        return r;
+    *ret = (struct cursor){0};
+    return 1;
+}
+
 static int send_reply(struct http_exchange *x, const struct http_relay *relay, struct http_reader *upstream,
                       const struct http_head *head, struct error *err)
 {
@@ -163,7 +178,7 @@ static int send_reply(struct http_exchange *x, const struct http_relay *relay, s
 
         if (written < 0)
             return error_system(err, written, "pass the reply on");
-        if ((r = http_read_body(upstream, &piece, err)) > 0)
+        if ((r = read_piece(relay, upstream, &piece, err)) > 0)
             piece = edited(relay, piece);
     }
     if (r < 0)

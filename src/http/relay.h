@@ -18,6 +18,8 @@ struct http_relay {
     void (*edit_reply_head)(struct http_head *head, void *argument);
     /* Optional. Gives what to send for a piece of the reply's body, and for an empty one at its end. */
     struct cursor (*edit_reply_body)(struct cursor piece, void *argument);
+    /* Optional. While it says yes, a pause in the body also brings an empty piece. */
+    bool (*holds_reply_bytes)(void *argument);
     /* Optional. Returns false for a header of the reply that the client must not get. */
     bool (*allow_reply_field)(const struct http_field *field, void *argument);
     void *argument;

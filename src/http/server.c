@@ -84,7 +84,10 @@ bool http_serve_request(struct http_connection *connection, http_handler *handle
     int r = read_request(&x, &err);
     if (r == -EBADMSG || r == -EMSGSIZE) {
         x.must_close = true;
-        http_reply_error(&x, r == -EBADMSG ? 400 : 431, err.message);
+        if (connection->refuse_malformed)
+            connection->refuse_malformed(&x, &err);
+        else
+            http_reply_error(&x, r == -EBADMSG ? 400 : 431, err.message);
         http_linger(connection);
     }
     if (r < 0)

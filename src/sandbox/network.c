@@ -12,6 +12,8 @@
 #include <stdio.h>
 
 #define TAG_SIZE 25
+/* Keeps the whole message within what egress parses. */
+#define NETWORK_SIZE_MAX (200 * KIB)
 #define SECRETS_OF_A_SANDBOX_MAX 64
 
 static struct bounds bounds;
@@ -147,6 +149,15 @@ static int find_secrets_of_rules(const char *team, const struct rules *rules, js
     return r;
 }
 
+static bool is_needed_variable(const char *name)
+{
+    _auto_free_ char *word = xasprintf(" %s ", name);
+
+    return strstr(
+        " PATH HOME USER LOGNAME SHELL LANG SSL_CERT_FILE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS ",
+        word);
+}
+
 static int find_granted_secrets(const char *team, const struct sandbox_options *options, json_t *found,
                                 struct error *err)
 {
@@ -157,7 +168,10 @@ static int find_granted_secrets(const char *team, const struct sandbox_options *
         const struct sealed_secret *secret = vault_find_reference(team, cursor_of_string(name));
 
         add_secret(found, secret);
-        if (secret)
+        if (is_needed_variable(name))
+            r = error_set(err, -EINVAL,
+                          "hutch.secrets would replace the variable %s: give the secret another name", name);
+        else if (secret)
             json_object_set_new(json_object_get(found, secret->name), "placeholder",
                                 json_string(tag_of(name, tag)));
         else if (vault_find(team, name))
@@ -178,6 +192,10 @@ int network_check(const char *team, const struct sandbox_options *options, struc
     _auto_(policy_free) struct policy policy = {0};
     _auto_json_ json_t *secrets = json_object();
 
+    if (json_dumpb(options->network, NULL, 0, JSON_COMPACT) > NETWORK_SIZE_MAX)
+        return error_set(err, -EINVAL,
+                         "a sandbox's network settings may have %llu KiB: use presets and wildcards",
+                         NETWORK_SIZE_MAX / KIB);
     if (read_policy(options, &policy, err) < 0 || policy_check(&bounds, &policy, err) < 0 ||
         find_secrets_of_rules(team, &policy.rules, secrets, err) < 0 ||
         find_granted_secrets(team, options, secrets, err) < 0)

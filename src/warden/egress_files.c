@@ -107,6 +107,8 @@ int egress_furnish(const struct site *site, char presets[PRESETS_SIZE], struct e
     _auto_buffer_ struct buffer roots = {0}, learned = {0};
     int r;
 
+    if (setenv("HUTCH_LEARN_MIRRORS", site->config->egress.learn_mirrors ? "yes" : "no", 1) < 0)
+        return error_errno(err, "set a variable for furnish");
     if ((r = load_authority(site, false, &roots, err)) < 0 ||
         (r = egress_extra_roots_load(site->config, &roots, err)) < 0 ||
         (r = program_run_script("furnish", embedded_furnish_script(), base, buffer_cursor(&roots), &learned,

@@ -211,6 +211,32 @@ static void allow_wins_over_deny_and_deny_over_the_default(void **state)
     assert_int_equal(judge("b.test", NULL), CAUSE_NONE);
 }
 
+static void an_ipv6_range_is_no_more_than_that(void **state)
+{
+    assert_int_equal(read_policy(NULL, "{'allowOut': ['::/0', '::/1']}", NULL), 0);
+    assert_int_equal(judge("[2001:db8::1]:80", NULL), CAUSE_NONE);
+    assert_int_equal(judge("192.0.2.1:80", NULL), CAUSE_NOT_ALLOWED);
+    assert_int_equal(judge("a.test", NULL), CAUSE_NOT_ALLOWED);
+    assert_int_equal(read_policy(NULL, "{'denyOut': ['::/0']}", "public"), 0);
+    assert_int_equal(judge("a.test:80", "192.0.2.1"), CAUSE_NONE);
+    assert_int_equal(judge("a.test:80", "2001:db8::1"), CAUSE_DENY_OUT);
+}
+
+static void any_preset_takes_the_servers_public_away(void **state)
+{
+    assert_int_equal(read_policy(SETTINGS("egress.default=public"), "{'allowOut': ['@pypi']}", NULL), 0);
+    assert_int_equal(judge("a.test", NULL), CAUSE_NOT_ALLOWED);
+    assert_int_equal(read_policy(NULL, "{'allowOut': ['public']}", NULL), -EINVAL);
+    assert_contains(err.message, "0.0.0.0/0");
+}
+
+static void a_private_mirror_that_is_listed_for_reading_stays_closed_for_writing(void **state)
+{
+    assert_int_equal(read_policy(SETTINGS("egress.allow_private=read:m.test"), "{}", "public"), 0);
+    assert_int_equal(judge_use("m.test:443", "10.0.0.1", USE_READ, "/"), CAUSE_NONE);
+    assert_int_equal(judge("m.test:443", "10.0.0.1"), CAUSE_PRIVATE);
+}
+
 static void limited_entries_allow_only_their_use(void **state)
 {
     assert_int_equal(read_policy(SETTINGS("presets.ours=read:m.test, post:m.test/audit"), "{}", "@OURS"), 0);
@@ -338,6 +364,9 @@ int main(void)
         cmocka_unit_test(the_operator_opens_private_addresses_by_range_port_or_name),
         cmocka_unit_test(a_name_grants_that_name_only),
         cmocka_unit_test(allow_wins_over_deny_and_deny_over_the_default),
+        cmocka_unit_test(an_ipv6_range_is_no_more_than_that),
+        cmocka_unit_test(any_preset_takes_the_servers_public_away),
+        cmocka_unit_test(a_private_mirror_that_is_listed_for_reading_stays_closed_for_writing),
         cmocka_unit_test(limited_entries_allow_only_their_use),
         cmocka_unit_test(the_ceiling_refuses_what_it_does_not_cover),
         cmocka_unit_test(a_callers_proxy_cannot_be_at_a_closed_address),

@@ -68,6 +68,11 @@ static void a_hello_with_an_odd_name_agrees_with_no_host(void **state)
     assert_int_equal(greeting.protocol, PROTOCOL_TLS);
     assert_false(greeting.has_name);
 
+    unnamed.data[1] = 0;
+    greeting_parse(buffer_cursor(&unnamed), &greeting);
+    assert_int_equal(greeting.protocol, PROTOCOL_BROKEN_TLS);
+    unnamed.data[1] = SSL3_VERSION_MAJOR;
+
     add_hello(&hello, "a.test~b.test");
     ((char *)memmem(hello.data, hello.size, "~b.test", 7))[0] = '\0';
     greeting_parse(buffer_cursor(&hello), &greeting);
@@ -93,9 +98,13 @@ static bool ends_as_http(const char *text)
 
 static void whatever_a_server_could_take_for_http_is_noticed(void **state)
 {
-    static const char *const http[] = {"GET / HTTP/1.1\r\n",      "\r\n\r\nGET / HTTP/1.1\r\n",
-                                       "get /x http/1.0\n",       "FOO\t/\tHTTP/1.1\r\n",
-                                       "PRI * HTTP/2.0\r\n",      "GET http://b.test/ HTTP/1.1\r\n",
+    static const char *const http[] = {"GET / HTTP/1.1\r\n",
+                                       "\r\n\r\nGET / HTTP/1.1\r\n",
+                                       "get /x http/1.0\n",
+                                       "FOO\t/\tHTTP/1.1\r\n",
+                                       "PRI * HTTP/2.0\r\n",
+                                       "A+B / HTTP/1.1\r\n",
+                                       "GET http://b.test/ HTTP/1.1\r\n",
                                        "SSH-2.0-x / HTTP/1.1\r\n"};
     static const char *const other[] = {"SSH-2.0-OpenSSH_9.2 Debian\r\nGET / HTTP/1.1\r\n",
                                         "*1\r\n$4\r\nPING\r\n",
@@ -202,23 +211,23 @@ static void a_value_is_masked_wherever_the_stream_is_cut(void **state)
             buffer_add_cursor(&out, masker_pass(&masker, cursor_take(&rest, 1 + random_below(12))));
         buffer_add_cursor(&out, masker_pass(&masker, (struct cursor){0}));
 
-        assert_int_equal(out.size, text.size);
+        assert_same_bytes(buffer_cursor(&out), buffer_cursor(&whole));
         assert_null(strstr(buffer_text(&out), values[0]));
-        for (size_t i = 0, shown = 0; i < text.size; i++) {
-            assert_true(out.data[i] == text.data[i] || out.data[i] == whole.data[i]);
-            shown = out.data[i] != whole.data[i] ? shown + 1 : 0;
-            assert_true(shown <= 3);
-        }
     }
 }
 
-static void a_stream_that_pauses_between_events_is_not_held(void **state)
+static size_t size_passed(const char *text)
 {
     _auto_(masker_free) struct masker masker = {0};
 
     masker_add(&masker, cursor_of_string("sk-abababc"));
-    assert_true(cursor_equals(masker_pass(&masker, cursor_of_string("data: ask-")), "data: ask-"));
-    assert_true(cursor_equals(masker_pass(&masker, cursor_of_string("me\n\n")), "me\n\n"));
+    return masker_pass(&masker, cursor_of_string(text)).size;
+}
+
+static void what_is_held_tells_nothing_of_a_value_and_ends_at_a_line(void **state)
+{
+    assert_int_equal(size_passed("a right guess: sk-abab"), size_passed("a wrong guess: sk-abaX"));
+    assert_int_equal(size_passed("data: sk-abab\n\n"), strlen("data: sk-abab\n\n"));
 }
 
 static void a_sealed_value_opens_only_whole_and_on_its_terms(void **state)
@@ -260,7 +269,7 @@ int main(void)
         cmocka_unit_test(no_query_gets_a_reply_too_large_for_udp),
         cmocka_unit_test(stand_ins_lead_back_to_their_names),
         cmocka_unit_test(a_value_is_masked_wherever_the_stream_is_cut),
-        cmocka_unit_test(a_stream_that_pauses_between_events_is_not_held),
+        cmocka_unit_test(what_is_held_tells_nothing_of_a_value_and_ends_at_a_line),
         cmocka_unit_test(a_sealed_value_opens_only_whole_and_on_its_terms),
     };
 

@@ -57,8 +57,7 @@ static json_t *gather_tries(json_t *decisions)
 
         json_t *of_host = json_object_get(tries, host);
         bool written = text_equal(text_of(decision, "cause"), cause_name(CAUSE_READ_ONLY)) ||
-                       text_after(reason, "PUT") || text_after(reason, "DELETE") ||
-                       text_after(reason, "PATCH");
+                       strstr(reason, BEYOND_PRESET);
         if (written || !json_object_get(of_host, entry_for(host, (uint16_t)json_integer_value(port), entry)))
             json_object_set_new(of_host, entry_for(host, (uint16_t)json_integer_value(port), entry),
                                 json_pack("{sO sb}", "port", port, "written", written));

@@ -179,7 +179,8 @@ def test_requests_of_doubtful_length_are_not_passed_on(world, dial, scheme):
     ]:
         connection = client.open(scheme, name)
         connection.send(f"POST / HTTP/1.1\r\nHost: {name}\r\n{fields}\r\n\r\n0\r\n\r\n".encode())
-        assert connection.reply().status == 400, fields
+        reply = connection.reply()
+        assert (reply.status, "malformed HTTP" in reply.text) == (403, True), fields
     assert world.requests == []
 
 

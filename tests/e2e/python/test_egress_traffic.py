@@ -191,7 +191,7 @@ def test_a_server_may_speak_first(client):
 
 
 def test_other_protocols_pass_even_when_they_begin_like_http(client):
-    for first in (b"SSH-2.0-test\r\n", b"GET key\r\n", b"PING\r\n", b"\x16\0\0\0", b"P"):
+    for first in (b"SSH-2.0-test\r\n", b"GET key\r\n", b"PING\r\n", b"\x16\0\0\0\0\0", b"P"):
         connection = client.tcp(PLAIN, ECHO)
         connection.send(first)
         assert connection.receive_until(first) == first

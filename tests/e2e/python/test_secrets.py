@@ -389,7 +389,7 @@ def test_an_echo_is_masked_across_a_wait(world, holder, value):
     client = holder(name := fresh())
     connection = client.tls(name)
     connection.send_request("GET", "/leak?how=halves", client.token)
-    first = connection.receive_until(b"\r\n\r\n<")
+    first = connection.receive_until(b"\r\n\r\n")
     world.go_on.set()
     assert (first + connection.receive_until(b">")).endswith(masked(value).encode())
 
