@@ -33,13 +33,17 @@ agent = custom_target(
 # Never built. It puts the agent's sources into compile_commands.json, for clang-tidy and editors.
 static_library('guest', guest_sources, include_directories: src, build_by_default: false)
 
+criu_shim = shared_module('as-root', 'warden/tiers/container/as_root.c', link_args: ['-nostdlib', '-s'],
+                          override_options: ['b_sanitize=none'])
+
 # The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
 embedded_files = custom_target(
   'embedded_files.h',
-  input: [agent, '../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json'],
+  input: [agent, '../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
+          '../scripts/build-criu', criu_shim],
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT BASE_SCRIPT FURNISH_SCRIPT OPENAPI; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,

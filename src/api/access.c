@@ -1,6 +1,7 @@
 #include "api/access.h"
 
 #include "api/e2b/signature.h"
+#include "base/text.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
@@ -45,6 +46,21 @@ static int admit_team(struct request *request, struct error *err)
     return 0;
 }
 
+static int admit_to_volume(struct request *request, struct error *err)
+{
+    const char *token = text_after_nocase(header(request, "Authorization") ?: "", "Bearer ");
+
+    if (!(request->volume = volume_find(NULL, buffer_text(&request->path_name))))
+        return error_set(err, -ENOENT, "volume \"%.100s\" was not found", buffer_text(&request->path_name));
+    if (!secret_matches(token, request->volume->token))
+        return error_set(
+            err, -EUNAUTHENTICATED,
+            "the Authorization header is missing or wrong: send \"Bearer\" and the volume's token");
+    request->team = request->volume->team;
+    request->actor = "volume-token";
+    return 0;
+}
+
 static int check_sandbox_credential(struct request *request, struct error *err)
 {
     const struct sandbox *sandbox = request->sandbox;
@@ -81,7 +97,7 @@ static int wake(struct request *request, struct error *err)
     struct sandbox *sandbox = request->sandbox;
 
     lock_await_free(&sandbox->turn);
-    if (sandbox->state == SANDBOX_FROZEN && sandbox->options.auto_resume) {
+    if (sandbox_has_kept_memory(sandbox) && sandbox->options.auto_resume) {
         int r =
             sandbox_resume(sandbox, MAX_OF(sandbox->options.timeout_ms, AUTO_RESUME_LEAST_MS), false, err);
 
@@ -92,7 +108,8 @@ static int wake(struct request *request, struct error *err)
     }
     if (sandbox_is_paused(sandbox)) /* The SDKs look for "was not found". */
         return error_set(err, -ESANDBOXGONE,
-                         "The sandbox was not found running: it is paused, so connect to it first");
+                         "The sandbox was not found running: it is paused, so connect to it first, or run "
+                         "\"hutch resume\"");
     if (!sandbox_channel(sandbox))
         return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
     metrics_watch(sandbox);
@@ -133,6 +150,8 @@ int access_perform(struct request *request, struct error *err)
 
     if (request->port != 0)
         r = admit_to_sandbox(request, err);
+    else if (request->route->scope == SCOPE_VOLUME)
+        r = admit_to_volume(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
     if (r < 0)

@@ -44,7 +44,7 @@ static void serve(void *argument)
 {
     struct run *run = argument;
 
-    warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1});
+    warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1, API_FD_FIRST_LANE + 2});
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
@@ -63,6 +63,7 @@ int api_run(const struct api_handover *handover, struct cursor pem, struct error
     /* Static, since connections that are open at the end still point here. */
     static struct run run;
 
+    this_server = handover;
     run = (struct run){.server = {.listen_fd = API_FD_LISTENER,
                                   .max_connections = config->max_connections,
                                   .handle = router_handle,

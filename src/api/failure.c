@@ -36,6 +36,7 @@ static const struct meaning meanings[] = {
     {EEXIST, 409, 409, "already_exists"},
     {EALREADY, 409, 409, "already_exists"},
     {ESTALE, 409, 400, "failed_precondition"},
+    {ENOTRECOVERABLE, 409, 400, "failed_precondition"},
     {EMSGSIZE, 413, 400, "invalid_argument"},
     {EMEDIUMTYPE, 415, 415, "invalid_argument"},
     {EUSERS, 429, 429, "resource_exhausted"},
@@ -61,6 +62,11 @@ static const struct meaning *meaning_of(int code)
     return &unexpected;
 }
 
+int status_of_error(const struct error *err)
+{
+    return meaning_of(err->code)->status;
+}
+
 static void reply_as_proxy(struct request *request, int status, const struct error *err)
 {
     json_t *body = json_pack("{so so si}", "sandboxId", json_bytes(buffer_cursor(&request->sandbox_id)),
@@ -74,8 +80,9 @@ static void reply_as_proxy(struct request *request, int status, const struct err
 /* Said in the stream, because Python's SDK cannot tell why an HTTP/1.1 body was cut short. */
 static void end_stream_of_gone_sandbox(struct request *request)
 {
-    const char *why = sandbox_is_paused(request->sandbox)
-                          ? "the sandbox was paused"
+    const char *why = sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
+                      : request->sandbox->state == SANDBOX_RUNNING && !request->sandbox->lost_because
+                          ? "the sandbox was paused or rolled back"
                           : "the sandbox was killed or reached its end of life";
 
     rpc_stream_end(request, json_pack("{ss ss}", "code", "unavailable", "message", why));
@@ -101,6 +108,9 @@ void reply_failure(struct request *request, enum dialect dialect, const struct e
 
     if (is_gone || err->code == -EPORTCLOSED || err->code == -EFORBIDDEN) {
         reply_as_proxy(request, is_gone ? 502 : meaning->status, err);
+    } else if (dialect == DIALECT_VOLUME) {
+        http_reply_json(http, meaning->status,
+                        json_pack("{ss so}", "code", meaning->rpc_code, "message", json_text(err->message)));
     } else if (dialect == DIALECT_CONTROL || dialect == DIALECT_FILES) {
         http_reply_error(http, meaning->status, err->message);
     } else {

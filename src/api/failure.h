@@ -8,3 +8,4 @@
 /* Answers with the error as the SDKs expect it on that route. A reply that has begun and cannot say so is
  * cut. */
 void reply_failure(struct request *request, enum dialect dialect, const struct error *err);
+int status_of_error(const struct error *err);

@@ -8,6 +8,7 @@ void request_free(struct request *request)
     buffer_free(&request->sandbox_id);
     buffer_free(&request->path_name);
     sandbox_unref(&request->sandbox);
+    volume_unref(&request->volume);
     buffer_free(&request->subject);
     json_decref(request->body);
     buffer_free(&request->frames);

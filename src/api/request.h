@@ -3,7 +3,7 @@
 
 #include "http/exchange.h"
 #include "http/url.h"
-#include "sandbox/sandbox.h"
+#include "sandbox/volumes.h"
 
 #define ENVD_PORT 49983
 #define INTERPRETER_PORT 49999
@@ -16,6 +16,7 @@ enum scope {
     SCOPE_WRITE,   /* the same; the call changes something */
     SCOPE_SANDBOX, /* one sandbox's access token */
     SCOPE_SIGNED,  /* that, or a signature made with it */
+    SCOPE_VOLUME,  /* one volume's token */
     SCOPE_TRAFFIC, /* its traffic token, if it asks for one */
 };
 
@@ -23,6 +24,7 @@ enum scope {
 enum dialect {
     DIALECT_CONTROL,
     DIALECT_FILES,
+    DIALECT_VOLUME,
     DIALECT_RPC,
     DIALECT_RPC_STREAM
 };
@@ -49,6 +51,7 @@ struct request {
     struct buffer sandbox_id;
     struct buffer path_name;
     struct sandbox *sandbox; /* once admitted, if the route has one */
+    struct volume *volume;   /* the same */
     uint16_t port;           /* 0 on the control plane */
     bool is_on_own_host;     /* it shares an origin with the API */
     struct buffer subject;   /* for the log: the command, the path */

@@ -8,26 +8,6 @@ static int refuse(struct error *err, const char *feature)
     return error_set(err, -ENOSYS, "%s not implemented in this version of hutch", feature);
 }
 
-static int no_fork(struct request *request, struct error *err)
-{
-    return refuse(err, "fork is");
-}
-
-static int no_snapshots(struct request *request, struct error *err)
-{
-    return refuse(err, "snapshots are");
-}
-
-static int no_retention(struct request *request, struct error *err)
-{
-    return refuse(err, "paused-retention is");
-}
-
-static int no_volumes(struct request *request, struct error *err)
-{
-    return refuse(err, "volumes are");
-}
-
 static int no_templates(struct request *request, struct error *err)
 {
     return refuse(err, "templates other than base are");
@@ -59,6 +39,23 @@ const struct route control_routes[] = {
     {"GET",    "/sandboxes/{id}/logs",             SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs},
     {"GET",    "/v2/sandboxes/{id}/logs",          SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_logs_v2},
     {"PUT",    "/sandboxes/{id}/network",          SCOPE_WRITE,  DIALECT_CONTROL, "network.update",  handle_update_network},
+    {"PUT",    "/sandboxes/{id}/paused-retention", SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.retain",  handle_paused_retention},
+    {"POST",   "/sandboxes/{id}/fork",             SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.fork",    handle_fork},
+    {"POST",   "/sandboxes/{id}/snapshots",        SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.snapshot", handle_create_snapshot},
+    {"GET",    "/snapshots",                       SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_snapshots},
+    {"DELETE", "/templates/{name}",                SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_delete_template},
+
+    {"POST",   "/volumes",                         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_create_volume},
+    {"GET",    "/volumes",                         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_volumes},
+    {"GET",    "/volumes/{name}",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_get_volume},
+    {"DELETE", "/volumes/{name}",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_delete_volume},
+    {"GET",    "/volumecontent/{name}/file",       SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_get_file},
+    {"PUT",    "/volumecontent/{name}/file",       SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_put_file},
+    {"GET",    "/volumecontent/{name}/dir",        SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_list},
+    {"POST",   "/volumecontent/{name}/dir",        SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_make_dir},
+    {"GET",    "/volumecontent/{name}/path",       SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_stat},
+    {"PATCH",  "/volumecontent/{name}/path",       SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_patch},
+    {"DELETE", "/volumecontent/{name}/path",       SCOPE_VOLUME, DIALECT_VOLUME, NULL,              handle_volume_delete},
 
     {"POST",   "/secrets",                         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_create_secret},
     {"GET",    "/secrets",                         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_secrets},
@@ -68,15 +65,12 @@ const struct route control_routes[] = {
 
     {"GET",    "/hutch/v1/sandboxes/{name}/network",     SCOPE_READ,  DIALECT_CONTROL, NULL,            handle_network_log},
     {"POST",   "/hutch/v1/sandboxes/{id}/network/allow", SCOPE_WRITE, DIALECT_CONTROL, "network.allow", handle_allow},
+    {"POST",   "/hutch/v1/sandboxes/{id}/rollback", SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.rollback", handle_rollback},
+    {"POST",   "/hutch/v1/sandboxes/{id}/undo",    SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.undo",    handle_undo},
+    {"GET",    "/hutch/v1/sandboxes/{id}/diff",    SCOPE_READ,   DIALECT_CONTROL, "sandbox.diff",    handle_diff},
     {"GET",    "/hutch/v1/server",                 SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_server},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 
-    {NULL,     "/sandboxes/{id}/fork",             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_fork},
-    {NULL,     "/sandboxes/{id}/snapshots",        SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_snapshots},
-    {NULL,     "/sandboxes/{id}/paused-retention", SCOPE_WRITE,  DIALECT_CONTROL, NULL,              no_retention},
-    {NULL,     "/snapshots*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_snapshots},
-    {NULL,     "/volumes*",                        SCOPE_READ,   DIALECT_CONTROL, NULL,              no_volumes},
-    {NULL,     "/volumecontent*",                  SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              no_volumes},
     {NULL,     "/templates*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
     {NULL,     "/v2/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
     {NULL,     "/v3/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},

@@ -55,6 +55,15 @@ static const struct setting settings[] = {
     {"sandbox.max_pids", COUNT, AT(ceilings.pids), NULL, "32", "4000000"},
     {"sandbox.max_timeout", DURATION, AT(max_timeout_ms), "24h", "1s", "3650d"},
     {"sandbox.max_count", COUNT, AT(max_sandboxes), "4000", "1", "60000"},
+    {"sandbox.hibernate_after", DURATION, AT(hibernate_after_ms), "5m", "0s", "3650d"},
+    {"sandbox.paused_retention", DURATION, AT(paused_retention_ms), NULL, "1s", "36500d"},
+    {"sandbox.max_checkpoints", COUNT, AT(max_checkpoints), "100", "0", "10000"},
+    {"snapshot.retention", DURATION, AT(snapshot_retention_ms), NULL, "1s", "36500d"},
+    {"snapshot.max_count", COUNT, AT(max_snapshots), "1000", "0", "100000"},
+    {"snapshot.criu", PATH, AT(criu), "auto", NULL, NULL},
+    {"volume.size", SIZE, AT(volume_size), NULL, "16M", "16T"},
+    {"volume.max_size", SIZE, AT(max_volume_size), NULL, "16M", "16T"},
+    {"volume.max_count", COUNT, AT(max_volumes), "1000", "0", "100000"},
     {"isolation.default", TIER, AT(default_isolation), "auto", NULL, NULL},
     {"isolation.minimum", TIER, AT(minimum_isolation), "container", NULL, NULL},
     {"isolation.first_uid", COUNT, AT(first_uid), "1610612736", "65536", "4294770688"},
@@ -221,16 +230,16 @@ void config_init(struct config *config)
 }
 
 /* Whichever of the two the operator left out gives way to the other. */
-static int settle_limit(const char *key, uint64_t *usual, uint64_t *ceiling, uint64_t initial_usual,
-                        uint64_t initial_ceiling, struct error *err)
+static int settle_limit(const char *section, const char *key, uint64_t *usual, uint64_t *ceiling,
+                        uint64_t initial_usual, uint64_t initial_ceiling, struct error *err)
 {
     if (*ceiling == 0)
         *ceiling = MAX_OF(initial_ceiling, *usual);
     if (*usual == 0)
         *usual = MIN_OF(initial_usual, *ceiling);
     if (*usual > *ceiling)
-        return error_set(err, -EINVAL, "sandbox.%s is above sandbox.max_%s: lower the one or raise the other",
-                         key, key);
+        return error_set(err, -EINVAL, "%s.%s is above %s.max_%s: lower the one or raise the other", section,
+                         key, section, key);
     return 0;
 }
 
@@ -252,10 +261,12 @@ int config_finish(struct config *config, struct error *err)
 {
     struct limits *usual = &config->defaults, *most = &config->ceilings;
 
-    if (settle_limit("cpus", &usual->millicpus, &most->millicpus, 2000, 8000, err) < 0 ||
-        settle_limit("memory", &usual->memory, &most->memory, 2 * GIB, 8 * GIB, err) < 0 ||
-        settle_limit("disk", &usual->disk, &most->disk, 4 * GIB, 32 * GIB, err) < 0 ||
-        settle_limit("pids", &usual->pids, &most->pids, 1024, 4096, err) < 0)
+    if (settle_limit("sandbox", "cpus", &usual->millicpus, &most->millicpus, 2000, 8000, err) < 0 ||
+        settle_limit("sandbox", "memory", &usual->memory, &most->memory, 2 * GIB, 8 * GIB, err) < 0 ||
+        settle_limit("sandbox", "disk", &usual->disk, &most->disk, 4 * GIB, 32 * GIB, err) < 0 ||
+        settle_limit("sandbox", "pids", &usual->pids, &most->pids, 1024, 4096, err) < 0 ||
+        settle_limit("volume", "size", &config->volume_size, &config->max_volume_size, 10 * GIB, 100 * GIB,
+                     err) < 0)
         return err->code;
 
     if (!config->tls_certificate[0] != !config->tls_key[0])

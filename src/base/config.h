@@ -39,6 +39,15 @@ struct config {
     struct limits ceilings;
     uint64_t max_timeout_ms;
     uint64_t max_sandboxes;
+    uint64_t hibernate_after_ms;
+    uint64_t paused_retention_ms; /* both 0: for ever */
+    uint64_t snapshot_retention_ms;
+    uint64_t max_checkpoints;
+    uint64_t max_snapshots;
+    char criu[PATH_MAX];
+    uint64_t volume_size;
+    uint64_t max_volume_size;
+    uint64_t max_volumes;
 
     enum isolation default_isolation;
     enum isolation minimum_isolation;

@@ -237,6 +237,12 @@ int task_join(struct task *task)
     return task->fiber ? r : 0;
 }
 
+void task_join_always(struct task *task)
+{
+    while (task->fiber)
+        waiters_wait_always(&task->finished);
+}
+
 void task_stop(struct task *task)
 {
     while (task->fiber) {

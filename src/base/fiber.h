@@ -56,6 +56,8 @@ struct fiber *fiber_current(void);
 void task_start(struct task *task, void (*function)(void *), void *argument);
 /* Returns 0 once it has ended, or the error of the caller's wait. */
 int task_join(struct task *task);
+/* The same, whatever happens to the caller. */
+void task_join_always(struct task *task);
 /* Cancels it and waits until it has ended. */
 void task_stop(struct task *task);
 

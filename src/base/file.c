@@ -104,6 +104,13 @@ int file_set(int dir_fd, const char *path, const char *format, ...)
     return fd < 0 ? -errno : fd_write_all(fd, text, (size_t)length);
 }
 
+int file_create(int dir_fd, const char *path, struct cursor content, mode_t mode)
+{
+    _auto_close_ int fd = openat(dir_fd, path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+    return fd < 0 ? -errno : fd_write_all(fd, content.data, content.size);
+}
+
 int file_replace(int dir_fd, const char *name, struct cursor content, mode_t mode)
 {
     _auto_free_ char *temporary = xasprintf("%s.new", name);

@@ -21,6 +21,8 @@ int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out);
 int file_read_u64(int dir_fd, const char *path, uint64_t *ret);
 /* One write to a file that exists, as kernel settings need. */
 _printf_(3, 4) int file_set(int dir_fd, const char *path, const char *format, ...);
+/* It must not exist yet. */
+int file_create(int dir_fd, const char *path, struct cursor content, mode_t mode);
 /* After a crash or power loss the file holds the old bytes or the new. */
 int file_replace(int dir_fd, const char *name, struct cursor content, mode_t mode);
 

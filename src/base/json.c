@@ -9,7 +9,7 @@
 #define VALUES_MAX 100000
 
 /* jansson recurses, and a fiber's stack is small. */
-static int check_shape(struct cursor text, struct error *err)
+static int check_shape(struct cursor text, int most_values, struct error *err)
 {
     bool in_string = false;
     int depth = 0, values = 0;
@@ -25,18 +25,18 @@ static int check_shape(struct cursor text, struct error *err)
             return error_set(err, -EINVAL, "invalid JSON: nested more than %d deep", JSON_DEPTH_MAX);
         else if (c == ']' || c == '}')
             depth--;
-        else if (c == ',' && ++values > VALUES_MAX)
-            return error_set(err, -EINVAL, "invalid JSON: more than %d values", VALUES_MAX);
+        else if (c == ',' && ++values > most_values)
+            return error_set(err, -EINVAL, "invalid JSON: more than %d values", most_values);
     }
     return 0;
 }
 
-int json_parse(struct cursor text, json_t **ret, struct error *err)
+static int parse(struct cursor text, int most_values, json_t **ret, struct error *err)
 {
     json_error_t problem;
 
     cursor_accept(&text, "\xEF\xBB\xBF");
-    int r = check_shape(text, err);
+    int r = check_shape(text, most_values, err);
     if (r < 0)
         return r;
 
@@ -49,6 +49,16 @@ int json_parse(struct cursor text, json_t **ret, struct error *err)
         return error_set(err, -EINVAL, "invalid JSON at byte %d: %s", problem.position, problem.text);
     *ret = value;
     return 0;
+}
+
+int json_parse(struct cursor text, json_t **ret, struct error *err)
+{
+    return parse(text, VALUES_MAX, ret, err);
+}
+
+int json_parse_long(struct cursor text, json_t **ret, struct error *err)
+{
+    return parse(text, 10 * VALUES_MAX, ret, err);
 }
 
 static int append_to_buffer(const char *text, size_t size, void *out)

@@ -12,6 +12,8 @@
 
 /* Any JSON value. Strings never hold a NUL. */
 int json_parse(struct cursor text, json_t **ret, struct error *err);
+/* Takes ten times as many values, for a client that reads a long list. */
+int json_parse_long(struct cursor text, json_t **ret, struct error *err);
 void json_write(struct buffer *out, const json_t *value);
 
 /* A string of any bytes: see text_add_bytes_as_unicode(). */

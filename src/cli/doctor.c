@@ -14,7 +14,8 @@ static const char usage[] =
     "Says what this host can do, what is missing, and how to mend it. Exits 1 if the server could not "
     "start.\n"
     "\n"
-    "  --fix WHAT        first mend: \"packages\" installs them, \"modules\" loads them\n"
+    "  --fix WHAT        first mend: \"packages\" installs them, \"modules\" loads them,\n"
+    "                    \"criu\" builds one unless the host's works\n"
     "  --state-dir DIR   the server's (" DEFAULT_STATE_DIR ")\n"
     "  --json            as an array of objects\n";
 

@@ -18,6 +18,14 @@ static const struct command {
     {"cp", command_cp, "copy files into or out of a sandbox"},
     {"logs", command_logs, "show a sandbox's log, or a command's output"},
     {"kill", command_kill, "end sandboxes"},
+    {"pause", command_pause, "freeze a sandbox"},
+    {"resume", command_resume, "let a paused sandbox run on"},
+    {"snapshot", command_snapshot, "save a sandbox with its memory; list and delete snapshots"},
+    {"fork", command_fork, "make running copies of a sandbox"},
+    {"rollback", command_rollback, "take a sandbox back to a snapshot"},
+    {"undo", command_undo, "take back the last change to a sandbox's files"},
+    {"diff", command_diff, "show which files a sandbox has changed"},
+    {"volume", command_volume, "keep folders that outlive sandboxes"},
     {"net", command_net, "show what a sandbox tried to reach, and what came of it"},
     {"allow", command_allow, "let a sandbox reach more hosts"},
     {"secret", command_secret, "keep credentials that sandboxes use but never see"},
@@ -31,7 +39,7 @@ static void print_help(FILE *to)
           to);
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         if (commands[i].summary)
-            fprintf(to, "  %-8s%s\n", commands[i].name, commands[i].summary);
+            fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\n\"hutch COMMAND --help\" says more.\n", to);
 }
 

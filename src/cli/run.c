@@ -15,11 +15,12 @@
 static const char usage[] =
     "usage: hutch run [OPTION]... [--] [COMMAND [ARGUMENT]...]\n"
     "Runs a command, or a login shell, in a fresh sandbox, and kills the sandbox afterwards.\n\n"
-    "      --template NAME     start from this template (default: base)\n"
+    "      --template NAME     start from this template or snapshot (default: base)\n"
     "      --metadata KEY=VALUE\n"
     "                          label the sandbox, or set a hutch.* option\n"
     "      --allow HOST        let it reach a name, an address or a @preset; or \"public\"\n"
     "      --secret NAME       give it a placeholder for that secret, in the variable NAME\n"
+    "      --volume NAME:PATH  mount a volume\n"
     "      --cpus N            such as 2 or 0.5\n"
     "      --memory SIZE       such as 512M or 2G\n"
     "      --disk SIZE\n"
@@ -36,6 +37,7 @@ enum {
     OPTION_MEMORY,
     OPTION_DISK,
     OPTION_TIMEOUT,
+    OPTION_VOLUME,
     OPTION_KEEP
 };
 
@@ -43,15 +45,11 @@ struct run {
     struct foreground foreground;
     const char *template;
     json_t *metadata;
+    json_t *volumes;
     uint64_t timeout_seconds; /* 0: leased */
     bool keep;
     struct remote_sandbox sandbox;
 };
-
-static uint64_t divide_up(uint64_t value, uint64_t unit)
-{
-    return value / unit + (value % unit != 0);
-}
 
 static int set_cpus(struct run *run, const char *text)
 {
@@ -65,12 +63,12 @@ static int set_cpus(struct run *run, const char *text)
 
 static int set_size(struct run *run, const char *option, const char *key, const char *text)
 {
-    uint64_t bytes;
+    uint64_t megabytes;
+    int status = command_read_megabytes(&run->foreground.command, option, text, &megabytes);
 
-    if (!units_parse_size(text, &bytes) || bytes < MIB)
-        return cli_wrong_call(usage, "%s takes a size such as 512M or 2G, not \"%s\"", option, text);
-    json_object_set_new(run->metadata, key, json_sprintf("%" PRIu64, divide_up(bytes, MIB)));
-    return GO_ON;
+    if (status == GO_ON)
+        json_object_set_new(run->metadata, key, json_sprintf("%" PRIu64, megabytes));
+    return status;
 }
 
 static int add_to_list(struct run *run, const char *key, const char *word)
@@ -82,13 +80,16 @@ static int add_to_list(struct run *run, const char *key, const char *word)
     return GO_ON;
 }
 
-static int set_timeout(struct run *run, const char *text)
+static int add_volume(struct run *run, const char *text)
 {
-    uint64_t ms;
+    const char *colon = strchr(text, ':');
 
-    if (!units_parse_duration(text, &ms) || ms == 0)
-        return cli_wrong_call(usage, "--timeout takes a duration such as 90s or 2h, not \"%s\"", text);
-    run->timeout_seconds = divide_up(ms, 1000);
+    if (!colon || colon == text || colon[1] != '/')
+        return cli_wrong_call(
+            usage, "--volume takes a name and an absolute path, as in cache:/data, not \"%s\"", text);
+    json_array_append_new(run->volumes,
+                          json_pack("{so so}", "name", json_bytes(cursor_of(text, (size_t)(colon - text))),
+                                    "path", json_text(colon + 1)));
     return GO_ON;
 }
 
@@ -111,7 +112,9 @@ static int take_option(struct run *run, int option, char **argv)
     case OPTION_DISK:
         return set_size(run, "--disk", "hutch.disk_mb", optarg);
     case OPTION_TIMEOUT:
-        return set_timeout(run, optarg);
+        return command_read_timeout(&run->foreground.command, optarg, &run->timeout_seconds);
+    case OPTION_VOLUME:
+        return add_volume(run, optarg);
     case OPTION_KEEP:
         run->keep = true;
         return GO_ON;
@@ -143,9 +146,10 @@ static int run_in_new_sandbox(struct command *command, struct error *err)
     struct run *run = container_of(command, struct run, foreground.command);
     struct task renewal = {0};
     struct error cleanup;
-    json_t *settings = json_pack("{so sI sO sO*}", "templateID", json_text(run->template), "timeout",
+    json_t *settings = json_pack("{so sI sO sO* sO*}", "templateID", json_text(run->template), "timeout",
                                  (json_int_t)lifetime_seconds(run), "metadata", run->metadata, "envVars",
-                                 run->foreground.environment);
+                                 run->foreground.environment, "volumeMounts",
+                                 json_array_size(run->volumes) > 0 ? run->volumes : NULL);
 
     /* From here on a signal must not end us, or the sandbox would be left behind. */
     signals_catch();
@@ -178,10 +182,14 @@ int command_run(int argc, char **argv)
         {"memory", required_argument, NULL, OPTION_MEMORY},
         {"disk", required_argument, NULL, OPTION_DISK},
         {"timeout", required_argument, NULL, OPTION_TIMEOUT},
+        {"volume", required_argument, NULL, OPTION_VOLUME},
         {"keep", no_argument, NULL, OPTION_KEEP},
         FOREGROUND_OPTIONS,
     };
-    struct run run = {.foreground.command.usage = usage, .template = "base", .metadata = json_object()};
+    struct run run = {.foreground.command.usage = usage,
+                      .template = "base",
+                      .metadata = json_object(),
+                      .volumes = json_array()};
     int status = GO_ON, option;
 
     while (status == GO_ON &&
@@ -192,5 +200,6 @@ int command_run(int argc, char **argv)
         status = command_perform(&run.foreground.command, run_in_new_sandbox);
     json_decref(run.foreground.environment);
     json_decref(run.metadata);
+    json_decref(run.volumes);
     return status;
 }

@@ -47,8 +47,8 @@ static const char *name_of(unsigned id, bool is_group)
     if (name->text[0] && name->id == id && name->found_at_ms == now_ms)
         return name->text;
 
-    const struct group *group = is_group ? getgrgid(id) : NULL;
-    const struct passwd *user = is_group ? NULL : getpwuid(id);
+    const struct group *group = is_group && accounts_are_readable ? getgrgid(id) : NULL;
+    const struct passwd *user = is_group || !accounts_are_readable ? NULL : getpwuid(id);
     if ((!group && !user) ||
         !text_copy(name->text, sizeof name->text, group ? group->gr_name : user->pw_name))
         snprintf(name->text, sizeof name->text, "%u", id);
@@ -81,6 +81,11 @@ static int not_found(const char *path, struct error *err)
     return error_errno(err, "look at '%s'", path);
 }
 
+static uint64_t milliseconds(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * 1000 + (uint64_t)time.tv_nsec / 1000000;
+}
+
 int entry_describe(const char *path, struct buffer *out, struct error *err)
 {
     _auto_buffer_ struct buffer metadata = {0};
@@ -110,8 +115,12 @@ int entry_describe(const char *path, struct buffer *out, struct error *err)
                  .metadata = buffer_cursor(&metadata),
                  /* btrfs says 0 for an empty folder, and clients expect what ext4 says. */
                  .size = (uint64_t)(S_ISDIR(st.st_mode) ? MAX_OF(st.st_size, FOLDER_SIZE) : st.st_size),
-                 .modified_ms = (uint64_t)st.st_mtim.tv_sec * 1000 + (uint64_t)st.st_mtim.tv_nsec / 1000000,
+                 .modified_ms = milliseconds(st.st_mtim),
                  .mode = st.st_mode,
+                 .uid = st.st_uid,
+                 .gid = st.st_gid,
+                 .accessed_ms = milliseconds(st.st_atim),
+                 .changed_ms = milliseconds(st.st_ctim),
              });
     return 0;
 }

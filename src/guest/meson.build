@@ -1,6 +1,8 @@
 guest_sources = files(
+  'aide.c',
   'backlog.c',
   'call.c',
+  'compare.c',
   'content.c',
   'control.c',
   'dial.c',

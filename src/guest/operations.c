@@ -20,6 +20,9 @@ static const struct operation *const operations[] = {
     [GUEST_WATCHER_POLL] = &watcher_poll_operation,
     [GUEST_WATCHER_REMOVE] = &watcher_remove_operation,
     [GUEST_DIAL] = &dial_operation,
+    [GUEST_CONFINE] = &confine_operation,
+    [GUEST_SETTLE] = &settle_operation,
+    [GUEST_COMPARE] = &compare_operation,
 };
 
 const struct operation *operation_find(uint8_t number)

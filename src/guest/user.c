@@ -5,11 +5,28 @@
 
 #include <pwd.h>
 
+bool accounts_are_readable = true;
+
+static int read_numbers(const char *name, struct user *ret, struct error *err)
+{
+    struct cursor gid_text = cursor_of_string(text_after(name, NUMERIC_USER) ?: ""), uid_text;
+    uint64_t uid, gid;
+
+    if (!cursor_field(&gid_text, ':', &uid_text) || !text_to_u64(uid_text, &uid) ||
+        !text_to_u64(gid_text, &gid))
+        return error_set(err, -EUNKNOWNUSER, "invalid username: '%s' is not a pair of numbers", name);
+    *ret = (struct user){.uid = (uid_t)uid, .gid = (gid_t)gid, .name = "its owner", .home = "/"};
+    return 0;
+}
+
 int user_find(const char *name, struct user *ret, struct error *err)
 {
     static const struct passwd root = {.pw_name = "root", .pw_dir = "/root", .pw_shell = "/bin/sh"};
-    const struct passwd *entry = getpwnam(name);
 
+    if (!accounts_are_readable)
+        return read_numbers(name, ret, err);
+
+    const struct passwd *entry = getpwnam(name);
     /* So that a broken /etc/passwd can be mended. */
     if (!entry && text_equal(name, "root"))
         entry = &root;

@@ -153,7 +153,7 @@ static void on_readable(evutil_socket_t fd, short what, void *argument)
               true); /* It is still serving our predecessor's calls, and they hold its commands up. */
 }
 
-struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, bool is_fresh,
+struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, enum channel_past past,
                             void (*on_lost)(void *argument, const char *why), void *argument)
 {
     struct channel *channel = xmalloc(sizeof *channel);
@@ -171,9 +171,14 @@ struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, b
         abort();
     inbound_init(&channel->inbound);
     list_init(&channel->calls);
-    if (is_fresh)
-        greet(channel, false);
+    if (past != CHANNEL_OF_PREDECESSOR)
+        greet(channel, past == CHANNEL_RESTORED);
     return channel;
+}
+
+bool channel_is_busy(const struct channel *channel)
+{
+    return channel && channel->call_count > 0;
 }
 
 void channel_free(struct channel **pointer)

@@ -13,12 +13,20 @@
 struct channel;
 struct inbound_frame;
 
+enum channel_past {
+    CHANNEL_NEW,
+    CHANNEL_OF_PREDECESSOR, /* an earlier server used it */
+    CHANNEL_RESTORED        /* its agent is in the middle of another channel's calls */
+};
+
 /*
- * Takes the descriptors, and borrows the id. `is_fresh` says that no host has used it before. `on_lost` is
- * called at most once, outside any fiber, when the agent is gone or has broken the protocol.
+ * Takes the descriptors, and borrows the id. `on_lost` is called at most once, outside any fiber, when the
+ * agent is gone or has broken the protocol.
  */
-struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, bool is_fresh,
+struct channel *channel_new(const char *sandbox_id, int read_fd, int write_fd, enum channel_past past,
                             void (*on_lost)(void *argument, const char *why), void *argument);
+/* Whether it has open calls. Takes NULL. */
+bool channel_is_busy(const struct channel *channel);
 /* Fails the calls that are open. */
 void channel_cut_calls(struct channel *channel);
 void channel_free(struct channel **channel);

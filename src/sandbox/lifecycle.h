@@ -4,11 +4,12 @@
  */
 #pragma once
 
-#include "sandbox/sandbox.h"
+#include "sandbox/snapshots.h"
 #include "store/store.h"
 
-/* `receipt` may be NULL. */
-int sandbox_start(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err);
+/* `origin` and `receipt` may be NULL. */
+int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const struct receipt_row *receipt,
+                  struct error *err);
 /* Returns once its processes are gone. */
 int sandbox_kill(struct sandbox *sandbox, struct error *err);
 /* -EALREADY if it is paused. */
@@ -20,10 +21,12 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err);
 int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err);
 /* May shorten its life. -EALREADY if it is paused. */
 int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_extend, struct error *err);
-/* Edits the network in a copy of the options, without waiting. */
-typedef int network_change(struct sandbox_options *options, void *argument, struct error *err);
+/* NEVER unless it is paused and has a retention. */
+int64_t sandbox_expires_at_ms(const struct sandbox *sandbox);
+/* Edits the network or the retention in a copy of the options, without waiting. */
+typedef int options_change(struct sandbox_options *options, void *argument, struct error *err);
 /* Returns once the change is stored and in force. */
-int sandbox_change_network(struct sandbox *sandbox, network_change *change, void *argument,
+int sandbox_change_options(struct sandbox *sandbox, options_change *change, void *argument,
                            struct error *err);
 
 /* At the start: takes over what the database and the warden both know, and removes the rest. */

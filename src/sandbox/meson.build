@@ -1,4 +1,6 @@
 sandbox_sources = files(
+  'aide.c',
+  'body.c',
   'channel.c',
   'decisions.c',
   'dial.c',
@@ -10,10 +12,15 @@ sandbox_sources = files(
   'metrics.c',
   'network.c',
   'options.c',
+  'pause.c',
   'recover.c',
   'sandbox.c',
+  'snapshots.c',
   'template.c',
+  'timers.c',
+  'travel.c',
   'vault.c',
+  'volumes.c',
   'warden_client.c',
   'watchdog.c',
 )

@@ -43,9 +43,9 @@ int metrics_refresh(struct sandbox *sandbox, int64_t max_age_ms, struct error *e
         return 0;
 
     _auto_(warden_call_close) struct warden_call call;
-    warden_send(&call, warden_request_for(WARDEN_MEASURE, sandbox->id));
+    warden_send(&call, warden_request_for(WARDEN_MEASURE, sandbox->body));
     if (warden_wait(&call, err) < 0)
-        return sandbox->state == SANDBOX_RUNNING ? (err->code = -EIO) : 0;
+        return sandbox->state == SANDBOX_RUNNING && !sandbox->turn.held ? (err->code = -EIO) : 0;
     add_sample(sandbox, &call.reply.usage);
     return 0;
 }

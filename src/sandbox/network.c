@@ -246,7 +246,7 @@ int network_attach(struct sandbox *sandbox, struct error *err)
     _auto_(capture_close) struct capture capture = CAPTURE_NONE;
     _auto_(warden_call_close) struct warden_call call;
 
-    warden_send(&call, warden_request_for(WARDEN_CAPTURE, sandbox->id));
+    warden_send(&call, warden_request_for(WARDEN_CAPTURE, sandbox->body));
     if (warden_wait(&call, err) < 0 || warden_check_fds(&call, CAPTURE_FD_COUNT, err) < 0)
         return err->code;
     for (int i = 0; i < CAPTURE_FD_COUNT; i++)

@@ -19,6 +19,10 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
     json_object_set_new(document, "traffic",
                         json_pack("[III]", (json_int_t)options->traffic.connections,
                                   (json_int_t)options->traffic.dns_rate, (json_int_t)options->traffic.sent));
+    json_object_update_new(
+        document, json_pack("{sO sO? sI s[II]}", "volumes", options->volumes, "origin", options->origin,
+                            "checkpoints", (json_int_t)options->checkpoints, "retention",
+                            (json_int_t)options->retention.seconds, (json_int_t)options->retention.since_ms));
     json_write(out, document);
 }
 
@@ -46,10 +50,30 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     for (size_t i = 0; i < ARRAY_SIZE(timeout_actions); i++)
         if (text_equal(on_timeout, timeout_actions[i]))
             options.on_timeout = (enum on_timeout)i;
+    options.volumes = json_incref(json_object_get(document, "volumes")) ?: json_array();
+    options.origin = json_incref(json_object_get(document, "origin"));
+    options.checkpoints = (uint64_t)json_integer_value(json_object_get(document, "checkpoints"));
+    options.retention.seconds = json_integer_value(json_array_get(json_object_get(document, "retention"), 0));
+    options.retention.since_ms =
+        json_integer_value(json_array_get(json_object_get(document, "retention"), 1));
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;
     return 0;
+}
+
+struct sandbox_options options_copy(const struct sandbox_options *options)
+{
+    struct sandbox_options copy = *options;
+
+    /* Only the network is ever changed in place. */
+    copy.network = json_deep_copy(options->network);
+    json_incref(copy.metadata);
+    json_incref(copy.envs);
+    json_incref(copy.allow_internet_access);
+    json_incref(copy.volumes);
+    json_incref(copy.origin);
+    return copy;
 }
 
 void options_free(struct sandbox_options *options)
@@ -58,5 +82,7 @@ void options_free(struct sandbox_options *options)
     json_decref(options->envs);
     json_decref(options->network);
     json_decref(options->allow_internet_access);
+    json_decref(options->volumes);
+    json_decref(options->origin);
     *options = (struct sandbox_options){0};
 }

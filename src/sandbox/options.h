@@ -1,4 +1,4 @@
-/* What a sandbox was made with. Only its network can change. It is stored as JSON. */
+/* What a sandbox was made with. Only its network and its retention can change. It is stored as JSON. */
 #pragma once
 
 #include "base/config.h"
@@ -10,6 +10,11 @@ enum on_timeout {
     ON_TIMEOUT_STOP
 };
 
+struct retention {
+    int64_t seconds;  /* 0: for ever */
+    int64_t since_ms; /* it counts from the pause, or from this if that is later */
+};
+
 struct sandbox_options {
     struct limits limits;
     struct traffic_limits traffic;
@@ -17,6 +22,10 @@ struct sandbox_options {
     json_t *envs;                  /* strings */
     json_t *network;               /* as E2B's API has it, checked, and with any password sealed */
     json_t *allow_internet_access; /* as given: a boolean or null */
+    json_t *volumes;               /* each with an id, a name and a path */
+    json_t *origin;                /* the name of the snapshot that it was made from, or null */
+    uint64_t checkpoints;
+    struct retention retention;
     enum on_timeout on_timeout;
     bool auto_resume;
     int64_t timeout_ms;
@@ -24,4 +33,5 @@ struct sandbox_options {
 
 void options_encode(const struct sandbox_options *options, struct buffer *out);
 int options_decode(const char *text, struct sandbox_options *ret, struct error *err);
+struct sandbox_options options_copy(const struct sandbox_options *options);
 void options_free(struct sandbox_options *options);

@@ -2,9 +2,10 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "sandbox/warden_client.h"
+#include "sandbox/body.h"
+#include "sandbox/volumes.h"
 
-#define ID_LIST_SIZE_MAX (16 * MIB)
+#define ID_LIST_SIZE_MAX (64 * MIB)
 
 static int load(const struct sandbox_row *row, void *unused, struct error *err)
 {
@@ -24,6 +25,8 @@ static int load(const struct sandbox_row *row, void *unused, struct error *err)
 
     _auto_sandbox_ struct sandbox *sandbox = sandbox_new(row->team, from, isolation, &options);
     text_copy(sandbox->id, sizeof sandbox->id, row->id);
+    text_copy(sandbox->body, sizeof sandbox->body, *row->body ? row->body : row->id);
+    text_copy(sandbox->hibernation, sizeof sandbox->hibernation, row->hibernation);
     text_copy(sandbox->access_token, sizeof sandbox->access_token, row->access_token);
     text_copy(sandbox->traffic_token, sizeof sandbox->traffic_token, row->traffic_token);
     sandbox->state = state;
@@ -34,48 +37,98 @@ static int load(const struct sandbox_row *row, void *unused, struct error *err)
     return 0;
 }
 
-static int list_warden_sandboxes(struct buffer *ret, struct error *err)
+/* As the keys of an object. */
+static int list_of_warden(enum warden_operation operation, json_t *set, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call;
+    _auto_buffer_ struct buffer ids = {0};
+    const char *id;
 
-    warden_send(&call, warden_request_for(WARDEN_LIST, ""));
+    warden_send(&call, warden_request_for(operation, ""));
     int r = warden_wait(&call, err);
-    if (r == 0 && (r = fd_read_all(call.fds[0], ID_LIST_SIZE_MAX, ret)) < 0)
-        return error_system(err, r, "read the warden's list of sandboxes");
+    if (r == 0 && (r = fd_read_all(call.fds[0], ID_LIST_SIZE_MAX, &ids)) < 0)
+        return error_system(err, r, "read a list of the warden's");
+    for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);)
+        json_object_set_new(set, id, json_true());
     return r;
 }
 
-static int destroy_unknown(struct error *err)
+static void remove_all(enum warden_operation operation, json_t *ids)
 {
-    _auto_buffer_ struct buffer ids = {0};
-    int r = list_warden_sandboxes(&ids, err);
+    struct error err;
     const char *id;
+    json_t *unused;
 
-    for (struct cursor rest = buffer_cursor(&ids); r == 0 && cursor_string(&rest, &id);) {
-        _auto_sandbox_ struct sandbox *known = registry_find(id);
+    json_object_foreach (ids, id, unused)
+        if (warden_ask(operation, id, &err) < 0)
+            log_error("%s", err.message);
+}
 
-        if (!known && warden_ask(WARDEN_DESTROY, id, err) < 0)
-            log_error("%s", err->message);
+/* Leaves in the sets what the database does not know. */
+static void strike_known(json_t *bodies, json_t *snapshot_ids, json_t *volume_ids, struct buffer *ret_stale)
+{
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age) {
+        json_object_del(bodies, sandbox->body);
+        /* It was resumed just before a power loss. */
+        if (*sandbox->hibernation && json_object_del(snapshot_ids, sandbox->hibernation) < 0) {
+            *sandbox->hibernation = '\0';
+            sandbox->state = SANDBOX_STRANDED;
+        }
     }
-    return r;
+    list_for_each (struct snapshot, snapshot, &snapshots, link) {
+        _auto_sandbox_ struct sandbox *owner = registry_find(snapshot->sandbox_id);
+
+        if (json_object_del(snapshot_ids, snapshot->id) < 0 || (snapshot->is_checkpoint && !owner))
+            buffer_add(ret_stale, &(void *){snapshot_ref(snapshot)}, sizeof(void *));
+    }
+    list_for_each (struct volume, volume, &volumes, link)
+        json_object_del(volume_ids, volume->id);
 }
 
-int sandboxes_recover(struct error *err)
+static void forget_stale(struct cursor stale)
+{
+    struct error err;
+
+    for (void *item; cursor_copy(&stale, (void *)&item, sizeof item);) {
+        _auto_snapshot_ struct snapshot *snapshot = item;
+
+        if (snapshot_forget(snapshot, &err) < 0)
+            log_error("%s", err.message);
+    }
+}
+
+static void adopt_all(void)
 {
     _auto_buffer_ struct buffer ids = {0};
+    struct error err;
     const char *id;
-    int r;
-
-    if ((r = store_each_sandbox(load, NULL, err)) < 0 || (r = destroy_unknown(err)) < 0)
-        return r;
 
     registry_list_ids(&ids);
     for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);) {
         _auto_sandbox_ struct sandbox *sandbox = registry_find(id);
 
         /* It stays listed, so that it can be killed, and the others are served. */
-        if (sandbox && sandbox_adopt(sandbox, err) < 0)
-            log_error("cannot take over sandbox %s: %s", id, err->message);
+        if (sandbox && sandbox_adopt(sandbox, &err) < 0)
+            log_error("cannot take over sandbox %s: %s", id, err.message);
     }
+}
+
+int sandboxes_recover(struct error *err)
+{
+    _auto_json_ json_t *bodies = json_object(), *snapshot_ids = json_object(), *volume_ids = json_object();
+    _auto_buffer_ struct buffer stale = {0};
+
+    if (list_of_warden(WARDEN_LIST_SANDBOXES, bodies, err) < 0 ||
+        list_of_warden(WARDEN_LIST_SNAPSHOTS, snapshot_ids, err) < 0 ||
+        list_of_warden(WARDEN_LIST_VOLUMES, volume_ids, err) < 0 || store_each_sandbox(load, NULL, err) < 0 ||
+        volumes_open(err) < 0 || snapshots_open(err) < 0)
+        return err->code;
+    strike_known(bodies, snapshot_ids, volume_ids, &stale);
+    forget_stale(buffer_cursor(&stale));
+    remove_all(WARDEN_DESTROY, bodies);
+    adopt_all();
+    /* Only now has a save that our predecessor began come to its end. */
+    remove_all(WARDEN_DELETE_SNAPSHOT, snapshot_ids);
+    remove_all(WARDEN_DELETE_VOLUME, volume_ids);
     return 0;
 }

@@ -16,11 +16,23 @@ static const char *const trust_envs[] = {"SSL_CERT_FILE=" SYSTEM_ROOTS, "REQUEST
                                          "PIP_CERT=" SYSTEM_ROOTS,
                                          "NODE_EXTRA_CA_CERTS=/usr/local/share/ca-certificates/hutch.crt"};
 
-static const char *const state_names[] = {"starting", "running", "frozen", "stopped", "stranded", "gone"};
+static const char *const state_names[] = {"starting", "running",    "frozen", "stopped",
+                                          "stranded", "hibernated", "waking", "gone"};
 
+const struct api_handover *this_server;
 struct list sandboxes = LIST_INIT(sandboxes);
 static struct list buckets[BUCKETS];
 static size_t count;
+
+int check_memory_can_be_saved(struct error *err)
+{
+    if (this_server->memory_refusal.code == 0)
+        return 0;
+    return error_set(
+        err, -ENOSYS,
+        "this server cannot save or restore memory, only files, with memory set to false: %.400s",
+        this_server->memory_refusal.message);
+}
 
 struct sandbox *sandbox_new(const char *team, const struct sandbox_template *from, enum isolation isolation,
                             struct sandbox_options *options)
@@ -31,6 +43,7 @@ struct sandbox *sandbox_new(const char *team, const struct sandbox_template *fro
     *options = (struct sandbox_options){0};
     text_copy(sandbox->team, sizeof sandbox->team, team);
     random_name(sandbox->id, sizeof sandbox->id);
+    text_copy(sandbox->body, sizeof sandbox->body, sandbox->id);
     random_hex(sandbox->access_token, sizeof sandbox->access_token);
     random_hex(sandbox->traffic_token, sizeof sandbox->traffic_token);
     sandbox->started_at_ms = clock_unix_ms();
@@ -127,9 +140,15 @@ void registry_list_ids(struct buffer *out)
         buffer_add_string(out, sandbox->id);
 }
 
+bool sandbox_has_kept_memory(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_FROZEN || sandbox->state == SANDBOX_HIBERNATED ||
+           sandbox->state == SANDBOX_WAKING;
+}
+
 bool sandbox_is_paused(const struct sandbox *sandbox)
 {
-    return sandbox->state == SANDBOX_FROZEN || sandbox->state == SANDBOX_STOPPED ||
+    return sandbox_has_kept_memory(sandbox) || sandbox->state == SANDBOX_STOPPED ||
            sandbox->state == SANDBOX_STRANDED;
 }
 

@@ -11,8 +11,10 @@
 /*
  *   STARTING -> RUNNING <-> FROZEN           pause and resume, with memory
  *               RUNNING <-> STOPPED          the same, with only the disk
+ *               FROZEN -> HIBERNATED         its memory has moved to disk
+ *               HIBERNATED -> WAKING -> RUNNING   a failed resume stays WAKING, and its layer is then suspect
  *               FROZEN -> STRANDED           its processes were lost, as in a reboot of the host
- *               FROZEN, STRANDED -> RUNNING  a resume from disk
+ *               any paused -> STOPPED        a resume from disk, on its way
  *   any -> GONE
  */
 enum sandbox_state {
@@ -21,6 +23,8 @@ enum sandbox_state {
     SANDBOX_FROZEN,
     SANDBOX_STOPPED,
     SANDBOX_STRANDED,
+    SANDBOX_HIBERNATED,
+    SANDBOX_WAKING,
     SANDBOX_GONE
 };
 
@@ -51,7 +55,10 @@ struct sandbox {
     int64_t started_at_ms; /* no two have the same, so it orders pages */
 
     enum sandbox_state state;
-    int64_t end_at_ms;
+    char body[SANDBOX_ID_SIZE];        /* see body.h */
+    char hibernation[SANDBOX_ID_SIZE]; /* the warden's snapshot, while HIBERNATED or WAKING */
+    int64_t end_at_ms;                 /* for a paused one, when it was paused */
+    int64_t hibernate_not_before_ms;
     struct channel *channel; /* while RUNNING or FROZEN */
     const char *lost_because;
     struct lock turn; /* one change of state at a time */
@@ -65,6 +72,11 @@ struct sandbox {
 };
 
 #define _auto_sandbox_ _auto_(sandbox_unref)
+
+/* Set once, at the start. */
+extern const struct api_handover *this_server;
+/* -ENOSYS with the cure, if it cannot. */
+int check_memory_can_be_saved(struct error *err);
 
 /* Oldest first, linked through by_age. STARTING ones are in it too. */
 extern struct list sandboxes;
@@ -85,6 +97,8 @@ struct sandbox *registry_find_even_starting(const char *id);
 void registry_list_ids(struct buffer *out);
 
 bool sandbox_is_paused(const struct sandbox *sandbox);
+/* Paused, and its processes will go on. */
+bool sandbox_has_kept_memory(const struct sandbox *sandbox);
 /* NULL unless it is running. */
 struct channel *sandbox_channel(const struct sandbox *sandbox);
 /* Adds the variables that all its commands get, as NAME=value and a NUL each. Later ones win. */

@@ -58,10 +58,22 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT])
 
 static enum warden_lane lane_for(enum warden_operation operation)
 {
-    bool is_quick = operation == WARDEN_CREATE || operation == WARDEN_BOOT || operation == WARDEN_THAW ||
-                    operation == WARDEN_REOPEN || operation == WARDEN_CAPTURE;
-
-    return is_quick ? WARDEN_LANE_QUICK : WARDEN_LANE_SLOW;
+    switch (operation) {
+    case WARDEN_CREATE:
+    case WARDEN_BOOT:
+    case WARDEN_THAW:
+    case WARDEN_REOPEN:
+    case WARDEN_CAPTURE:
+        return WARDEN_LANE_QUICK;
+    case WARDEN_SNAPSHOT:
+    case WARDEN_COPY:
+    case WARDEN_RESTORE:
+    case WARDEN_DELETE_SNAPSHOT:
+    case WARDEN_CREATE_VOLUME:
+        return WARDEN_LANE_HEAVY;
+    default:
+        return WARDEN_LANE_SLOW;
+    }
 }
 
 void warden_send(struct warden_call *call, struct warden_request request)
@@ -117,7 +129,7 @@ struct warden_request warden_request_for(enum warden_operation operation, const 
 {
     struct warden_request request = {.operation = operation};
 
-    text_copy(request.sandbox_id, sizeof request.sandbox_id, sandbox_id);
+    text_copy(request.id, sizeof request.id, sandbox_id);
     return request;
 }
 

@@ -5,4 +5,5 @@ store_sources = files(
   'sandboxes.c',
   'schema.c',
   'secrets.c',
+  'shelves.c',
 )

@@ -12,25 +12,38 @@ struct addition {
     const struct receipt_row *receipt;
 };
 
-static int add(void *argument, struct error *err)
+static int add_receipt(void *argument, struct error *err)
 {
-    static struct statement insert = {.sql = "INSERT INTO sandboxes (" COLUMNS
-                                             ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
     static struct statement expire = {.sql = "DELETE FROM receipts WHERE made_at_ms < ?"};
     static struct statement keep = {
         .sql = "INSERT OR REPLACE INTO receipts (team, key, request_digest, answer, sandbox_id, made_at_ms)"
                " VALUES (?, ?, ?, ?, ?, ?)"};
     const struct sandbox_row *row = ((struct addition *)argument)->row;
     const struct receipt_row *receipt = ((struct addition *)argument)->receipt;
+    int64_t now_ms = clock_unix_ms();
+
+    return statement_run(&expire, err, "i", (int64_t)(now_ms - RECEIPT_LIFE_MS))
+               ?: statement_run(&keep, err, "ttttti", row->team, receipt->key, receipt->request_digest,
+                                receipt->answer, row->id, now_ms);
+}
+
+static int add(void *argument, struct error *err)
+{
+    static struct statement insert = {.sql = "INSERT INTO sandboxes (" COLUMNS
+                                             ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
+    const struct sandbox_row *row = ((struct addition *)argument)->row;
 
     int r = statement_run(&insert, err, "ttttttttii", row->id, row->team, row->template_id, row->state,
                           row->isolation, row->access_token, row->traffic_token, row->options,
                           row->started_at_ms, row->end_at_ms);
-    if (r < 0 || !receipt ||
-        (r = statement_run(&expire, err, "i", (int64_t)(row->started_at_ms - RECEIPT_LIFE_MS))) < 0)
-        return r;
-    return statement_run(&keep, err, "ttttti", row->team, receipt->key, receipt->request_digest,
-                         receipt->answer, row->id, row->started_at_ms);
+    return r < 0 || !((struct addition *)argument)->receipt ? r : add_receipt(argument, err);
+}
+
+int store_add_receipt(const char *team, const char *sandbox_id, const struct receipt_row *receipt,
+                      struct error *err)
+{
+    return database_run(
+        add_receipt, &(struct addition){&(struct sandbox_row){.id = sandbox_id, .team = team}, receipt}, err);
 }
 
 int store_add_sandbox(const struct sandbox_row *row, const struct receipt_row *receipt, struct error *err)
@@ -40,17 +53,17 @@ int store_add_sandbox(const struct sandbox_row *row, const struct receipt_row *r
 
 static int update(void *argument, struct error *err)
 {
-    static struct statement statement = {.sql = "UPDATE sandboxes SET state = ?, end_at_ms = ? WHERE id = ?"};
+    static struct statement statement = {
+        .sql = "UPDATE sandboxes SET state = ?, end_at_ms = ?, body = ?, hibernation = ? WHERE id = ?"};
     const struct sandbox_row *row = argument;
 
-    return statement_run(&statement, err, "tit", row->state, row->end_at_ms, row->id);
+    return statement_run(&statement, err, "tittt", row->state, row->end_at_ms, row->body, row->hibernation,
+                         row->id);
 }
 
-int store_update_sandbox(const char *id, const char *state, int64_t end_at_ms, bool synced, struct error *err)
+int store_update_sandbox(const struct sandbox_row *row, bool synced, struct error *err)
 {
-    struct sandbox_row row = {.id = id, .state = state, .end_at_ms = end_at_ms};
-
-    return synced ? database_run_synced(update, &row, err) : database_run(update, &row, err);
+    return (synced ? database_run_synced : database_run)(update, (void *)row, err);
 }
 
 static int update_options(void *argument, struct error *err)
@@ -97,8 +110,8 @@ struct visitor {
 
 static int each(void *argument, struct error *err)
 {
-    static struct statement all = {.sql = "SELECT " COLUMNS
-                                          ", sent_bytes FROM sandboxes ORDER BY started_at_ms"};
+    static struct statement all = {
+        .sql = "SELECT " COLUMNS ", sent_bytes, body, hibernation FROM sandboxes ORDER BY started_at_ms"};
     const struct visitor *visitor = argument;
     int r = statement_start(&all, err, "");
 
@@ -115,6 +128,8 @@ static int each(void *argument, struct error *err)
             sqlite3_column_int64(all.compiled, 8),
             sqlite3_column_int64(all.compiled, 9),
             sqlite3_column_int64(all.compiled, 10),
+            statement_text(&all, 11),
+            statement_text(&all, 12),
         };
 
         r = visitor->visit(&row, visitor->argument, err);

@@ -33,6 +33,19 @@ static const char *const migrations[] = {
     "  host TEXT NOT NULL, port INTEGER NOT NULL, cause TEXT NOT NULL, reason TEXT NOT NULL,"
     "  count INTEGER NOT NULL, first_ms INTEGER NOT NULL, last_ms INTEGER NOT NULL);"
     "CREATE INDEX decisions_by_line ON decisions (sandbox_id, cause, host, port);",
+
+    "ALTER TABLE sandboxes ADD COLUMN body TEXT NOT NULL DEFAULT '';"
+    "ALTER TABLE sandboxes ADD COLUMN hibernation TEXT NOT NULL DEFAULT '';"
+
+    "CREATE TABLE snapshots ("
+    "  id TEXT PRIMARY KEY, team TEXT NOT NULL, name TEXT NOT NULL, sandbox_id TEXT NOT NULL,"
+    "  body TEXT NOT NULL, template_id TEXT NOT NULL, isolation TEXT NOT NULL, options TEXT NOT NULL,"
+    "  is_checkpoint INTEGER NOT NULL, has_memory INTEGER NOT NULL, generation INTEGER NOT NULL,"
+    "  created_at_ms INTEGER NOT NULL);"
+
+    "CREATE TABLE volumes ("
+    "  id TEXT PRIMARY KEY, team TEXT NOT NULL, name TEXT NOT NULL, token TEXT NOT NULL,"
+    "  size INTEGER NOT NULL, UNIQUE (team, name));",
 };
 
 static int read_version(void *ret, int count, char **values, char **names)

@@ -22,6 +22,8 @@ struct sandbox_row {
     int64_t started_at_ms;
     int64_t end_at_ms;
     int64_t sent_bytes;
+    const char *body;        /* empty: the same as its id */
+    const char *hibernation; /* a snapshot of the warden's, or empty */
 };
 
 /* The first answer to a create that came with an Idempotency-Key. Kept for a day. */
@@ -33,9 +35,13 @@ struct receipt_row {
 
 /* `receipt` may be NULL. */
 int store_add_sandbox(const struct sandbox_row *row, const struct receipt_row *receipt, struct error *err);
-/* All writes outlive a crash of the server; one that is `synced` outlives a power loss too. */
-int store_update_sandbox(const char *id, const char *state, int64_t end_at_ms, bool synced,
-                         struct error *err);
+int store_add_receipt(const char *team, const char *sandbox_id, const struct receipt_row *receipt,
+                      struct error *err);
+/*
+ * Its state, deadline, body and hibernation. All writes outlive a crash of the server; one that is `synced`
+ * outlives a power loss too.
+ */
+int store_update_sandbox(const struct sandbox_row *row, bool synced, struct error *err);
 int store_update_options(const char *id, const char *options, struct error *err);
 /* Its log goes with it, and its receipt if it never ran. */
 int store_delete_sandbox(const char *id, bool never_ran, struct error *err);
@@ -125,3 +131,35 @@ int store_add_traffic(const struct traffic_report *report, struct error *err);
 int store_each_decision(const char *team, const char *sandbox_id,
                         void (*visit)(const struct decision_row *row, void *argument), void *argument,
                         struct error *err);
+
+struct snapshot_row {
+    const char *id;
+    const char *team;
+    const char *name;
+    const char *sandbox_id;
+    const char *body;
+    const char *template_id;
+    const char *isolation;
+    const char *options; /* JSON */
+    int64_t is_checkpoint;
+    int64_t has_memory;
+    int64_t generation;
+    int64_t created_at_ms;
+};
+
+/* Replaces any of the same name. */
+int store_add_snapshot(const struct snapshot_row *row, struct error *err);
+int store_delete_snapshot(const char *id, struct error *err);
+int store_each_snapshot(int (*visit)(const struct snapshot_row *row, struct error *err), struct error *err);
+
+struct volume_row {
+    const char *id;
+    const char *team;
+    const char *name;
+    const char *token;
+    int64_t size;
+};
+
+int store_add_volume(const struct volume_row *row, struct error *err);
+int store_delete_volume(const char *id, struct error *err);
+int store_each_volume(void (*visit)(const struct volume_row *row), struct error *err);

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -100,6 +102,24 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct li
     return set_limits(cgroup, limits, cgroups->host_cpus, err);
 }
 
+int cgroup_lower_limits(const struct cgroups *cgroups, const char *id, const struct limits *limits,
+                        struct error *err)
+{
+    int r = set_limits((struct cgroup){cgroups->host_root_fd, &cgroups->home, id}, limits, cgroups->host_cpus,
+                       err);
+
+    return r == -EBUSY ? error_set(err, -ENOTRECOVERABLE, "its processes need more than its memory limit")
+                       : r;
+}
+
+int cgroup_enter(const struct cgroup_entrance *entrance)
+{
+    for (size_t i = 0; i < entrance->tasks_count; i++)
+        if (write(entrance->tasks_fds[i], "0", 1) < 0)
+            return -errno;
+    return 0;
+}
+
 void cgroup_entrance_close(struct cgroup_entrance *entrance)
 {
     close_fd(&entrance->clone_into_fd);
@@ -120,7 +140,7 @@ static int read_counter(struct cgroup cgroup, enum controller controller, const 
     return r;
 }
 
-static bool is_frozen(struct cgroup cgroup)
+bool cgroup_is_frozen(struct cgroup cgroup)
 {
     _auto_buffer_ struct buffer state = {0};
 
@@ -149,7 +169,7 @@ int cgroup_set_frozen(struct cgroup cgroup, bool frozen, struct error *err)
 
         if (r < 0)
             return error_system(err, r, "%s %s", frozen ? "freeze" : "thaw", cgroup.id);
-        if (!frozen || is_frozen(cgroup))
+        if (!frozen || cgroup_is_frozen(cgroup))
             return 0;
         if (clock_monotonic_ms() > give_up_ms) {
             ask_freezer(cgroup, false);
@@ -158,6 +178,27 @@ int cgroup_set_frozen(struct cgroup cgroup, bool frozen, struct error *err)
         }
         usleep(pause);
     }
+}
+
+char *cgroup_freezer_path(struct cgroup cgroup)
+{
+    return xasprintf("/%s/%s", cgroup.home->paths[CONTROLLER_FREEZER], cgroup.id);
+}
+
+/* While they are frozen, none can end and pass its number on, or start another. */
+void cgroup_kill_all(struct cgroup cgroup)
+{
+    _auto_buffer_ struct buffer list = {0};
+    struct error ignored;
+    uint64_t pid;
+
+    if (cgroup_set_frozen(cgroup, true, &ignored) == -ENOENT)
+        return;
+    file_read(cgroup.host_root_fd, path_of(cgroup, CONTROLLER_FREEZER, "cgroup.procs").text, 64 * MIB, &list);
+    for (struct cursor rest = buffer_cursor(&list), line; cursor_field(&rest, '\n', &line);)
+        if (text_to_u64(line, &pid) && pid > 1)
+            kill((pid_t)pid, SIGKILL);
+    cgroup_set_frozen(cgroup, false, &ignored);
 }
 
 int cgroup_measure(struct cgroup cgroup, struct usage *ret, struct error *err)

@@ -57,8 +57,17 @@ struct cgroup {
 
 int cgroup_create(const struct cgroups *cgroups, const char *id, const struct limits *limits,
                   struct cgroup_entrance *ret, struct error *err);
+int cgroup_lower_limits(const struct cgroups *cgroups, const char *id, const struct limits *limits,
+                        struct error *err);
+/* On v1, moves the caller. Returns 0 or -errno. */
+int cgroup_enter(const struct cgroup_entrance *entrance);
 void cgroup_entrance_close(struct cgroup_entrance *entrance);
 int cgroup_set_frozen(struct cgroup cgroup, bool frozen, struct error *err);
+bool cgroup_is_frozen(struct cgroup cgroup);
+/* Gives a string to free(). */
+char *cgroup_freezer_path(struct cgroup cgroup);
+/* For processes that have no first one to take them along. */
+void cgroup_kill_all(struct cgroup cgroup);
 /* Fills all but `disk`. */
 int cgroup_measure(struct cgroup cgroup, struct usage *ret, struct error *err);
 /* One that does not exist is no error. */

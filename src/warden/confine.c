@@ -118,13 +118,6 @@ static int enter_data_folder(struct error *err)
     return 0;
 }
 
-static int write_new(const char *path, const struct buffer *content)
-{
-    _auto_close_ int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-
-    return fd < 0 ? -errno : fd_write_all(fd, content->data, content->size);
-}
-
 static int enter_empty_root(struct error *err)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
@@ -134,7 +127,8 @@ static int enter_empty_root(struct error *err)
     file_read(AT_FDCWD, "/etc/hosts", 16 * MIB, &hosts);
     if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         mount("hutch", "/proc", "tmpfs", MS_NOSUID | MS_NODEV | MS_NOEXEC, "mode=755") < 0 ||
-        chdir("/proc") < 0 || mkdir("etc", 0755) < 0 || write_new("etc/hosts", &hosts) < 0 ||
+        chdir("/proc") < 0 || mkdir("etc", 0755) < 0 ||
+        file_create(AT_FDCWD, "etc/hosts", buffer_cursor(&hosts), 0644) < 0 ||
         mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 || pivot_here() < 0)
         return error_errno(err, "give egress an empty root");
     return 0;

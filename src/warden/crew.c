@@ -40,15 +40,16 @@ static pid_t add_member(struct crew *crew, const char *name)
 static void keep_only(const struct site *site, int lane_fd)
 {
     const struct pool *pool = &site->pool;
-    const int kept[] = {lane_fd,         site->state.lock_fd, site->cgroups.host_root_fd,
-                        pool->image_fd,  pool->loop_fd,       pool->root_fd,
-                        pool->layers_fd, pool->records_fd,    pool->quotas_fd};
+    int kept[SHELF_COUNT + 7] = {[SHELF_COUNT] = lane_fd, site->state.lock_fd, site->cgroups.host_root_fd,
+                                 pool->image_fd,          pool->loop_fd,       pool->root_fd,
+                                 pool->quotas_fd};
 
+    memcpy(kept, pool->shelves, sizeof pool->shelves);
     fd_close_others(kept, ARRAY_SIZE(kept));
 }
 
-static int start_workers(struct crew *crew, const struct crew_orders *orders, int *ret_api_end,
-                         struct error *err)
+static int start_workers(struct crew *crew, const struct crew_orders *orders, enum warden_lane lane,
+                         int *ret_api_end, struct error *err)
 {
     long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 3L) / WARDEN_LANE_COUNT);
     int ends[2];
@@ -65,7 +66,7 @@ static int start_workers(struct crew *crew, const struct crew_orders *orders, in
             return error_errno(err, "start a worker");
         if (pid == 0) {
             keep_only(orders->site, workers_end);
-            worker_run(orders->site, workers_end, orders->handover.available_isolations);
+            worker_run(orders->site, lane, workers_end, &orders->handover);
         }
     }
     return 0;
@@ -170,7 +171,7 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
 
 int crew_start(struct crew *crew, const struct crew_orders *orders, struct error *err)
 {
-    int lanes[WARDEN_LANE_COUNT] = {-1, -1};
+    int lanes[WARDEN_LANE_COUNT] = {-1, -1, -1};
     int r = 0;
 
     *crew = (struct crew){.count = EGRESS_PLACE + 1, .egress_door_fd = -1};
@@ -183,7 +184,7 @@ int crew_start(struct crew *crew, const struct crew_orders *orders, struct error
     }
 
     for (int lane = 0; lane < WARDEN_LANE_COUNT && r == 0; lane++)
-        r = start_workers(crew, orders, &lanes[lane], err);
+        r = start_workers(crew, orders, lane, &lanes[lane], err);
     if (r == 0)
         r = start_api(crew, orders, lanes, err);
     for (int lane = 0; lane < WARDEN_LANE_COUNT; lane++)

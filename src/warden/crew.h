@@ -7,7 +7,7 @@
 #include "base/buffer.h"
 #include "warden/site.h"
 
-#define CREW_SIZE_MAX 32
+#define CREW_SIZE_MAX 48
 
 struct crew_orders {
     const struct site *site;

@@ -68,6 +68,35 @@ static void check_tiers(struct findings *findings)
     }
 }
 
+static int probe_saving(struct error *err)
+{
+    static struct config config;
+
+    config_init(&config);
+    return tier_probe_saving(ISOLATION_CONTAINER, &config, err);
+}
+
+static void check_saving(struct findings *findings)
+{
+    struct error err;
+
+    if (probe_saving(&err) < 0)
+        report(findings, "memory", FINDING_NOTE, "cannot be saved: %s", err.message);
+    else
+        report(findings, "memory", FINDING_OK, "can be saved, for forks, snapshots and hibernation");
+}
+
+static int fix_saving(struct error *err)
+{
+    const struct tier *tier;
+
+    if (geteuid() != 0)
+        return error_set(err, -EPERM, "--fix criu needs root: use sudo");
+    if (probe_saving(err) == 0)
+        return 0;
+    return tier_find(ISOLATION_CONTAINER, &tier, err) ?: tier->fix_saving(err) ?: probe_saving(err);
+}
+
 static void check_cgroups(struct findings *findings)
 {
     static struct config config;
@@ -167,6 +196,7 @@ size_t host_check(const char *state_dir, struct finding ret[FINDINGS_MAX])
     check_kernel(&findings);
     if (geteuid() == 0) {
         check_tiers(&findings);
+        check_saving(&findings);
         check_cgroups(&findings);
         check_pool_support(&findings);
     } else {
@@ -183,6 +213,8 @@ int host_fix(const char *what, struct error *err)
 {
     if (text_equal(what, "modules"))
         return program_run((const char *[]){"modprobe", "--all", "overlay", "btrfs", "loop", NULL}, err);
+    if (text_equal(what, "criu"))
+        return fix_saving(err);
     if (!text_equal(what, "packages"))
         return error_set(err, -EINVAL, "--fix takes " HOST_FIXES ", and not \"%s\"", what);
 

@@ -22,7 +22,7 @@ struct finding {
 
 size_t host_check(const char *state_dir, struct finding ret[FINDINGS_MAX]);
 
-#define HOST_FIXES "packages or modules"
+#define HOST_FIXES "packages, modules or criu"
 
 /* -EINVAL unless `what` is one of HOST_FIXES. */
 int host_fix(const char *what, struct error *err);

@@ -17,47 +17,73 @@ static uint64_t with_overhead(uint64_t size)
     return size + size / 64 + 2 * MIB;
 }
 
-static int call_by_name(const struct pool *pool, unsigned long request, const char *id)
+static int call_by_name(int folder_fd, unsigned long request, const char *id)
 {
     struct btrfs_ioctl_vol_args arguments = {0};
 
     text_copy(arguments.name, sizeof arguments.name, id);
-    return ioctl(pool->layers_fd, request, &arguments);
+    return ioctl(folder_fd, request, &arguments);
 }
 
-static int open_layer(const struct pool *pool, const char *id)
+static int open_layer(const struct pool *pool, enum shelf shelf, const char *id)
 {
-    return openat(pool->layers_fd, id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return openat(pool->shelves[shelf], id, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-int layer_create(const struct pool *pool, const char *id, struct error *err)
+int layer_create(const struct pool *pool, enum shelf shelf, const char *id, struct error *err)
 {
-    return call_by_name(pool, BTRFS_IOC_SUBVOL_CREATE, id) < 0 ? error_errno(err, "make the layer of %s", id)
-                                                               : 0;
+    return call_by_name(pool->shelves[shelf], BTRFS_IOC_SUBVOL_CREATE, id) < 0
+               ? error_errno(err, "make the layer of %s", id)
+               : 0;
 }
 
-bool layer_exists(const struct pool *pool, const char *id)
+bool layer_exists(const struct pool *pool, enum shelf shelf, const char *id)
 {
-    return faccessat(pool->layers_fd, id, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    return faccessat(pool->shelves[shelf], id, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-int layer_limit(const struct pool *pool, const char *id, uint64_t size, struct error *err)
+int layer_copy(const struct pool *pool, enum shelf from, const char *from_id, enum shelf to,
+               const char *to_id, struct error *err)
+{
+    _auto_close_ int source = open_layer(pool, from, from_id);
+    struct btrfs_ioctl_vol_args_v2 arguments = {.fd = source};
+
+    text_copy(arguments.name, sizeof arguments.name, to_id);
+    if (source < 0 || ioctl(pool->shelves[to], BTRFS_IOC_SNAP_CREATE_V2, &arguments) < 0)
+        return error_errno(err, "copy the files of %s", from_id);
+    return 0;
+}
+
+int layer_generation(const struct pool *pool, enum shelf shelf, const char *id, uint64_t *ret,
+                     struct error *err)
+{
+    struct btrfs_ioctl_get_subvol_info_args info = {0};
+    _auto_close_ int fd = open_layer(pool, shelf, id);
+
+    if (fd < 0 || ioctl(fd, BTRFS_IOC_GET_SUBVOL_INFO, &info) < 0)
+        return error_errno(err, "look at the files of %s", id);
+    *ret = info.ctransid;
+    return 0;
+}
+
+int layer_limit(const struct pool *pool, enum shelf shelf, const char *id, uint64_t size, struct error *err)
 {
     struct btrfs_ioctl_qgroup_limit_args limit = {
         .lim = {.flags = BTRFS_QGROUP_LIMIT_MAX_RFER, .max_rfer = size ? with_overhead(size) : UINT64_MAX},
     };
-    _auto_close_ int fd = open_layer(pool, id);
+    _auto_close_ int fd = open_layer(pool, shelf, id);
 
     if (fd < 0 || ioctl(fd, BTRFS_IOC_QGROUP_LIMIT, &limit) < 0)
         return error_errno(err, "set the disk quota of %s", id);
     return 0;
 }
 
-int layer_measure(const struct pool *pool, const char *id, uint64_t *ret_used, struct error *err)
+int layer_measure(const struct pool *pool, enum shelf shelf, const char *id, uint64_t *ret_used,
+                  struct error *err)
 {
     static const char *const counters[] = {"referenced", "rsv_data" /* written, but not yet on disk */};
     struct btrfs_ioctl_ino_lookup_args lookup = {.objectid = BTRFS_FIRST_FREE_OBJECTID};
-    _auto_close_ int fd = open_layer(pool, id);
+    _auto_close_ int fd = open_layer(pool, shelf, id);
 
     if (fd < 0 || ioctl(fd, BTRFS_IOC_INO_LOOKUP, &lookup) < 0)
         return error_errno(err, "find the layer of %s", id);
@@ -76,9 +102,9 @@ int layer_measure(const struct pool *pool, const char *id, uint64_t *ret_used, s
     return 0;
 }
 
-int layer_destroy(const struct pool *pool, const char *id, struct error *err)
+int layer_destroy(const struct pool *pool, enum shelf shelf, const char *id, struct error *err)
 {
-    if (call_by_name(pool, BTRFS_IOC_SNAP_DESTROY, id) < 0 && errno != ENOENT)
+    if (call_by_name(pool->shelves[shelf], BTRFS_IOC_SNAP_DESTROY, id) < 0 && errno != ENOENT)
         return error_errno(err, "delete the layer of %s", id);
     return 0;
 }

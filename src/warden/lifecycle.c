@@ -1,6 +1,5 @@
 #include "warden/lifecycle.h"
 
-#include "base/file.h"
 #include "warden/layer.h"
 
 #include <fcntl.h>
@@ -13,41 +12,37 @@ static int find_running(const struct site *site, const char *id, struct record *
     return r < 0 ? r : tier_find(ret->isolation, ret_tier, err);
 }
 
-/* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth. */
-static int make_room(const struct pool *pool, uint64_t disk, struct error *err)
-{
-    uint64_t wanted = disk > pool->headroom ? disk : 0;
-    int r = pool_make_room(pool, wanted, err);
-
-    if (r != -ENOSPC)
-        return r;
-    pool_await_deleted(pool);
-    return pool_make_room(pool, wanted, err);
-}
-
 static int clear_way(const struct site *site, const struct launch *launch, struct error *err)
 {
     int r;
 
-    if (launch->layer_is_new && layer_exists(&site->pool, launch->id))
+    if (launch->layer_is_new && layer_exists(&site->pool, SHELF_LAYERS, launch->id))
         return error_set(err, -EEXIST, "sandbox %s exists", launch->id);
-    if (!launch->layer_is_new && !layer_exists(&site->pool, launch->id))
+    if (!launch->layer_is_new && !layer_exists(&site->pool, SHELF_LAYERS, launch->id))
         return error_set(err, -ENOENT, "the files of %s are gone", launch->id);
     if (!launch->layer_is_new && ((r = lifecycle_end_processes(site, launch->id, err)) < 0 ||
                                   (r = lifecycle_release(site, launch->id, err)) < 0))
         return r;
-    return make_room(&site->pool, launch->limits->disk, err);
+    /* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth.
+     */
+    return pool_insist_on_room(&site->pool,
+                               launch->limits->disk > site->pool.headroom ? launch->limits->disk : 0, 0, err);
 }
 
 int lifecycle_start(const struct site *site, const struct tier *tier, const struct launch *launch,
-                    int ret_channel[CHANNEL_ENDS], struct error *err)
+                    const char *memory_folder, int ret_channel[CHANNEL_ENDS], struct error *err)
 {
     struct error leftover;
     int r = clear_way(site, launch, err);
 
-    if (r < 0 || (r = tier->start(site, launch, ret_channel, err)) == 0)
+    if (r < 0)
         return r;
-    if (lifecycle_release(site, launch->id, &leftover) < 0 ||
+    r = memory_folder ? tier->restore(site, launch, memory_folder, ret_channel, err)
+                      : tier->start(site, launch, ret_channel, err);
+    if (r == 0)
+        return 0;
+    if (lifecycle_end_processes(site, launch->id, &leftover) < 0 ||
+        lifecycle_release(site, launch->id, &leftover) < 0 ||
         (launch->layer_is_new && lifecycle_delete_layer(site, launch->id, &leftover) < 0))
         log_warn("%s", leftover.message);
     return r;
@@ -62,7 +57,7 @@ int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CH
 
     if (r == 0)
         r = tier->reopen(site, &record, ret_channel, err);
-    if (r == -ESRCH && !layer_exists(&site->pool, id))
+    if (r == -ESRCH && !layer_exists(&site->pool, SHELF_LAYERS, id))
         return error_set(err, -ENOENT, "nothing is left of %s", id);
     return r;
 }
@@ -80,6 +75,8 @@ int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, s
 {
     _auto_(record_free) struct record record = {0};
     const struct tier *tier;
+    /* A save that our predecessor began may still be under way. */
+    _auto_close_ int lock = record_lock(site, id);
     int r = find_running(site, id, &record, &tier, err);
 
     return r < 0 ? r : tier->set_frozen(site, &record, frozen, err);
@@ -93,7 +90,7 @@ int lifecycle_measure(const struct site *site, const char *id, struct usage *ret
     if ((r = record_read(site, id, &record, err)) < 0 ||
         (r = cgroup_measure(record_cgroup(site, &record), ret, err)) < 0)
         return r;
-    return layer_measure(&site->pool, id, &ret->disk, err);
+    return layer_measure(&site->pool, SHELF_LAYERS, id, &ret->disk, err);
 }
 
 int lifecycle_end_processes(const struct site *site, const char *id, struct error *err)
@@ -129,20 +126,10 @@ int lifecycle_release(const struct site *site, const char *id, struct error *err
 
 int lifecycle_delete_layer(const struct site *site, const char *id, struct error *err)
 {
-    return layer_destroy(&site->pool, id, err);
+    return layer_destroy(&site->pool, SHELF_LAYERS, id, err);
 }
 
 int lifecycle_list(const struct site *site, struct buffer *out, struct error *err)
 {
-    _auto_(folder_close) DIR *layers = folder_open(site->pool.layers_fd, ".");
-    _auto_(folder_close) DIR *records = folder_open(site->pool.records_fd, ".");
-
-    if (!layers || !records)
-        return error_errno(err, "list the sandboxes in the pool");
-    for (struct dirent *entry; (entry = folder_next(layers));)
-        buffer_add_string(out, entry->d_name);
-    for (struct dirent *entry; (entry = folder_next(records));)
-        if (!layer_exists(&site->pool, entry->d_name))
-            buffer_add_string(out, entry->d_name);
-    return 0;
+    return pool_list(&site->pool, SHELF_LAYERS, out, err) ?: pool_list(&site->pool, SHELF_RECORDS, out, err);
 }

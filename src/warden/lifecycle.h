@@ -3,9 +3,9 @@
 
 #include "warden/tier.h"
 
-/* On failure nothing is left but a layer that was there before. */
+/* `memory_folder` may be NULL. On failure nothing is left but a layer that was there before. */
 int lifecycle_start(const struct site *site, const struct tier *tier, const struct launch *launch,
-                    int ret_channel[CHANNEL_ENDS], struct error *err);
+                    const char *memory_folder, int ret_channel[CHANNEL_ENDS], struct error *err);
 int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CHANNEL_ENDS],
                      struct error *err);
 int lifecycle_capture(const struct site *site, const char *id, struct capture *ret, struct error *err);
@@ -17,5 +17,5 @@ int lifecycle_end_processes(const struct site *site, const char *id, struct erro
 int lifecycle_release(const struct site *site, const char *id, struct error *err);
 int lifecycle_delete_layer(const struct site *site, const char *id, struct error *err);
 
-/* Adds the id of every sandbox that has a layer or a record, each followed by a NUL. */
+/* Adds the id of every sandbox that has a layer or a record, each followed by a NUL; most twice. */
 int lifecycle_list(const struct site *site, struct buffer *out, struct error *err);

@@ -31,6 +31,9 @@
 #define LEFT_TO_HOST (256 * MIB)  /* the database lives there */
 #define QUOTA_CTL_ENABLE_SIMPLE 4 /* Linux 6.7 */
 
+static const char *const shelf_names[SHELF_COUNT] = {"sandboxes", "snapshots", "images",
+                                                     "volumes",   "agents",    "records"};
+
 static uint64_t free_space_of(int fd)
 {
     struct statvfs fs;
@@ -170,9 +173,9 @@ int pool_open(const struct state_folder *state, const struct config *config, str
         return r;
     if ((r = fill_image(&pool)) < 0)
         return error_system(err, r, "fit the pool to its file");
-    if ((pool.layers_fd = open_subfolder(&pool, "sandboxes")) < 0 ||
-        (pool.records_fd = open_subfolder(&pool, "records")) < 0)
-        return error_errno(err, "make the pool's folders");
+    for (size_t i = 0; i < SHELF_COUNT; i++)
+        if ((pool.shelves[i] = open_subfolder(&pool, shelf_names[i])) < 0)
+            return error_errno(err, "make the pool's folder %s", shelf_names[i]);
     *ret = pool;
     return 0;
 }
@@ -208,7 +211,7 @@ static int grow(const struct pool *pool, uint64_t wanted)
 }
 
 /* btrfs frees a deleted layer's blocks only after a commit, and counts them only after another. */
-void pool_await_deleted(const struct pool *pool)
+static void await_deleted(const struct pool *pool, uint64_t needed)
 {
     struct btrfs_ioctl_search_args search = {.key = {
                                                  .tree_id = BTRFS_ROOT_TREE_OBJECTID,
@@ -222,7 +225,7 @@ void pool_await_deleted(const struct pool *pool)
 
     for (int try = 0; try < CLEANER_TRIES; try++) {
         search.key.nr_items = 1;
-        if (ioctl(pool->root_fd, BTRFS_IOC_SYNC) < 0 || pool_free_space(pool) >= LEAST_FREE)
+        if (ioctl(pool->root_fd, BTRFS_IOC_SYNC) < 0 || pool_free_space(pool) >= needed)
             return;
         if (try > 0 && (ioctl(pool->root_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0 || search.key.nr_items == 0))
             try = MAX_OF(try, CLEANER_TRIES - 2);
@@ -230,23 +233,60 @@ void pool_await_deleted(const struct pool *pool)
     }
 }
 
-int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err)
+static int make_room(const struct pool *pool, uint64_t wanted, uint64_t needed, struct error *err)
 {
     char size[SIZE_TEXT_SIZE];
 
-    if (pool_free_space(pool) >= MAX_OF(wanted, LEAST_FREE))
+    if (pool_free_space(pool) >= MAX_OF(wanted, needed))
         return 0;
 
-    int r = lock_size(pool, F_WRLCK) ?: grow(pool, MAX_OF(wanted, pool->headroom));
+    int r = lock_size(pool, F_WRLCK) ?: grow(pool, MAX_OF(MAX_OF(wanted, needed), pool->headroom));
     lock_size(pool, F_UNLCK);
-    if (pool_free_space(pool) >= LEAST_FREE)
+    if (pool_free_space(pool) >= needed)
         return 0;
     if (r < 0 && r != -ENOSPC)
         return error_system(err, r, "grow the storage pool");
-    return error_set(err, -ENOSPC, "the storage pool is full at %s: kill some sandboxes, or %s",
+    return error_set(err, -ENOSPC,
+                     "the storage pool is full at %s: remove some sandboxes or snapshots, or %s",
                      units_format_size(image_size(pool), size),
                      image_size(pool) + SIZE_STEP > pool->max_size ? "raise storage.max_size"
                                                                    : "free disk space on the host");
+}
+
+int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err)
+{
+    return make_room(pool, wanted, LEAST_FREE, err);
+}
+
+int pool_insist_on_room(const struct pool *pool, uint64_t wanted, uint64_t needed, struct error *err)
+{
+    int r = make_room(pool, wanted, needed + LEAST_FREE, err);
+
+    if (r != -ENOSPC)
+        return r;
+    await_deleted(pool, needed + LEAST_FREE);
+    return make_room(pool, wanted, needed + LEAST_FREE, err);
+}
+
+int pool_commit(const struct pool *pool, struct error *err)
+{
+    uint64_t transaction;
+
+    if (ioctl(pool->root_fd, BTRFS_IOC_START_SYNC, &transaction) < 0 ||
+        ioctl(pool->root_fd, BTRFS_IOC_WAIT_SYNC, &transaction) < 0)
+        return error_errno(err, "write the storage pool to disk");
+    return 0;
+}
+
+int pool_list(const struct pool *pool, enum shelf shelf, struct buffer *out, struct error *err)
+{
+    _auto_(folder_close) DIR *folder = folder_open(pool->shelves[shelf], ".");
+
+    if (!folder)
+        return error_errno(err, "list the pool's %s", shelf_names[shelf]);
+    for (struct dirent *entry; (entry = folder_next(folder));)
+        buffer_add_string(out, entry->d_name);
+    return 0;
 }
 
 int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err)

@@ -3,19 +3,33 @@
  * cannot damage it. It grows ahead of its use and shrinks after.
  *
  *   sandboxes/ID   a subvolume with a quota: the sandbox's layer
+ *   snapshots/ID   a copy of one
+ *   images/ID      that snapshot's memory
+ *   volumes/ID     a subvolume with a quota
+ *   agents/NAME    each agent that saved memory may need
  *   records/ID     how to find the sandbox's processes
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/config.h"
 #include "warden/state_folder.h"
+
+enum shelf {
+    SHELF_LAYERS,
+    SHELF_SNAPSHOTS,
+    SHELF_IMAGES,
+    SHELF_VOLUMES,
+    SHELF_AGENTS,
+    SHELF_RECORDS,
+    SHELF_COUNT
+};
 
 struct pool {
     int image_fd;
     int loop_fd;
     int root_fd;
-    int layers_fd;
-    int records_fd;
+    int shelves[SHELF_COUNT];
     int quotas_fd; /* in sysfs */
     uint64_t headroom;
     uint64_t max_size;
@@ -28,7 +42,12 @@ uint64_t pool_free_space(const struct pool *pool);
 /* Grows it, as far as the host allows, if less than `wanted` is free. -ENOSPC only if next to nothing is
  * left. */
 int pool_make_room(const struct pool *pool, uint64_t wanted, struct error *err);
-/* For a full pool: hurries the kernel to free what was deleted, for a few seconds at most. */
-void pool_await_deleted(const struct pool *pool);
+/* The same, and -ENOSPC too if less than `needed` is free. It first hurries the kernel to free what was
+ * deleted. */
+int pool_insist_on_room(const struct pool *pool, uint64_t wanted, uint64_t needed, struct error *err);
+/* Puts names and quotas on disk, without waiting for anybody's data. */
+int pool_commit(const struct pool *pool, struct error *err);
+/* Adds the names on that shelf, each followed by a NUL. */
+int pool_list(const struct pool *pool, enum shelf shelf, struct buffer *out, struct error *err);
 /* Gives the host back what is free well beyond `wanted`. It may have to move data. */
 int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #define RECORD_VERSION 1
 
@@ -22,8 +23,9 @@ int record_write(const struct site *site, const struct record *record, struct er
                   record->cgroup_home.is_v2, "cgroups", paths, "details", record->details);
     json_write(&text, document);
 
+    /* A restore writes it twice, and the second is the longer. */
     _auto_close_ int fd =
-        openat(site->pool.records_fd, record->id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        openat(site->pool.shelves[SHELF_RECORDS], record->id, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     int r = fd < 0 ? -errno : fd_write_all(fd, text.data, text.size);
     return r < 0 ? error_system(err, r, "record %s", record->id) : 0;
 }
@@ -54,7 +56,7 @@ int record_read(const struct site *site, const char *id, struct record *ret, str
 {
     _auto_buffer_ struct buffer text = {0};
     _auto_json_ json_t *document = NULL;
-    int r = file_read(site->pool.records_fd, id, MIB, &text);
+    int r = file_read(site->pool.shelves[SHELF_RECORDS], id, MIB, &text);
 
     if (r < 0 && r != -ENOENT)
         return error_system(err, r, "read the record of %s", id);
@@ -69,9 +71,16 @@ int record_read(const struct site *site, const char *id, struct record *ret, str
     return 0;
 }
 
+int record_lock(const struct site *site, const char *id)
+{
+    _auto_close_ int fd = openat(site->pool.shelves[SHELF_RECORDS], id, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || TEMP_FAILURE_RETRY(flock(fd, LOCK_EX)) < 0 ? -errno : take_fd(&fd);
+}
+
 void record_remove(const struct site *site, const char *id)
 {
-    unlinkat(site->pool.records_fd, id, 0);
+    unlinkat(site->pool.shelves[SHELF_RECORDS], id, 0);
 }
 
 void record_free(struct record *record)

@@ -14,6 +14,8 @@ struct record {
 int record_write(const struct site *site, const struct record *record, struct error *err);
 /* -ESRCH if there is none, or it is from before a reboot or from another copy of the state folder. */
 int record_read(const struct site *site, const char *id, struct record *ret, struct error *err);
+/* Held by work on its processes that may outlive the server. Waits, and returns a descriptor or -errno. */
+int record_lock(const struct site *site, const char *id);
 void record_remove(const struct site *site, const char *id);
 void record_free(struct record *record);
 

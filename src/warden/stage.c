@@ -1,6 +1,10 @@
 #include "warden/stage.h"
 
+#include "base/file.h"
+#include "base/memory.h"
+
 #include <fcntl.h>
+#include <libgen.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -19,7 +23,27 @@ static int attach(int tree, const char *name, struct error *err)
     return 0;
 }
 
-int stage_enter(const struct site *site, struct error *err)
+static int borrow(const char *path, struct error *err)
+{
+    _auto_free_ char *parent = xstrdup(path + 1);
+    char target[PATH_MAX] = "";
+    struct stat st;
+
+    /* One that is there came with a folder above it. */
+    if (lstat(path, &st) < 0 || access(path + 1, F_OK) == 0)
+        return 0;
+    if (S_ISLNK(st.st_mode))
+        return readlink(path, target, sizeof target - 1) < 0 || symlink(target, path + 1) < 0
+                   ? error_errno(err, "copy %s into the worker's root", path)
+                   : 0;
+    if (folder_make(S_ISDIR(st.st_mode) ? parent : dirname(parent), 0755) < 0 ||
+        (!S_ISDIR(st.st_mode) && mknod(path + 1, S_IFREG, 0) < 0) ||
+        mount(path, path + 1, NULL, MS_BIND | MS_REC, NULL) < 0)
+        return error_errno(err, "mount %s in the worker's root", path);
+    return 0;
+}
+
+int stage_enter(const struct site *site, const char *const *host_paths, struct error *err)
 {
     int r;
 
@@ -40,6 +64,9 @@ int stage_enter(const struct site *site, struct error *err)
         return r;
     if (mkdir("proc", 0755) < 0 || mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return error_errno(err, "mount /proc in the worker's root");
+    for (; host_paths && *host_paths; host_paths++)
+        if ((r = borrow(*host_paths, err)) < 0)
+            return r;
     r = pivot_here();
     return r < 0 ? error_system(err, r, "enter the worker's root") : 0;
 }

@@ -63,6 +63,18 @@ static int read_boot_id(struct site *site, struct error *err)
     return 0;
 }
 
+/* Before any key is read, since the trial dumps a copy of this process. */
+static void probe_saving(struct api_handover *handover)
+{
+    struct error *refusal = &handover->memory_refusal;
+
+    if (tier_probe_saving(handover->config.default_isolation, &handover->config, refusal) < 0)
+        log_warn("memory cannot be saved, so a pause only freezes and snapshots hold only files: %s",
+                 refusal->message);
+    else
+        refusal->code = 0;
+}
+
 static int prepare_egress(struct crew_orders *orders, struct error *err)
 {
     const struct site *site = orders->site;
@@ -96,8 +108,10 @@ static int write_orders(struct supervisor *self, struct error *err)
     if ((orders->program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC)) < 0)
         return error_errno(err, "open our own program");
     if ((r = read_boot_id(site, err)) < 0 ||
-        (r = tier_choose_default(site, &handover->config.default_isolation, err)) < 0 ||
-        (r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
+        (r = tier_choose_default(site, &handover->config.default_isolation, err)) < 0)
+        return r;
+    probe_saving(handover);
+    if ((r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
         (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
         (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0 ||
@@ -136,6 +150,13 @@ static int open_for_business(struct supervisor *self, struct error *err)
     text_copy(self->orders.handover.config.egress.presets, PRESETS_SIZE, self->config->egress.presets);
     if (pool_make_room(&site->pool, site->pool.headroom, err) < 0)
         log_warn("%s", err->message);
+    for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++) {
+        const struct tier *tier;
+
+        if (self->orders.handover.available_isolations & 1u << isolation &&
+            (r = tier_find(isolation, &tier, err) ?: tier->equip(site, err)) < 0)
+            return r;
+    }
     if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
         return error_errno(err, "listen on port %u", site->config->listen.port);
     if (unshare(CLONE_NEWNET) < 0)

@@ -19,6 +19,13 @@ int tier_find(enum isolation isolation, const struct tier **ret, struct error *e
     return 0;
 }
 
+int tier_probe_saving(enum isolation isolation, const struct config *config, struct error *err)
+{
+    const struct tier *tier;
+
+    return tier_find(isolation, &tier, err) ?: tier->probe_saving(config, err);
+}
+
 int tier_probe(enum isolation isolation, struct error *err)
 {
     const struct tier *tier;

@@ -2,8 +2,10 @@
 #include "warden/worker.h"
 
 #include "base/file.h"
+#include "warden/layer.h"
 #include "warden/lifecycle.h"
 #include "warden/program.h"
+#include "warden/shelves.h"
 #include "warden/stage.h"
 
 struct worker {
@@ -11,6 +13,7 @@ struct worker {
     int lane_fd;
     pid_t supervisor;
     uint32_t available_isolations;
+    const struct tier *saving_tier; /* NULL unless this worker can save memory */
 };
 
 struct answer {
@@ -28,15 +31,44 @@ static bool limits_are_allowed(const struct limits *asked, const struct limits *
            asked->disk <= most->disk && asked->pids >= least.pids && asked->pids <= most->pids;
 }
 
+static bool is_id(const char id[SANDBOX_ID_SIZE])
+{
+    return id_is_valid(id, SANDBOX_ID_SIZE) && strlen(id) == SANDBOX_ID_SIZE - 1;
+}
+
+static bool attachments_are_valid(const struct warden_request *request)
+{
+    if (request->attachment_count > ATTACHMENTS_MAX)
+        return false;
+    for (const struct attachment *a = request->attachments;
+         a < request->attachments + request->attachment_count; a++)
+        if ((unsigned)a->kind > ATTACH_TEMPLATE || (a->kind != ATTACH_TEMPLATE && !is_id(a->id)) ||
+            a->path[0] != '/' || strnlen(a->path, sizeof a->path) == sizeof a->path || strchr(a->path, ':'))
+            return false;
+    return true;
+}
+
+static int read_launch(const struct worker *worker, const struct warden_request *request, struct launch *ret,
+                       struct error *err)
+{
+    if (!id_is_valid(request->template_id, sizeof request->template_id) || !attachments_are_valid(request))
+        return error_set(err, -EINVAL, "the warden was given a malformed template or volume");
+    if ((request->flags & WARDEN_WITH_MEMORY || request->operation == WARDEN_RESTORE) && !worker->saving_tier)
+        return error_set(err, -ENOSYS, "this server cannot save memory: \"hutch doctor\" says why");
+    *ret = (struct launch){request->id,          request->template_id,
+                           &request->limits,     request->operation == WARDEN_CREATE,
+                           request->attachments, request->attachment_count};
+    return 0;
+}
+
 static int start(const struct worker *worker, const struct warden_request *request, struct answer *answer,
                  struct error *err)
 {
     const struct config *config = worker->site->config;
-    const struct launch launch = {request->sandbox_id, request->template_id, &request->limits,
-                                  request->operation == WARDEN_CREATE};
+    _auto_free_ char *memory =
+        request->operation == WARDEN_RESTORE ? snapshot_memory_folder(request->snapshot_id) : NULL;
+    struct launch launch;
 
-    if (!id_is_valid(request->template_id, sizeof request->template_id))
-        return error_set(err, -EINVAL, "the warden was given a malformed template id");
     if (!limits_are_allowed(&request->limits, &config->ceilings))
         return error_set(err, -ERANGE,
                          "the sandbox's limits are above the server's: raise the sandbox.max_* settings");
@@ -44,9 +76,18 @@ static int start(const struct worker *worker, const struct warden_request *reque
         !(worker->available_isolations & 1u << request->isolation))
         return error_set(err, -EINVAL, "the %s tier is not available on this server",
                          isolation_name(request->isolation));
+    return read_launch(worker, request, &launch, err) ?: tier_find(request->isolation, &answer->started_by, err)
+               ?: lifecycle_start(worker->site, answer->started_by, &launch, memory, answer->fds, err);
+}
 
-    int r = tier_find(request->isolation, &answer->started_by, err);
-    return r < 0 ? r : lifecycle_start(worker->site, answer->started_by, &launch, answer->fds, err);
+static int snapshot(const struct worker *worker, const struct warden_request *request, struct answer *answer,
+                    struct error *err)
+{
+    struct launch source;
+
+    return read_launch(worker, request, &source, err)
+               ?: snapshot_take(worker->site, &source, request->snapshot_id, request->flags,
+                                &answer->reply.generation, err);
 }
 
 static int stop(const struct site *site, const char *id, struct error *err)
@@ -58,15 +99,18 @@ static int stop(const struct site *site, const char *id, struct error *err)
     return syncfs(site->pool.root_fd) < 0 ? error_errno(err, "write the files of %s to disk", id) : 0;
 }
 
-static int list(const struct site *site, struct answer *answer, struct error *err)
+static int list(const struct site *site, enum warden_operation operation, struct answer *answer,
+                struct error *err)
 {
     _auto_buffer_ struct buffer ids = {0};
-    int r = lifecycle_list(site, &ids, err);
+    int r = operation == WARDEN_LIST_SANDBOXES ? lifecycle_list(site, &ids, err)
+            : operation == WARDEN_LIST_VOLUMES ? pool_list(&site->pool, SHELF_VOLUMES, &ids, err)
+            : pool_list(&site->pool, SHELF_SNAPSHOTS, &ids, err) ?: pool_list(&site->pool, SHELF_IMAGES, &ids, err);
 
     if (r < 0)
         return r;
     r = answer->fds[0] = memory_file(buffer_cursor(&ids));
-    return r < 0 ? error_system(err, r, "pass on the list of sandboxes") : 0;
+    return r < 0 ? error_system(err, r, "pass on a list of ids") : 0;
 }
 
 static int capture(const struct site *site, const char *id, struct answer *answer, struct error *err)
@@ -82,18 +126,20 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
                      struct error *err)
 {
     const struct site *site = worker->site;
-    const char *id = request->sandbox_id;
+    const char *id = request->id;
 
-    if (request->operation == WARDEN_LIST)
-        return list(site, answer, err);
+    if (request->operation >= WARDEN_LIST_SANDBOXES && request->operation <= WARDEN_LIST_VOLUMES)
+        return list(site, request->operation, answer, err);
     if (request->operation == WARDEN_READY)
         return kill(worker->supervisor, SIGNAL_API_READY) < 0 ? error_errno(err, "tell the supervisor") : 0;
-    if (!id_is_valid(id, sizeof request->sandbox_id) || strlen(id) != SANDBOX_ID_SIZE - 1)
-        return error_set(err, -EINVAL, "the warden was given a malformed sandbox id");
+    if (!is_id(id) || (request->operation >= WARDEN_SNAPSHOT && request->operation <= WARDEN_RESTORE &&
+                       !is_id(request->snapshot_id)))
+        return error_set(err, -EINVAL, "the warden was given a malformed id");
 
     switch (request->operation) {
     case WARDEN_CREATE:
     case WARDEN_BOOT:
+    case WARDEN_RESTORE:
         return start(worker, request, answer, err);
     case WARDEN_REOPEN:
         return lifecycle_reopen(site, id, answer->fds, err);
@@ -108,6 +154,17 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return stop(site, id, err);
     case WARDEN_DESTROY:
         return lifecycle_end_processes(site, id, err);
+    case WARDEN_SNAPSHOT:
+        return snapshot(worker, request, answer, err);
+    case WARDEN_COPY:
+        return snapshot_copy_to_layer(site, request->snapshot_id, id, err);
+    case WARDEN_DELETE_SNAPSHOT:
+        return snapshot_delete(site, id, err);
+    case WARDEN_CREATE_VOLUME:
+        return volume_create(
+            site, id, MAX_OF(LEAST_DISK, MIN_OF(request->limits.disk, site->config->max_volume_size)), err);
+    case WARDEN_DELETE_VOLUME:
+        return layer_destroy(&site->pool, SHELF_VOLUMES, id, err);
     default:
         return error_set(err, -EINVAL, "the warden knows no operation %u", request->operation);
     }
@@ -131,32 +188,37 @@ static void serve(const struct worker *worker, const struct warden_request *requ
     if (answer.started_by)
         answer.started_by->after_start();
     if (r == 0 && request->operation == WARDEN_DESTROY &&
-        (lifecycle_release(worker->site, request->sandbox_id, &err) < 0 ||
-         lifecycle_delete_layer(worker->site, request->sandbox_id, &err) < 0))
+        (lifecycle_release(worker->site, request->id, &err) < 0 ||
+         lifecycle_delete_layer(worker->site, request->id, &err) < 0))
         log_error("%s", err.message);
 }
 
 static int prepare(const struct worker *worker, struct error *err)
 {
-    int r = stage_enter(worker->site, err);
+    int r =
+        stage_enter(worker->site, worker->saving_tier ? worker->saving_tier->paths_for_saving() : NULL, err);
 
     for (enum isolation isolation = 0; isolation < ISOLATION_COUNT && r == 0; isolation++) {
         const struct tier *tier;
 
         if ((worker->available_isolations & 1u << isolation) && (r = tier_find(isolation, &tier, err)) == 0)
-            r = tier->prepare(worker->site, err);
+            r = tier->prepare(worker->site, tier == worker->saving_tier, err);
     }
     return r;
 }
 
-void worker_run(const struct site *site, int lane_fd, uint32_t available_isolations)
+void worker_run(const struct site *site, enum warden_lane lane, int lane_fd,
+                const struct api_handover *abilities)
 {
-    const struct worker worker = {site, lane_fd, getppid(), available_isolations};
+    struct worker worker = {site, lane_fd, getppid(), abilities->available_isolations, NULL};
     struct warden_request request;
     struct error err;
 
-    /* Sandboxes are our children, and any worker may end one. The kernel reaps them. */
-    signal(SIGCHLD, SIG_IGN);
+    /* Sandboxes are our children, and any worker may end one. The kernel reaps them. A restored one is
+     * nobody's. */
+    signal(SIGCHLD, lane == WARDEN_LANE_HEAVY ? SIG_DFL : SIG_IGN);
+    if (lane == WARDEN_LANE_HEAVY && abilities->memory_refusal.code == 0)
+        tier_find(abilities->config.default_isolation, &worker.saving_tier, &err);
     if (prepare(&worker, &err) < 0) {
         log_error("%s", err.message);
         _exit(EXIT_FAILURE);

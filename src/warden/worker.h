@@ -8,5 +8,5 @@
 #define SIGNAL_API_READY SIGUSR1
 
 /* A root process that answers api's requests on one lane, one at a time, until api is gone. */
-__attribute__((noreturn)) void worker_run(const struct site *site, int lane_fd,
-                                          uint32_t available_isolations);
+__attribute__((noreturn)) void worker_run(const struct site *site, enum warden_lane lane, int lane_fd,
+                                          const struct api_handover *abilities);

@@ -103,6 +103,10 @@ void file_entry_encode(struct buffer *out, const struct file_entry *entry)
     buffer_add_u64(out, entry->size);
     buffer_add_u64(out, entry->modified_ms);
     buffer_add_u32(out, entry->mode);
+    buffer_add_u32(out, entry->uid);
+    buffer_add_u32(out, entry->gid);
+    buffer_add_u64(out, entry->accessed_ms);
+    buffer_add_u64(out, entry->changed_ms);
 }
 
 bool file_entry_decode(struct cursor in, struct file_entry *ret)
@@ -111,7 +115,8 @@ bool file_entry_decode(struct cursor in, struct file_entry *ret)
            cursor_string(&in, &ret->group) && cursor_string(&in, &ret->link_text) &&
            cursor_string(&in, &ret->link_target) && cursor_blob(&in, &ret->metadata) &&
            cursor_u64(&in, &ret->size) && cursor_u64(&in, &ret->modified_ms) && cursor_u32(&in, &ret->mode) &&
-           ret->size <= INT64_MAX;
+           ret->size <= INT64_MAX && cursor_u32(&in, &ret->uid) && cursor_u32(&in, &ret->gid) &&
+           cursor_u64(&in, &ret->accessed_ms) && cursor_u64(&in, &ret->changed_ms);
 }
 
 void file_event_encode(struct buffer *out, const struct file_event *event)
@@ -125,4 +130,32 @@ bool file_event_decode(struct cursor in, struct file_event *ret)
 {
     return cursor_u32(&in, &ret->change) && cursor_string(&in, &ret->name) && cursor_blob(&in, &ret->entry) &&
            ret->change >= FILE_CREATED && ret->change <= FILE_CHMODDED;
+}
+
+void settlement_encode(struct buffer *out, const struct settlement *settlement)
+{
+    add_string(out, settlement->path);
+    buffer_add_u32(out, settlement->uid);
+    buffer_add_u32(out, settlement->gid);
+    buffer_add_u32(out, settlement->mode);
+}
+
+bool settlement_decode(struct cursor in, struct settlement *ret)
+{
+    return cursor_string(&in, &ret->path) && cursor_u32(&in, &ret->uid) && cursor_u32(&in, &ret->gid) &&
+           cursor_u32(&in, &ret->mode);
+}
+
+void difference_encode(struct buffer *out, const struct difference *difference)
+{
+    add_string(out, difference->path);
+    buffer_add_u32(out, difference->mode_before);
+    buffer_add_u32(out, difference->mode_after);
+    buffer_add_u8(out, difference->content_differs);
+}
+
+bool difference_decode(struct cursor in, struct difference *ret)
+{
+    return cursor_string(&in, &ret->path) && cursor_u32(&in, &ret->mode_before) &&
+           cursor_u32(&in, &ret->mode_after) && read_bool(&in, &ret->content_differs);
 }

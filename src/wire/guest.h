@@ -29,6 +29,10 @@ enum guest_operation {
     GUEST_WATCHER_REMOVE = 26, /* none */
 
     GUEST_DIAL = 32, /* port:u32; STARTED, then BYTES and FINISH both ways */
+
+    GUEST_CONFINE = 48, /* a folder's path; it becomes the agent's root */
+    GUEST_SETTLE = 49,  /* settlement; ENTRY */
+    GUEST_COMPARE = 50, /* two folders' paths; DIFFERENCE for each */
 };
 
 static inline size_t window_for(unsigned operation)
@@ -42,10 +46,11 @@ enum guest_data {
     DATA_STDOUT = 3,
     DATA_STDERR = 4,
     DATA_TERMINAL = 5,
-    DATA_EXITED = 6,  /* command_exit */
-    DATA_PROCESS = 7, /* pid:u32, command */
-    DATA_ENTRY = 8,   /* file_entry */
-    DATA_EVENT = 9,   /* file_event */
+    DATA_EXITED = 6,      /* command_exit */
+    DATA_PROCESS = 7,     /* pid:u32, command */
+    DATA_ENTRY = 8,       /* file_entry */
+    DATA_EVENT = 9,       /* file_event */
+    DATA_DIFFERENCE = 10, /* difference */
 };
 
 /* Lists of strings are each followed by a NUL. */
@@ -103,6 +108,29 @@ struct file_entry {
     uint64_t size;
     uint64_t modified_ms;
     uint32_t mode; /* st_mode */
+    uint32_t uid;
+    uint32_t gid;
+    uint64_t accessed_ms;
+    uint64_t changed_ms;
+};
+
+/* Before "UID:GID", in place of a user's name. */
+#define NUMERIC_USER "#"
+#define UNCHANGED UINT32_MAX
+
+/* A file's owner and mode, after which it is put on disk. */
+struct settlement {
+    const char *path;
+    uint32_t uid;
+    uint32_t gid;
+    uint32_t mode;
+};
+
+struct difference {
+    const char *path;
+    uint32_t mode_before; /* both 0 where it does not exist */
+    uint32_t mode_after;
+    bool content_differs;
 };
 
 enum file_change {
@@ -132,3 +160,7 @@ void file_entry_encode(struct buffer *out, const struct file_entry *entry);
 bool file_entry_decode(struct cursor in, struct file_entry *ret);
 void file_event_encode(struct buffer *out, const struct file_event *event);
 bool file_event_decode(struct cursor in, struct file_event *ret);
+void settlement_encode(struct buffer *out, const struct settlement *settlement);
+bool settlement_decode(struct cursor in, struct settlement *ret);
+void difference_encode(struct buffer *out, const struct difference *difference);
+bool difference_decode(struct cursor in, struct difference *ret);

@@ -23,24 +23,59 @@ enum warden_operation {
     WARDEN_MEASURE,
     WARDEN_STOP,    /* ends its processes and syncs its layer */
     WARDEN_DESTROY, /* answers once its processes are gone, and then removes the rest */
-    WARDEN_LIST,    /* the reply carries a file of every sandbox's id, each followed by a NUL */
     WARDEN_READY,   /* api is about to serve */
+
+    WARDEN_SNAPSHOT, /* of the sandbox; the reply has the generation of its files */
+    WARDEN_COPY,     /* a layer for the sandbox, from the snapshot; a boot or a restore follows */
+    WARDEN_RESTORE,  /* as a boot, with the snapshot's memory */
+    WARDEN_DELETE_SNAPSHOT,
+    WARDEN_CREATE_VOLUME, /* `id` is the volume's, and limits.disk its size */
+    WARDEN_DELETE_VOLUME,
+
+    WARDEN_LIST_SANDBOXES, /* the reply carries a file of ids, each followed by a NUL */
+    WARDEN_LIST_SNAPSHOTS,
+    WARDEN_LIST_VOLUMES,
 };
 
 /* Slow work has its own socket and workers, so it never holds up a create. */
 enum warden_lane {
     WARDEN_LANE_QUICK,
     WARDEN_LANE_SLOW,
+    WARDEN_LANE_HEAVY, /* may take minutes, so it does not hold up a kill or a pause either */
     WARDEN_LANE_COUNT
+};
+
+enum {
+    WARDEN_WITH_MEMORY = 1,
+    WARDEN_LASTING = 2,     /* it must outlive a power loss */
+    WARDEN_OF_SNAPSHOT = 4, /* `id` names a snapshot */
+};
+
+#define ATTACHMENTS_MAX 8
+#define ATTACHMENT_PATH_SIZE 256
+
+/* A mount in a sandbox. Only the sandbox's own first process looks at the path, from inside. */
+struct attachment {
+    enum {
+        ATTACH_VOLUME,
+        ATTACH_SNAPSHOT, /* these two: the whole tree, to be read */
+        ATTACH_TEMPLATE
+    } kind;
+    char id[SANDBOX_ID_SIZE];
+    char path[ATTACHMENT_PATH_SIZE];
 };
 
 struct warden_request {
     uint64_t serial;
     uint32_t operation;
+    uint32_t flags;
     uint32_t isolation;
+    uint32_t attachment_count;
     struct limits limits;
-    char sandbox_id[SANDBOX_ID_SIZE];
+    char id[SANDBOX_ID_SIZE];
+    char snapshot_id[SANDBOX_ID_SIZE];
     char template_id[TEMPLATE_ID_SIZE];
+    struct attachment attachments[ATTACHMENTS_MAX];
 };
 
 struct usage {
@@ -57,6 +92,7 @@ struct warden_reply {
     uint64_t serial;
     struct error error; /* its code is 0 on success */
     struct usage usage;
+    uint64_t generation; /* equal for two snapshots of a sandbox if its files did not change between them */
 };
 
 /* What api is given at its start, in a memfd. PEM text follows it. */
@@ -65,7 +101,8 @@ struct api_handover {
     uint32_t available_isolations; /* a bit for each */
     uint32_t uid;
     char api_key[API_KEY_SIZE];
-    struct seal_key seal_key; /* the public one */
+    struct error memory_refusal; /* its code is 0 if memory can be saved */
+    struct seal_key seal_key;    /* the public one */
     bool pem_is_issuer;
 };
 

@@ -51,7 +51,7 @@ static void play(void *argument)
 
     _auto_close_ int from_host = inward[0], to_host = outward[1];
     _auto_(channel_free) struct channel *channel =
-        channel_new("test", outward[0], inward[1], true, note_loss, scene);
+        channel_new("test", outward[0], inward[1], CHANNEL_NEW, note_loss, scene);
     _auto_call_ struct guest_call call = {0};
     struct guest_message message;
 

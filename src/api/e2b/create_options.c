@@ -1,13 +1,16 @@
 #include "api/e2b/create_options.h"
 
+#include "api/e2b/handlers.h"
 #include "api/e2b/network_options.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sandbox/travel.h"
 
 #include <inttypes.h>
 
 #define METADATA_SIZE_MAX (32 * KIB)
 #define ENVS_SIZE_MAX (128 * KIB)
+#define RETENTION_MAX_S (36500 * 86400LL)
 
 /* The options that the SDKs have no field for. */
 static const struct limit_option {
@@ -23,6 +26,7 @@ static const struct limit_option {
     {"hutch.memory_mb", "sandbox.max_memory", AT(limits.memory, ceilings.memory), MIB, LEAST_MEMORY},
     {"hutch.disk_mb", "sandbox.max_disk", AT(limits.disk, ceilings.disk), MIB, LEAST_DISK},
     {"hutch.pids", "sandbox.max_pids", AT(limits.pids, ceilings.pids), 1, LEAST_PIDS},
+    {"hutch.checkpoints", "sandbox.max_checkpoints", AT(checkpoints, max_checkpoints), 1, 0},
     {"hutch.egress_connections", "egress.max_connections", AT(traffic.connections, egress.limits.connections),
      1, 1},
     {"hutch.egress_dns_rate", "egress.max_dns_rate", AT(traffic.dns_rate, egress.limits.dns_rate), 1, 1},
@@ -70,6 +74,11 @@ int read_timeout(const struct config *config, const json_t *body, const char *fi
                          field, most);
     *ret_ms = seconds * 1000;
     return 0;
+}
+
+int read_retention(const json_t *body, struct retention *retention, struct error *err)
+{
+    return json_field_integer(body, "pausedRetentionSeconds", 1, RETENTION_MAX_S, &retention->seconds, err);
 }
 
 int check_variable_names(json_t *envs, const char *field, struct error *err)
@@ -222,18 +231,48 @@ static int read_lifecycle(json_t *body, struct sandbox_options *options, struct 
     return 0;
 }
 
-static int read_template(json_t *body, struct create_order *order, struct error *err)
+static int read_template(const struct request *request, struct create_order *order, struct error *err)
 {
     const char *name = "";
-    int r = json_field_string(body, "templateID", &name, err);
+    int r = json_field_string(request->body, "templateID", &name, err);
 
     if (r < 0)
         return r;
     if (!*name)
         return error_set(err, -EINVAL, "templateID is missing: name a template, such as base");
-    if (!(order->from = template_find(name)))
-        return error_set(err, -ENOENT, "template \"%.100s\" was not found: this server has only base", name);
+    if ((order->from = template_find(name)))
+        return 0;
+    if (!(order->origin = snapshot_find(request->team, name)))
+        return error_set(err, -ENOENT,
+                         "template \"%.100s\" was not found: this server has base, and its snapshots", name);
+    order->from = order->origin->from;
+    order->isolation = order->origin->isolation;
+    order->options.limits = order->origin->options.limits;
+    order->options.origin = snapshot_public_id(order->origin);
     return 0;
+}
+
+/* What the request does not say comes from the snapshot. */
+static int read_inheritance(const struct request *request, struct create_order *order, struct error *err)
+{
+    const struct snapshot *origin = order->origin;
+    struct sandbox_options *options = &order->options;
+    json_t *mounts = NULL;
+
+    if (json_field_array(request->body, "volumeMounts", &mounts, err) < 0 ||
+        read_volume_mounts(request,
+                           mounts
+                               ?: origin ? origin->options.volumes
+                                         : NULL,
+                           &options->volumes, err) < 0)
+        return err->code;
+    if (!origin)
+        return 0;
+
+    json_t *envs = json_copy(origin->options.envs);
+    json_object_update_new(envs, options->envs);
+    options->envs = envs;
+    return origin->has_memory ? check_memory_fits(origin, options, order->isolation, err) : 0;
 }
 
 int create_order_parse(const struct request *request, int64_t default_timeout_s, struct create_order *ret,
@@ -252,6 +291,8 @@ int create_order_parse(const struct request *request, int64_t default_timeout_s,
                                         "autoPauseMemory",
                                         "cpuCount",
                                         "memoryMB",
+                                        "volumeMounts",
+                                        "pausedRetentionSeconds",
                                         NULL};
     const struct api_handover *server = request->server;
     json_t *body = request->body;
@@ -264,12 +305,13 @@ int create_order_parse(const struct request *request, int64_t default_timeout_s,
     if (json_is_object(json_object_get(body, "mcp")))
         return error_set(err, -EINVAL,
                          "the option mcp is not implemented in this version of hutch: leave it out");
-    if (refuse_other_fields(body, "", known, err) < 0 || read_template(body, &order, err) < 0 ||
+    if (refuse_other_fields(body, "", known, err) < 0 || read_template(request, &order, err) < 0 ||
         read_timeout(&server->config, body, "timeout", default_timeout_s, &options->timeout_ms, err) < 0 ||
         read_map(body, "metadata", METADATA_SIZE_MAX, &options->metadata, err) < 0 ||
         read_map(body, "envVars", ENVS_SIZE_MAX, &options->envs, err) < 0 ||
         check_variable_names(options->envs, "envVars", err) < 0 ||
         read_limits(server, body, &order, err) < 0 || read_lifecycle(body, options, err) < 0 ||
+        read_retention(body, &options->retention, err) < 0 || read_inheritance(request, &order, err) < 0 ||
         read_network(request, options, err) < 0)
         return err->code;
     *ret = order;
@@ -279,5 +321,6 @@ int create_order_parse(const struct request *request, int64_t default_timeout_s,
 
 void create_order_free(struct create_order *order)
 {
+    snapshot_unref(&order->origin);
     options_free(&order->options);
 }

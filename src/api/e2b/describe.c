@@ -1,13 +1,19 @@
 #include "api/e2b/describe.h"
 
 #include "api/e2b/network_options.h"
+#include "sandbox/lifecycle.h"
+
+const char *template_id_of(const struct sandbox *sandbox)
+{
+    return json_string_value(sandbox->options.origin) ?: sandbox->from->id;
+}
 
 static json_t *describe_basics(const struct sandbox *sandbox)
 {
-    return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox->id, "templateID", sandbox->from->id,
-                     "alias", sandbox->from->id, "clientID", "hutch", "envdVersion", ENVD_VERSION,
-                     "isolation", isolation_name(sandbox->isolation), "cpuCount", cpu_count(sandbox),
-                     "memoryMB", (json_int_t)(sandbox->options.limits.memory / MIB));
+    return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox->id, "templateID",
+                     template_id_of(sandbox), "alias", template_id_of(sandbox), "clientID", "hutch",
+                     "envdVersion", ENVD_VERSION, "isolation", isolation_name(sandbox->isolation), "cpuCount",
+                     cpu_count(sandbox), "memoryMB", (json_int_t)(sandbox->options.limits.memory / MIB));
 }
 
 static json_t *with_access(json_t *description, const struct request *request, const struct sandbox *sandbox)
@@ -30,17 +36,37 @@ json_t *describe_connection(const struct request *request, const struct sandbox 
     return description;
 }
 
+static json_t *describe_volumes(const struct sandbox *sandbox)
+{
+    json_t *mounts = json_deep_copy(sandbox->options.volumes);
+
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        json_object_del(json_array_get(mounts, i), "id");
+    return mounts;
+}
+
+static json_t *describe_pause(const struct sandbox *sandbox)
+{
+    int64_t retention_s = sandbox->options.retention.seconds, expires_at_ms = sandbox_expires_at_ms(sandbox);
+    const char *mode = sandbox_has_kept_memory(sandbox) ? "full" : "filesystem";
+
+    return json_pack("{ss ss* sb so? so?}", "state", sandbox_is_paused(sandbox) ? "paused" : "running",
+                     "pauseMode", sandbox_is_paused(sandbox) ? mode : NULL, "hibernated",
+                     sandbox->state == SANDBOX_HIBERNATED || sandbox->state == SANDBOX_WAKING,
+                     "pausedRetentionSeconds", retention_s ? json_integer(retention_s) : NULL, "expiresAt",
+                     expires_at_ms != NEVER ? json_time(expires_at_ms) : NULL);
+}
+
 json_t *describe_listed(const struct sandbox *sandbox)
 {
     json_t *description = describe_basics(sandbox);
 
-    json_object_update_new(description, json_pack("{so so sI ss sO s[] sn sn}", "startedAt",
-                                                  json_time(sandbox->started_at_ms), "endAt",
-                                                  json_time(sandbox->end_at_ms), "diskSizeMB",
-                                                  (json_int_t)(sandbox->options.limits.disk / MIB), "state",
-                                                  sandbox_is_paused(sandbox) ? "paused" : "running",
-                                                  "metadata", sandbox->options.metadata, "volumeMounts",
-                                                  "pausedRetentionSeconds", "expiresAt"));
+    json_object_update_new(description, describe_pause(sandbox));
+    json_object_update_new(description,
+                           json_pack("{so so sI sO so}", "startedAt", json_time(sandbox->started_at_ms),
+                                     "endAt", json_time(sandbox->end_at_ms), "diskSizeMB",
+                                     (json_int_t)(sandbox->options.limits.disk / MIB), "metadata",
+                                     sandbox->options.metadata, "volumeMounts", describe_volumes(sandbox)));
     return description;
 }
 

@@ -13,3 +13,5 @@ static inline json_int_t cpu_count(const struct sandbox *sandbox)
 {
     return (json_int_t)((sandbox->options.limits.millicpus + 999) / 1000);
 }
+/* Its snapshot's name, if it was made from one. */
+const char *template_id_of(const struct sandbox *sandbox);

@@ -109,21 +109,6 @@ static void start_reply(struct http_exchange *http, const char *path, const stru
     http_reply_start(http, range->is_partial ? 206 : 200, content_type_of(path), length);
 }
 
-/* A file that grows meanwhile is sent as long as it was. One that shrinks cuts the reply. */
-static int send_content(struct http_exchange *http, struct guest_call *call, struct guest_message message,
-                        int r, struct error *err)
-{
-    struct http_writer *reply = &http->reply;
-
-    for (; r > 0 && !reply->mute; r = guest_call_receive(call, &message, err)) {
-        if (reply->remaining != HTTP_LENGTH_UNKNOWN && message.payload.size >= (uint64_t)reply->remaining)
-            return replied(http_write_last(reply, cursor_take(&message.payload, (size_t)reply->remaining)));
-        if (http_write(reply, message.payload) < 0)
-            return error_set(err, -ECANCELED, "the client has stopped reading");
-    }
-    return r < 0 ? r : replied(http_write_last(reply, (struct cursor){0}));
-}
-
 int handle_download(struct request *request, struct error *err)
 {
     _auto_buffer_ struct buffer path = {0};
@@ -155,5 +140,5 @@ int handle_download(struct request *request, struct error *err)
         return r;
     access_record(request, NULL);
     start_reply(request->http, buffer_text(&path), &range, length);
-    return send_content(request->http, &call, first, r, err);
+    return file_send_content(request->http, &call, first, r, err);
 }

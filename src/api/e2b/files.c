@@ -38,6 +38,20 @@ int file_call_entry(struct guest_call *call, struct file_entry *ret, struct erro
     return r < 0 || file_entry_decode(message, ret) ? r : guest_talks_nonsense(err);
 }
 
+int file_send_content(struct http_exchange *http, struct guest_call *call, struct guest_message message,
+                      int r, struct error *err)
+{
+    struct http_writer *reply = &http->reply;
+
+    for (; r > 0 && !reply->mute; r = guest_call_receive(call, &message, err)) {
+        if (reply->remaining != HTTP_LENGTH_UNKNOWN && message.payload.size >= (uint64_t)reply->remaining)
+            return replied(http_write_last(reply, cursor_take(&message.payload, (size_t)reply->remaining)));
+        if (http_write(reply, message.payload) < 0)
+            return error_set(err, -ECANCELED, "the client has stopped reading");
+    }
+    return r < 0 ? r : replied(http_write_last(reply, (struct cursor){0}));
+}
+
 const char *path_last_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

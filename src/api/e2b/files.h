@@ -12,6 +12,13 @@ int file_call_open_at(struct request *request, struct guest_call *call, enum gue
 /* The next message, which must be an entry. It is valid until the next receive. */
 int file_call_entry(struct guest_call *call, struct file_entry *ret, struct error *err);
 
+/*
+ * Passes on the rest of a read as the body of a reply that has begun. `message` and `r` are what the first
+ * receive gave. A file that grows meanwhile is sent as long as it was. One that shrinks cuts the reply.
+ */
+int file_send_content(struct http_exchange *http, struct guest_call *call, struct guest_message message,
+                      int r, struct error *err);
+
 /* NULL if the message is malformed. */
 json_t *describe_entry(struct cursor message);
 json_t *describe_file_metadata(struct cursor metadata);

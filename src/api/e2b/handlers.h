@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/request.h"
+#include "sandbox/snapshots.h"
 
 /* create.c */
 int handle_create(struct request *request, struct error *err);
@@ -18,6 +19,7 @@ int handle_connect(struct request *request, struct error *err);
 int handle_resume(struct request *request, struct error *err);
 int handle_pause(struct request *request, struct error *err);
 int handle_timeout(struct request *request, struct error *err);
+int handle_paused_retention(struct request *request, struct error *err);
 int handle_refresh(struct request *request, struct error *err);
 
 /* network_options.c */
@@ -29,6 +31,33 @@ int handle_update_secret(struct request *request, struct error *err);
 int handle_get_secret(struct request *request, struct error *err);
 int handle_list_secrets(struct request *request, struct error *err);
 int handle_delete_secret(struct request *request, struct error *err);
+
+/* fork.c */
+int handle_fork(struct request *request, struct error *err);
+
+/* snapshots.c */
+int handle_create_snapshot(struct request *request, struct error *err);
+int handle_list_snapshots(struct request *request, struct error *err);
+int handle_delete_template(struct request *request, struct error *err);
+/* Gives a reference. */
+int find_snapshot(const struct request *request, const char *name, struct snapshot **ret, struct error *err);
+
+/* volumes.c */
+int handle_create_volume(struct request *request, struct error *err);
+int handle_list_volumes(struct request *request, struct error *err);
+int handle_get_volume(struct request *request, struct error *err);
+int handle_delete_volume(struct request *request, struct error *err);
+/* From E2B's volumeMounts, or from those of a sandbox's options, to the latter. */
+int read_volume_mounts(const struct request *request, json_t *given, json_t **ret, struct error *err);
+
+/* volume_content.c */
+int handle_volume_get_file(struct request *request, struct error *err);
+int handle_volume_put_file(struct request *request, struct error *err);
+int handle_volume_list(struct request *request, struct error *err);
+int handle_volume_make_dir(struct request *request, struct error *err);
+int handle_volume_stat(struct request *request, struct error *err);
+int handle_volume_patch(struct request *request, struct error *err);
+int handle_volume_delete(struct request *request, struct error *err);
 
 /* metrics.c */
 int handle_metrics(struct request *request, struct error *err);

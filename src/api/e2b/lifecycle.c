@@ -114,3 +114,19 @@ int handle_refresh(struct request *request, struct error *err)
 
     return r < 0 ? r : set_timeout(request, "duration", true, err);
 }
+
+static int replace_retention(struct sandbox_options *options, void *request, struct error *err)
+{
+    options->retention = (struct retention){.since_ms = clock_unix_ms()};
+    return read_retention(((struct request *)request)->body, &options->retention, err);
+}
+
+int handle_paused_retention(struct request *request, struct error *err)
+{
+    if (request_read_json(request, err) < 0)
+        return err->code;
+    if (!json_object_get(request->body, "pausedRetentionSeconds"))
+        return error_set(err, -EINVAL, "pausedRetentionSeconds is missing: give seconds, or null for none");
+    return sandbox_change_options(request->sandbox, replace_retention, request, err)
+               ?: replied(http_reply_empty(request->http, 204));
+}

@@ -46,6 +46,14 @@ static bool has_metadata(const struct sandbox *sandbox, const char *wanted_key, 
     return false;
 }
 
+static bool is_made_from(const struct sandbox *sandbox, const char *name)
+{
+    char wanted[SNAPSHOT_NAME_SIZE], its[SNAPSHOT_NAME_SIZE];
+
+    return snapshot_name_parse(sandbox->team, name, wanted) &&
+           snapshot_name_parse(sandbox->team, template_id_of(sandbox), its) && text_equal(wanted, its);
+}
+
 static bool matches(const struct filter *filter, const struct sandbox *sandbox)
 {
     struct cursor pairs = buffer_cursor(&filter->metadata.pairs);
@@ -54,7 +62,7 @@ static bool matches(const struct filter *filter, const struct sandbox *sandbox)
         !(sandbox_is_paused(sandbox) ? filter->paused : filter->running) ||
         sandbox->started_at_ms < filter->started_from_ms ||
         sandbox->started_at_ms > filter->started_until_ms ||
-        (filter->template_name && template_find(filter->template_name) != sandbox->from))
+        (filter->template_name && !is_made_from(sandbox, filter->template_name)))
         return false;
     for (const char *key, *value; query_next(&pairs, &key, &value);)
         if (!has_metadata(sandbox, key, value))

@@ -147,7 +147,7 @@ int handle_update_network(struct request *request, struct error *err)
     static const char *const known[] = {OUTBOUND_FIELDS, "dnsServers", "allow_internet_access", NULL};
 
     if (request_read_json(request, err) < 0 || refuse_other_fields(request->body, "", known, err) < 0 ||
-        sandbox_change_network(request->sandbox, replace_outbound, request, err) < 0)
+        sandbox_change_options(request->sandbox, replace_outbound, request, err) < 0)
         return err->code;
     json_write(&request->subject, json_object_get(request->body, "allowOut") ?: json_null());
     return replied(http_reply_empty(request->http, 204));

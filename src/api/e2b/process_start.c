@@ -4,6 +4,7 @@
 #include "api/e2b/process.h"
 #include "api/e2b/rpc.h"
 #include "base/text.h"
+#include "sandbox/travel.h"
 
 /* Linux's limit for one argument or variable, with its NUL. */
 #define STRING_SIZE_MAX (128 * KIB)
@@ -109,6 +110,8 @@ static int open_start_call(struct request *request, struct guest_call *call, str
         command.timeout_ms = (uint64_t)MAX_OF(1, request->deadline_ms - clock_monotonic_ms());
 
     note_command(request, &command);
+    if (sandbox_checkpoint(request->sandbox, err) < 0)
+        return err->code;
     command_encode(&encoded, &command);
     return guest_call_open(call, sandbox_channel(request->sandbox), GUEST_START, buffer_cursor(&encoded),
                            err);

@@ -165,7 +165,7 @@ int handle_allow(struct request *request, struct error *err)
     if (json_array_size(entries) == 0 || json_array_size(entries) > 1024)
         return error_set(err, -EINVAL, "entries must list from 1 to 1024 hosts to allow");
     json_write(&request->subject, entries);
-    return sandbox_change_network(request->sandbox, add_entries, request, err)
+    return sandbox_change_options(request->sandbox, add_entries, request, err)
                ?: replied(http_reply_json(
                       request->http, 200,
                       json_pack("{sO}", "allow_out",

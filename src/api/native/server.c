@@ -45,14 +45,15 @@ int handle_server(struct request *request, struct error *err)
 
     return replied(http_reply_json(
         request->http, 200,
-        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so}", "version", HUTCH_VERSION, "public_url",
+        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so sb}", "version", HUTCH_VERSION, "public_url",
                   config_public_url(config, url), "domain", address_format(&config->domain, domain),
                   "isolation", "default", isolation_name(config->default_isolation), "minimum",
                   isolation_name(config->minimum_isolation), "available", available, "defaults",
                   describe_limits(&config->defaults), "ceilings", describe_limits(&config->ceilings),
                   "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
                   (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
-                  describe_egress(&config->egress))));
+                  describe_egress(&config->egress), "saves_memory",
+                  request->server->memory_refusal.code == 0)));
 }
 
 int handle_openapi(struct request *request, struct error *err)

@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define REPLY_SIZE_MAX (32 * MIB)
-#define REPLY_MS 120000
+#define REPLY_SIZE_MAX (256 * MIB) /* a diff, with every byte escaped */
+#define REPLY_MS 900000            /* gigabytes of memory may be saved first */
 /* Short, so that neither the server nor a proxy has closed a connection that is used again. */
 #define IDLE_MS_MAX 2000
 
@@ -135,7 +135,7 @@ int client_read_json(struct http_client *call, json_t **ret, struct error *err)
     int r = http_client_read_all(call, REPLY_SIZE_MAX, &text, err);
     if (r < 0 || !ret)
         return r;
-    if ((r = json_parse(buffer_cursor(&text), ret, err)) < 0)
+    if ((r = json_parse_long(buffer_cursor(&text), ret, err)) < 0)
         error_prepend(err, "the server's reply");
     return r;
 }

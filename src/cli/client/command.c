@@ -1,7 +1,9 @@
 #include "cli/client/command.h"
 
 #include "base/fiber.h"
+#include "base/units.h"
 #include "cli/client/console.h"
+#include "http/url.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -99,4 +101,51 @@ int command_perform(struct command *command, int (*work)(struct command *command
     signal(SIGPIPE, SIG_IGN);
     fiber_run(perform, &performance);
     return performance.status;
+}
+
+static uint64_t divide_up(uint64_t value, uint64_t unit)
+{
+    return value / unit + (value % unit != 0);
+}
+
+int command_read_timeout(const struct command *command, const char *text, uint64_t *ret_seconds)
+{
+    uint64_t ms;
+
+    if (!units_parse_duration(text, &ms) || ms == 0)
+        return cli_wrong_call(command->usage, "--timeout takes a duration such as 90s or 2h, not \"%s\"",
+                              text);
+    *ret_seconds = divide_up(ms, 1000);
+    return GO_ON;
+}
+
+int command_read_megabytes(const struct command *command, const char *option, const char *text, uint64_t *ret)
+{
+    uint64_t bytes;
+
+    if (!units_parse_size(text, &bytes) || bytes < MIB)
+        return cli_wrong_call(command->usage, "%s takes a size such as 512M or 2G, not \"%s\"", option, text);
+    *ret = divide_up(bytes, MIB);
+    return GO_ON;
+}
+
+int command_delete_each(const struct command *command, const char *route, char *const *names,
+                        struct error *err)
+{
+    _auto_json_ json_t *deleted = json_array();
+    int status = EXIT_SUCCESS;
+
+    for (; *names; names++) {
+        _auto_buffer_ struct buffer target = {0};
+
+        buffer_add_text(&target, route);
+        url_encode(&target, *names);
+        if (!**names)
+            status = cli_fail("an empty name stands for nothing to delete");
+        else if (endpoint_call(&command->server, "DELETE", buffer_text(&target), NULL, NULL, err) < 0)
+            status = cli_fail("%s", err->message);
+        else
+            json_array_append_new(deleted, json_pack("{so}", "id", json_text(*names)));
+    }
+    return (command->json ? console_write_json(json_incref(deleted), err) : 0) ?: status;
 }

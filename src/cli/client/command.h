@@ -47,6 +47,15 @@ int command_only_common_options(struct command *command, int argc, char **argv);
 void command_add_list(const char *words, json_t *list);
 /* Adds the "KEY=VALUE" given to `option` to *map, which may be NULL. Returns GO_ON or an exit status. */
 int command_add_pair(const struct command *command, const char *option, const char *pair, json_t **map);
+/* These two round up, and return GO_ON or an exit status. */
+int command_read_timeout(const struct command *command, const char *text, uint64_t *ret_seconds);
+int command_read_megabytes(const struct command *command, const char *option, const char *text,
+                           uint64_t *ret);
+
+/* Deletes what each name stands for under `route`. One that fails does not spare the rest. Returns as `work`
+ * does. */
+int command_delete_each(const struct command *command, const char *route, char *const *names,
+                        struct error *err);
 
 /* Finds the server, then runs `work` in a fiber. That returns an exit status, or -errno to have it reported.
  */

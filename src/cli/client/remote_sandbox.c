@@ -44,8 +44,8 @@ int remote_sandbox_create(const struct endpoint *server, json_t *settings, struc
     return r;
 }
 
-static int control(const struct remote_sandbox *sandbox, const char *method, const char *suffix, json_t *body,
-                   json_t **ret, struct error *err)
+int remote_sandbox_control(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
+                           json_t *body, json_t **ret, struct error *err)
 {
     _auto_free_ char *target = xasprintf("/sandboxes/%s%s", sandbox->id, suffix);
     int r = endpoint_call(sandbox->server, method, target, body, ret, err);
@@ -70,19 +70,20 @@ int remote_sandbox_open(const struct endpoint *server, const char *id, struct re
     int r;
 
     if ((r = remote_sandbox_name(server, id, &named, err)) < 0 ||
-        (r = control(&named, "GET", "", NULL, &description, err)) < 0)
+        (r = remote_sandbox_control(&named, "GET", "", NULL, &description, err)) < 0)
         return r;
     return read_description(server, description, ret, err);
 }
 
 int remote_sandbox_set_timeout(const struct remote_sandbox *sandbox, uint64_t seconds, struct error *err)
 {
-    return control(sandbox, "POST", "/timeout", json_pack("{sI}", "timeout", (json_int_t)seconds), NULL, err);
+    return remote_sandbox_control(sandbox, "POST", "/timeout",
+                                  json_pack("{sI}", "timeout", (json_int_t)seconds), NULL, err);
 }
 
 int remote_sandbox_kill(const struct remote_sandbox *sandbox, struct error *err)
 {
-    int r = control(sandbox, "DELETE", "", NULL, NULL, err);
+    int r = remote_sandbox_control(sandbox, "DELETE", "", NULL, NULL, err);
 
     if (r < 0 && r != -ENOENT)
         error_prepend(err, "cannot kill sandbox %s", sandbox->id);
@@ -114,7 +115,7 @@ bool remote_sandbox_is_gone(const struct remote_sandbox *sandbox)
 {
     struct error ignored;
 
-    return control(sandbox, "GET", "", NULL, NULL, &ignored) == -ENOENT;
+    return remote_sandbox_control(sandbox, "GET", "", NULL, NULL, &ignored) == -ENOENT;
 }
 
 void remote_sandbox_add_fields(const struct remote_sandbox *sandbox, struct buffer *fields)

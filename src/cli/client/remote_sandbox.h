@@ -27,7 +27,10 @@ int remote_sandbox_kill(const struct remote_sandbox *sandbox, struct error *err)
 /* An array of the entries that follow number `after_seq`, or the first ones if that is "". */
 int remote_sandbox_read_log(const struct remote_sandbox *sandbox, const char *after_seq, json_t **ret,
                             struct error *err);
-/* A route under /hutch/v1/sandboxes/ID. Takes the reference to `body`. It and `ret` may be NULL. */
+/* A route under /sandboxes/ID. Takes the reference to `body`. It and `ret` may be NULL. */
+int remote_sandbox_control(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
+                           json_t *body, json_t **ret, struct error *err);
+/* The same under /hutch/v1. */
 int remote_sandbox_call_native(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
                                json_t *body, json_t **ret, struct error *err);
 /* True only if the server says so. */

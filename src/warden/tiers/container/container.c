@@ -1,10 +1,16 @@
 #include "warden/tiers/container/container.h"
 
 #include "base/file.h"
-#include "warden/layer.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "warden/embedded.h"
 #include "warden/tiers/container/agent_process.h"
+#include "warden/tiers/container/criu.h"
+#include "warden/tiers/container/details.h"
 #include "warden/tiers/container/filter.h"
+#include "warden/tiers/container/identity.h"
 #include "warden/tiers/container/init.h"
+#include "warden/tiers/container/memory.h"
 #include "warden/tiers/container/network.h"
 #include "warden/tiers/container/overlay.h"
 #include "warden/tiers/container/pipes.h"
@@ -27,8 +33,7 @@
 struct birth {
     const struct site *site;
     const struct launch *launch;
-    uid_t first_uid;
-    pid_t pid;
+    struct details details;
     int pidfd;
     int init_fd;
     struct channel_pipes pipes;
@@ -58,7 +63,18 @@ static int probe(struct error *err)
     return 0;
 }
 
-static int prepare(const struct site *site, struct error *err)
+/* Its processes map this very file, so their memory can be restored only with it, whatever upgrades come. */
+static int equip(const struct site *site, struct error *err)
+{
+    int folder = site->pool.shelves[SHELF_AGENTS];
+    int r = faccessat(folder, agent_name(), F_OK, 0) == 0
+                ? 0
+                : file_replace(folder, agent_name(), embedded_agent(), 0444);
+
+    return r < 0 ? error_system(err, r, "keep a copy of the agent") : 0;
+}
+
+static int prepare(const struct site *site, bool for_saving, struct error *err)
 {
     int r;
 
@@ -68,7 +84,7 @@ static int prepare(const struct site *site, struct error *err)
     if ((r = system_mounts_prepare(err)) < 0 || (r = overlay_prepare(err)) < 0 ||
         (r = network_prepare(err)) < 0)
         return r;
-    return container_filter_compile(&filter, err);
+    return container_filter_compile(&filter, err) ?: for_saving ? criu_prepare(err) : 0;
 }
 
 static void birth_free(struct birth *birth)
@@ -77,12 +93,6 @@ static void birth_free(struct birth *birth)
     close_fd(&birth->init_fd);
     channel_pipes_close(&birth->pipes);
     cgroup_entrance_close(&birth->cgroup);
-}
-
-static void act_as(uid_t uid)
-{
-    if (setresgid(uid, uid, 0) < 0 || setresuid(uid, uid, 0) < 0)
-        abort();
 }
 
 static int clone_init(struct birth *birth, struct error *err)
@@ -104,43 +114,11 @@ static int clone_init(struct birth *birth, struct error *err)
         arguments.flags |= CLONE_INTO_CGROUP;
         arguments.cgroup = (uint64_t)birth->cgroup.clone_into_fd;
     }
-    birth->pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
-    if (birth->pid == 0)
-        init_run(&(struct init_orders){worker_fd, birth->pipes.from_host, birth->pipes.to_host,
-                                       birth->launch->limits, &filter});
-    return birth->pid < 0 ? error_errno(err, "start the container's first process") : 0;
-}
-
-/* Returns a descriptor of its user namespace. */
-static int map_uids(const struct birth *birth, struct error *err)
-{
-    char path[32];
-
-    snprintf(path, sizeof path, "/proc/%d", birth->pid);
-    _auto_close_ int proc = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (proc < 0 || file_set(proc, "uid_map", "0 %u %u", birth->first_uid, UID_RANGE_SIZE) < 0 ||
-        file_set(proc, "gid_map", "0 %u %u", birth->first_uid, UID_RANGE_SIZE) < 0 ||
-        message_send(birth->init_fd, "", 1, NULL, 0) < 0)
-        return error_errno(err, "map the container's uids");
-
-    int fd = openat(proc, "ns/user", O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? error_errno(err, "open the container's user namespace") : fd;
-}
-
-static int write_record(const struct birth *birth, struct error *err)
-{
-    _auto_(record_free) struct record record = {birth->launch->id, ISOLATION_CONTAINER,
-                                                birth->site->cgroups.home, NULL};
-    uint64_t start_time;
-    int r = process_start_time(birth->pid, &start_time);
-
-    if (r < 0)
-        return error_system(err, r, "look at the container's first process");
-    record.details =
-        json_pack("{si sI sI s[II]}", "pid", birth->pid, "start_time", (json_int_t)start_time, "first_uid",
-                  (json_int_t)birth->first_uid, "pipes", (json_int_t)birth->pipes.inodes[CHANNEL_READ_END],
-                  (json_int_t)birth->pipes.inodes[CHANNEL_WRITE_END]);
-    return record_write(birth->site, &record, err);
+    birth->details.pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+    if (birth->details.pid == 0)
+        init_run(&(struct init_orders){worker_fd, birth->pipes.from_host, birth->pipes.to_host, birth->launch,
+                                       birth->details.boot_id, &filter});
+    return birth->details.pid < 0 ? error_errno(err, "start the container's first process") : 0;
 }
 
 static int make_cgroup(struct birth *birth, struct error *err)
@@ -152,26 +130,27 @@ static int make_cgroup(struct birth *birth, struct error *err)
 /* Until the last message, init runs only our code, and ends by itself if we die. */
 static int equip_init(struct birth *birth, struct error *err)
 {
-    const struct launch *launch = birth->launch;
+    _auto_(rootfs_close) struct rootfs rootfs = ROOTFS_NONE;
     int fds[1 + CONTROLLER_COUNT], r;
 
-    _auto_close_ int user_namespace = map_uids(birth, err);
+    _auto_close_ int user_namespace = user_namespace_map(birth->details.pid, birth->details.first_uid, err);
     if (user_namespace < 0)
         return user_namespace;
-    if ((r = overlay_ready_layer(birth->site, launch, err)) < 0)
-        return r;
+    if ((r = message_send(birth->init_fd, "", 1, NULL, 0)) < 0)
+        return error_system(err, r, "tell the container of its uids");
 
-    _auto_close_ int root = overlay_mount(launch, user_namespace, birth->first_uid, err);
-    if (root < 0)
-        return root;
-    if ((r = layer_limit(&birth->site->pool, launch->id, launch->limits->disk, err)) < 0 ||
+    memcpy(birth->details.pipes, birth->pipes.inodes, sizeof birth->details.pipes);
+    if ((r = rootfs_make(birth->site, birth->launch, user_namespace, birth->details.first_uid, &rootfs,
+                         err)) < 0 ||
         (!birth->site->cgroups.home.is_v2 && (r = make_cgroup(birth, err)) < 0) ||
-        (r = write_record(birth, err)) < 0)
+        (r = details_record(birth->site, birth->launch->id, birth->details, err)) < 0)
         return r;
 
-    fds[0] = root;
+    fds[0] = rootfs.root_fd;
     memcpy(fds + 1, birth->cgroup.tasks_fds, birth->cgroup.tasks_count * sizeof(int));
     r = message_send(birth->init_fd, "", 1, fds, 1 + birth->cgroup.tasks_count);
+    if (r == 0 && rootfs.attached_count > 0)
+        r = message_send(birth->init_fd, "", 1, rootfs.attached_fds, rootfs.attached_count);
     return r < 0 ? error_system(err, r, "give the container its root") : 0;
 }
 
@@ -189,6 +168,16 @@ static int hear_from_init(const struct birth *birth, int result, struct error *e
     return result;
 }
 
+/* Programs take it for the machine's life, which for them is the sandbox's. */
+static void make_boot_id(char ret[BOOT_ID_SIZE])
+{
+    char digits[31];
+
+    random_hex(digits, sizeof digits);
+    snprintf(ret, BOOT_ID_SIZE, "%.8s-%.4s-4%.3s-8%.3s-%.12s", digits, digits + 8, digits + 12, digits + 15,
+             digits + 18);
+}
+
 static int start(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
                  struct error *err)
 {
@@ -201,15 +190,17 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
     struct error ignored;
     int r;
 
+    make_boot_id(birth.details.boot_id);
+    text_copy(birth.details.agent, sizeof birth.details.agent, agent_name());
     if ((site->cgroups.home.is_v2 && (r = make_cgroup(&birth, err)) < 0) ||
-        (r = uid_range_claim(&site->uid_ranges, &birth.first_uid, err)) < 0)
+        (r = uid_range_claim(&site->uid_ranges, &birth.details.first_uid, err)) < 0)
         return r;
     /* The kernel counts pipes, inotify and more against a namespace's maker, so each gets a maker of its own.
      */
-    act_as(birth.first_uid);
+    act_as(birth.details.first_uid);
     r = clone_init(&birth, err);
     act_as(0);
-    uid_range_pass(&site->uid_ranges, birth.first_uid, r < 0 ? 0 : birth.pid);
+    uid_range_pass(&site->uid_ranges, birth.details.first_uid, r < 0 ? 0 : birth.details.pid);
     if (r < 0)
         return r;
 
@@ -223,30 +214,24 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
     return 0;
 }
 
-static uint64_t detail(const struct record *record, const char *name)
-{
-    return (uint64_t)json_integer_value(json_object_get(record->details, name));
-}
-
 static int open_agent(const struct record *record, struct error *err)
 {
-    return agent_process_open((pid_t)detail(record, "pid"), detail(record, "start_time"), err);
+    const struct details details = details_decode(record->details);
+
+    return agent_process_open(details.pid, details.start_time, err);
 }
 
 static int reopen(const struct site *site, const struct record *record, int ret_channel[CHANNEL_ENDS],
                   struct error *err)
 {
+    const struct details details = details_decode(record->details);
     _auto_close_ int pidfd = open_agent(record, err);
-    uint64_t inodes[CHANNEL_ENDS];
 
     if (pidfd < 0)
         return pidfd;
-    for (size_t i = 0; i < CHANNEL_ENDS; i++)
-        inodes[i] =
-            (uint64_t)json_integer_value(json_array_get(json_object_get(record->details, "pipes"), i));
     /* In case /run was emptied meanwhile. */
-    uid_range_pass(&site->uid_ranges, (uid_t)detail(record, "first_uid"), (pid_t)detail(record, "pid"));
-    return channel_pipes_reopen((pid_t)detail(record, "pid"), inodes, ret_channel, err);
+    uid_range_pass(&site->uid_ranges, details.first_uid, details.pid);
+    return channel_pipes_reopen(details.pid, details.pipes, ret_channel, err);
 }
 
 static int capture(const struct site *site, const struct record *record, struct capture *ret,
@@ -266,6 +251,9 @@ static int stop(const struct site *site, const struct record *record, struct err
 {
     _auto_close_ int pidfd = open_agent(record, err);
 
+    /* A restore that was cut short. */
+    if (details_decode(record->details).pid == 0)
+        cgroup_kill_all(record_cgroup(site, record));
     if (pidfd < 0)
         return pidfd;
     agent_process_kill(pidfd);
@@ -277,11 +265,17 @@ static int stop(const struct site *site, const struct record *record, struct err
 
 const struct tier container_tier = {
     .probe = probe,
+    .probe_saving = criu_find,
+    .fix_saving = criu_install,
+    .paths_for_saving = criu_host_paths,
+    .equip = equip,
     .prepare = prepare,
     .start = start,
     .after_start = overlay_tidy,
     .reopen = reopen,
     .capture = capture,
     .set_frozen = set_frozen,
+    .save = container_save,
+    .restore = container_restore,
     .stop = stop,
 };

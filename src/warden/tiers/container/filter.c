@@ -2,6 +2,7 @@
 
 #include "warden/syscall_filter.h"
 
+#include <linux/btrfs.h>
 #include <linux/netlink.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -15,7 +16,7 @@ static const char *const allowed[] = {
     /* descriptors */
     "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close close_range dup "
     "dup2 dup3 "
-    "fcntl flock ioctl pipe pipe2 sendfile splice tee copy_file_range readahead fadvise64 fallocate "
+    "fcntl flock pipe pipe2 sendfile splice tee copy_file_range readahead fadvise64 fallocate "
     "fsync fdatasync sync_file_range syncfs io_setup io_destroy io_submit io_cancel io_getevents "
     "io_pgetevents",
     /* files */
@@ -104,6 +105,17 @@ static void add_socket_rules(struct filter_builder *filter)
             filter_add_if(filter, SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", SCMP_A0(SCMP_CMP_EQ, family));
 }
 
+/* A volume is btrfs itself, where these would make subvolumes outside of its quota. */
+static void add_ioctl_rules(struct filter_builder *filter)
+{
+    const scmp_datum_t type_mask = _IOC_TYPEMASK << _IOC_TYPESHIFT,
+                       btrfs = BTRFS_IOCTL_MAGIC << _IOC_TYPESHIFT;
+
+    filter_add_if(filter, SCMP_ACT_ERRNO(EOPNOTSUPP), "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, type_mask, btrfs));
+    for (scmp_datum_t bit = 1 << _IOC_TYPESHIFT; bit & type_mask; bit <<= 1)
+        filter_add_if(filter, SCMP_ACT_ALLOW, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, bit, ~btrfs & bit));
+}
+
 int container_filter_compile(struct buffer *ret_program, struct error *err)
 {
     static const unsigned personalities[] = {PER_LINUX, ADDR_NO_RANDOMIZE /* debuggers */,
@@ -124,5 +136,6 @@ int container_filter_compile(struct buffer *ret_program, struct error *err)
     for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
         filter_add_if(&filter, SCMP_ACT_ALLOW, "personality", SCMP_A0(SCMP_CMP_EQ, personalities[i]));
     add_socket_rules(&filter);
+    add_ioctl_rules(&filter);
     return filter_finish(&filter, ret_program, err);
 }

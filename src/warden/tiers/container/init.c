@@ -1,6 +1,7 @@
 #include "warden/tiers/container/init.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "warden/program.h"
 #include "warden/syscall_filter.h"
 #include "warden/tiers/container/network.h"
@@ -11,9 +12,13 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/openat2.h>
 #include <sched.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #define HOST_NAME "sandbox"
 #define OPEN_FILES_MAX 65536
@@ -79,6 +84,54 @@ static int enter_cgroups_and_root(int worker_fd, struct error *err)
     return system_mounts_enter(fds[0], err);
 }
 
+/* The files are the guest's by now. With no symlink and no other mount on the way, it cannot cover /dev or
+ * /proc. */
+static int open_mount_point(const char *path)
+{
+    const struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
+                                 .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV | RESOLVE_BENEATH};
+    _auto_close_ int folder = open("/", O_PATH | O_CLOEXEC);
+
+    for (struct cursor rest = cursor_of_string(path + 1), part;
+         folder >= 0 && cursor_field(&rest, '/', &part);) {
+        _auto_free_ char *name = xmemdup(part.data, part.size);
+        _auto_close_ int parent = take_fd(&folder);
+        struct stat above;
+
+        /* A folder that is made in a user's home is that user's. */
+        if (mkdirat(parent, name, 0755) == 0 &&
+            (fstat(parent, &above) < 0 ||
+             fchownat(parent, name, above.st_uid, above.st_gid, AT_SYMLINK_NOFOLLOW) < 0))
+            return -1;
+        folder = (int)syscall(SYS_openat2, parent, name, &how, sizeof how);
+    }
+    return take_fd(&folder);
+}
+
+static int attach_all(const struct init_orders *orders, struct error *err)
+{
+    const struct launch *launch = orders->launch;
+    int fds[ATTACHMENTS_MAX];
+    char byte;
+    int r =
+        launch->attachment_count > 0 ? message_receive(orders->worker_fd, &byte, 1, fds, ARRAY_SIZE(fds)) : 0;
+
+    if (r < 0)
+        return error_system(err, r, "get the container's volumes from the worker");
+    for (size_t i = 0; i < launch->attachment_count; i++) {
+        _auto_close_ int point = open_mount_point(launch->attachments[i].path);
+
+        if (point < 0)
+            return error_set(err, -ERANGE,
+                             "cannot mount a volume at %s, which must be a folder with no symlink and no "
+                             "other mount on the way",
+                             launch->attachments[i].path);
+        if (move_mount(fds[i], "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+            return error_errno(err, "mount a volume at %s", launch->attachments[i].path);
+    }
+    return 0;
+}
+
 /* The three descriptors that we need are first moved out of the way of those that the agent expects. */
 static int lift_descriptors(struct init_orders *orders)
 {
@@ -120,9 +173,9 @@ static int set_up(struct init_orders *orders, struct error *err)
         return r;
     if ((r = message_receive(orders->worker_fd, &byte, 1, NULL, 0)) < 0)
         return error_system(err, r, "hear from the worker");
-    if ((r = shed_inheritance(orders->limits, err)) < 0 ||
-        (r = system_mounts_build(orders->limits->memory, err)) < 0 ||
-        (r = enter_cgroups_and_root(orders->worker_fd, err)) < 0)
+    if ((r = shed_inheritance(orders->launch->limits, err)) < 0 ||
+        (r = system_mounts_build(orders->launch->limits->memory, orders->boot_id, err)) < 0 ||
+        (r = enter_cgroups_and_root(orders->worker_fd, err)) < 0 || (r = attach_all(orders, err)) < 0)
         return r;
     return execute_agent(orders->filter, err);
 }

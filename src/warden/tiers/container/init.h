@@ -1,18 +1,20 @@
 /*
  * A container's first process, from the clone until it executes the agent. It works beside the worker, which
  * sends it two messages: one byte once its uids are mapped, and one with the root mount and the cgroups'
- * `tasks` files. It answers with a struct error, or by closing the socket as it executes.
+ * `tasks` files. A third has what is attached, if anything. It answers with a struct error, or by closing the
+ * socket as it executes.
  */
 #pragma once
 
 #include "base/buffer.h"
-#include "base/config.h"
+#include "warden/tier.h"
 
 struct init_orders {
     int worker_fd;
     int from_host_fd;
     int to_host_fd;
-    const struct limits *limits;
+    const struct launch *launch;
+    const char *boot_id;
     const struct buffer *filter;
 };
 

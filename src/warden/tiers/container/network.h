@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "wire/capture.h"
 
+#include <sys/types.h>
+
 /* In the container's new namespace. */
 int network_configure(struct error *err);
 
@@ -11,3 +13,5 @@ int network_configure(struct error *err);
 int network_prepare(struct error *err);
 /* Makes new sockets in the namespace of that process, and steers its traffic to them. */
 int network_capture(int pidfd, struct capture *ret, struct error *err);
+/* As network_configure(), from outside, for a container that is being restored. */
+int network_configure_for(pid_t pid, struct error *err);

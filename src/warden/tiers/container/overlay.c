@@ -1,10 +1,10 @@
 #include "warden/tiers/container/overlay.h"
 
+#include "base/memory.h"
 #include "warden/layer.h"
 #include "warden/stage.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -12,19 +12,26 @@
 #define LOWER "/container/lower"
 #define LAYER "/container/layer"
 
-static const struct {
+struct overlay_option {
     const char *key, *value;
-} options[] = {
+};
+
+static const struct overlay_option common_options[] = {
     {"source", "hutch"},
-    {"upperdir", LAYER "/upper"},
-    {"workdir", LAYER "/work"},
-    /* Without it, unmounting one sandbox would sync the whole pool. */
-    {"volatile", NULL},
     {"redirect_dir", "on"},
     {"metacopy", "off"},
     {"index", "off"},
     /* Its inode numbers are above 2^53, where JavaScript takes different ones for the same. */
     {"xino", "off"},
+    {0},
+};
+
+static const struct overlay_option writable_options[] = {
+    {"upperdir", LAYER "/upper"},
+    {"workdir", LAYER "/work"},
+    /* Without it, unmounting one sandbox would sync the whole pool. */
+    {"volatile", NULL},
+    {0},
 };
 
 int overlay_prepare(struct error *err)
@@ -44,15 +51,16 @@ static int clear_volatile_mark(int layer_fd)
     return 0;
 }
 
-int overlay_ready_layer(const struct site *site, const struct launch *launch, struct error *err)
+static int ready_layer(const struct site *site, const struct launch *launch, struct error *err)
 {
     /* Mounting writes a little, and an old layer may be full: its limit comes back afterwards. */
-    int r = launch->layer_is_new ? layer_create(&site->pool, launch->id, err)
-                                 : layer_limit(&site->pool, launch->id, 0, err);
+    int r = launch->layer_is_new ? layer_create(&site->pool, SHELF_LAYERS, launch->id, err)
+                                 : layer_limit(&site->pool, SHELF_LAYERS, launch->id, 0, err);
     if (r < 0)
         return r;
 
-    _auto_close_ int layer = openat(site->pool.layers_fd, launch->id, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    _auto_close_ int layer =
+        openat(site->pool.shelves[SHELF_LAYERS], launch->id, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (layer < 0 ||
         (launch->layer_is_new ? mkdirat(layer, "upper", 0755) < 0 || mkdirat(layer, "work", 0700) < 0
                               : clear_volatile_mark(layer) < 0))
@@ -60,65 +68,118 @@ int overlay_ready_layer(const struct site *site, const struct launch *launch, st
     return 0;
 }
 
-static int mount_idmapped(const char *source, const char *target, uint64_t flags, int user_namespace_fd)
+/* Returns a mount that is attached nowhere, or -errno. */
+static int open_idmapped(const char *folder, const char *name, uint64_t flags, int user_namespace_fd)
 {
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP | flags,
                                     .userns_fd = (uint64_t)user_namespace_fd};
+    _auto_free_ char *path = xasprintf("%s/%s", folder, name);
     _auto_close_ int tree =
-        open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+        open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
 
-    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
-        move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return -errno;
+    return tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
+               ? -errno
+               : take_fd(&tree);
+}
+
+static int mount_idmapped(const char *folder, const char *name, const char *target, uint64_t flags,
+                          int user_namespace_fd)
+{
+    _auto_close_ int tree = open_idmapped(folder, name, flags, user_namespace_fd);
+
+    return tree < 0 ? tree : move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
+}
+
+static int configure(int context, const struct overlay_option *options)
+{
+    for (; options->key; options++)
+        if (fsconfig(context, options->value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options->key,
+                     options->value, 0) < 0)
+            return -1;
     return 0;
 }
 
-static int create_overlay(const char *template_id)
+/* `above` is empty, or a further layer and a colon. */
+static int create_overlay(const char *above, const char *template_id, bool is_writable)
 {
+    _auto_free_ char *lower = xasprintf("%s" LOWER "/%s.site:" LOWER "/%s", above, template_id, template_id);
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
-    char lower[256];
 
-    snprintf(lower, sizeof lower, LOWER "/%s.site:" LOWER "/%s", template_id, template_id);
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0)
-        return -errno;
-    for (size_t i = 0; i < ARRAY_SIZE(options); i++)
-        if (fsconfig(context, options[i].value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[i].key,
-                     options[i].value, 0) < 0)
-            return -errno;
-    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0 ||
+        configure(context, common_options) < 0 || (is_writable && configure(context, writable_options) < 0) ||
+        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
 
-    int fd = fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_NODEV);
+    int fd = fsmount(context, FSMOUNT_CLOEXEC,
+                     MOUNT_ATTR_NODEV |
+                         (is_writable ? 0 : MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     return fd < 0 ? -errno : fd;
 }
 
-int overlay_mount(const struct launch *launch, int user_namespace_fd, uid_t first_uid, struct error *err)
+static int mount_root(const struct launch *launch, int user_namespace_fd, uid_t first_uid, struct error *err)
 {
-    char path[128];
-    int r;
+    int r = mount_idmapped(STAGE_TEMPLATES, "", LOWER, MOUNT_ATTR_RDONLY, user_namespace_fd);
 
-    if ((r = mount_idmapped(STAGE_TEMPLATES, LOWER, MOUNT_ATTR_RDONLY, user_namespace_fd)) == -EINVAL)
+    if (r == -EINVAL)
         return error_set(
             err, -EOPNOTSUPP,
             "the state folder's filesystem has no idmapped mounts: move it to ext4, XFS or btrfs");
     if (r < 0)
         return error_system(err, r, "mount the template %s", launch->template_id);
-    snprintf(path, sizeof path, STAGE_POOL "/sandboxes/%s", launch->id);
-    if ((r = mount_idmapped(path, LAYER, 0, user_namespace_fd)) < 0)
+    if ((r = mount_idmapped(STAGE_POOL "/sandboxes", launch->id, LAYER, 0, user_namespace_fd)) < 0)
         return error_system(err, r, "mount the layer of %s", launch->id);
 
     /* The overlay writes as whoever made it, and the idmapped layer takes only uids of the range. */
     setfsgid(first_uid);
     setfsuid(first_uid);
-    r = create_overlay(launch->template_id);
+    r = create_overlay("", launch->template_id, true);
     setfsuid(0);
     setfsgid(0);
     return r < 0 ? error_system(err, r, "mount the overlay of %s (\"dmesg\" has the details)", launch->id)
                  : r;
 }
 
+static int mount_attachment(const struct attachment *attachment, const char *template_id,
+                            int user_namespace_fd)
+{
+    if (attachment->kind == ATTACH_VOLUME)
+        return open_idmapped(STAGE_POOL "/volumes", attachment->id, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                             user_namespace_fd);
+    if (attachment->kind == ATTACH_TEMPLATE)
+        return create_overlay("", template_id, false);
+    return mount_idmapped(STAGE_POOL "/snapshots", attachment->id, LAYER, MOUNT_ATTR_RDONLY,
+                          user_namespace_fd)
+               ?: create_overlay(LAYER "/upper:", template_id, false);
+}
+
+int rootfs_make(const struct site *site, const struct launch *launch, int user_namespace_fd, uid_t first_uid,
+                struct rootfs *ret, struct error *err)
+{
+    int r;
+
+    if ((r = ready_layer(site, launch, err)) < 0 ||
+        (r = mount_root(launch, user_namespace_fd, first_uid, err)) < 0)
+        return r;
+    ret->root_fd = r;
+    for (const struct attachment *next = launch->attachments; ret->attached_count < launch->attachment_count;
+         next++) {
+        if ((r = mount_attachment(next, launch->template_id, user_namespace_fd)) < 0)
+            return error_system(err, r, "mount what belongs at %s", next->path);
+        ret->attached_fds[ret->attached_count++] = r;
+    }
+    return layer_limit(&site->pool, SHELF_LAYERS, launch->id, launch->limits->disk, err);
+}
+
+void rootfs_close(struct rootfs *rootfs)
+{
+    close_fd(&rootfs->root_fd);
+    while (rootfs->attached_count > 0)
+        close_fd(&rootfs->attached_fds[--rootfs->attached_count]);
+}
+
 void overlay_tidy(void)
 {
     umount2(LOWER, MNT_DETACH);
-    umount2(LAYER, MNT_DETACH);
+    while (umount2(LAYER, MNT_DETACH) == 0)
+        ;
 }

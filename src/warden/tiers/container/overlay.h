@@ -1,16 +1,24 @@
-/*
- * A container's root filesystem: its layer over the template. Both are seen through idmapped mounts, so
- * neither holds shifted uids and any range can use them.
- */
+/* A container's filesystems: its layer over the template, and what is attached. All show its own range of
+ * uids. */
 #pragma once
 
 #include "warden/tier.h"
 
+/* Mounts that are attached nowhere yet. */
+struct rootfs {
+    int root_fd;
+    int attached_fds[ATTACHMENTS_MAX];
+    size_t attached_count;
+};
+
+#define ROOTFS_NONE ((struct rootfs){.root_fd = -1})
+
+/* Once in each worker. */
 int overlay_prepare(struct error *err);
-/* Makes the layer, or readies it for another run. It has no quota afterwards. */
-int overlay_ready_layer(const struct site *site, const struct launch *launch, struct error *err);
-/* Returns the detached mount. */
-int overlay_mount(const struct launch *launch, int user_namespace_fd, uid_t first_uid, struct error *err);
-/* Lets go of the helper mounts. That waits for the kernel, so it is left until the sandbox has been handed
- * over. */
+/* Makes the layer too, if it is new, and sets its quota. */
+int rootfs_make(const struct site *site, const struct launch *launch, int user_namespace_fd, uid_t first_uid,
+                struct rootfs *ret, struct error *err);
+void rootfs_close(struct rootfs *rootfs);
+/* Takes away the mounts that the overlay was made from. It waits for the kernel, so it comes after the
+ * answer. */
 void overlay_tidy(void);

@@ -1,6 +1,8 @@
 /* A BPF sk_lookup program gives what is meant for other hosts, on any port, to two sockets of ours. */
 #include "warden/tiers/container/network.h"
 
+#include "base/file.h"
+
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <netinet/in.h>
@@ -188,4 +190,18 @@ int network_capture(int pidfd, struct capture *ret, struct error *err)
         return r;
     *ret = capture_take(&capture);
     return 0;
+}
+
+int network_configure_for(pid_t pid, struct error *err)
+{
+    _auto_close_ int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
+
+    if (pidfd < 0 || setns(pidfd, CLONE_NEWNET) < 0)
+        return error_errno(err, "enter the container's network");
+
+    int r = file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+    r = r < 0 ? error_system(err, r, "open the container's low ports to its users") : network_configure(err);
+    if (setns(own_namespace_fd, CLONE_NEWNET) < 0)
+        abort();
+    return r;
 }

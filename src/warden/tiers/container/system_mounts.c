@@ -1,9 +1,11 @@
 #include "warden/tiers/container/system_mounts.h"
 
 #include "base/file.h"
-#include "base/random.h"
+#include "base/memory.h"
+#include "base/text.h"
 #include "warden/embedded.h"
 #include "warden/stage.h"
+#include "warden/tiers/container/details.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -15,6 +17,9 @@
 #define SHARED "/container/shared"
 #define TREES "/container/trees"
 #define ROOT "/container/root"
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
+#define CPUS "/sys/devices/system/cpu"
+#define BOOT_ID_SOURCE ROOT "/boot_id"
 #define TERMINALS_MAX "128" /* the host has only a few thousand */
 #define TTY_GROUP "5"
 
@@ -57,10 +62,8 @@ static struct {
 } masks[ARRAY_SIZE(masked)];
 static size_t mask_count;
 
-static int fill_shared(struct error *err)
+static int fill_shared(struct cursor agent, struct error *err)
 {
-    struct cursor agent = embedded_agent();
-
     for (size_t i = 0; i < ARRAY_SIZE(shared_folders); i++)
         if (mkdir(shared_folders[i], 0755) < 0)
             return error_errno(err, "make /%s for containers", shared_folders[i]);
@@ -72,8 +75,7 @@ static int fill_shared(struct error *err)
         if (symlink(links[i].target, links[i].path) < 0)
             return error_errno(err, "make /%s for containers", links[i].path);
 
-    _auto_close_ int fd = open(SHARED GUEST_AGENT_PATH, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0555);
-    if (fd < 0 || fd_write_all(fd, agent.data, agent.size) < 0)
+    if (file_create(AT_FDCWD, SHARED GUEST_AGENT_PATH, agent, 0555) < 0)
         return error_errno(err, "write the agent for containers");
     return 0;
 }
@@ -99,20 +101,30 @@ static int make_read_only(const char *path, unsigned flags)
     return mount_setattr(AT_FDCWD, path, flags, &attributes, sizeof attributes);
 }
 
-int system_mounts_prepare(struct error *err)
+static int make_shared(struct cursor agent, const char *cpus, struct error *err)
 {
+    _auto_close_ int cpus_fd = open_tree(AT_FDCWD, cpus, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     int r;
 
+    if (cpus_fd < 0 || mount("hutch", SHARED, "tmpfs", MS_NOSUID, "mode=755,size=16m") < 0 ||
+        chdir(SHARED) < 0)
+        return error_errno(err, "mount the containers' shared files");
+    if ((r = fill_shared(agent, err)) < 0)
+        return r;
+    if (move_mount(cpus_fd, "", AT_FDCWD, SHARED CPUS, MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
+        make_read_only(SHARED, AT_RECURSIVE) < 0 || chdir("/") < 0)
+        return error_errno(err, "seal the containers' shared files");
+    return 0;
+}
+
+int system_mounts_prepare(struct error *err)
+{
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
         if (mkdir(folders[i], 0755) < 0)
             return error_errno(err, "make %s in the worker's root", folders[i]);
-    if (mount("hutch", SHARED, "tmpfs", MS_NOSUID, "mode=755,size=16m") < 0 || chdir(SHARED) < 0)
-        return error_errno(err, "mount the containers' shared files");
-    if ((r = fill_shared(err)) < 0)
-        return r;
-    if (mount(STAGE_HOST_CPUS, "sys/devices/system/cpu", NULL, MS_MOVE, NULL) < 0 ||
-        make_read_only(SHARED, AT_RECURSIVE) < 0 || chdir("/") < 0)
-        return error_errno(err, "seal the containers' shared files");
+    if (make_shared(embedded_agent(), STAGE_HOST_CPUS, err) < 0)
+        return err->code;
+    umount2(STAGE_HOST_CPUS, MNT_DETACH);
     choose_masks();
     return 0;
 }
@@ -132,22 +144,17 @@ static int build_dev(uint64_t memory_limit, struct error *err)
     return 0;
 }
 
-/* Programs take the boot id for the machine's life, which for them is the sandbox's. */
-static int cover_boot_id(void)
+/* On a filesystem of its own, which no path in the container leads to. */
+static int write_boot_id(const char *boot_id)
 {
-    const char *file = TREES "/dev/shm/boot_id";
-    _auto_close_ int fd = open(file, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    char digits[31];
+    _auto_free_ char *line = xasprintf("%s\n", boot_id);
 
-    random_hex(digits, sizeof digits);
-    if (fd < 0 || dprintf(fd, "%.8s-%.4s-4%.3s-8%.3s-%.12s\n", digits, digits + 8, digits + 12, digits + 15,
-                          digits + 18) < 0)
+    if (mount("hutch", ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "size=4k") < 0)
         return -1;
-    close_fd(&fd);
-    return mount(file, "sys/kernel/random/boot_id", NULL, MS_BIND, NULL) < 0 ? -1 : unlink(file);
+    return file_create(AT_FDCWD, BOOT_ID_SOURCE, cursor_of_string(line), 0444);
 }
 
-static int build_proc(uint64_t memory_limit, struct error *err)
+static int build_proc(uint64_t memory_limit, const char *boot_id, struct error *err)
 {
     if (mount("proc", TREES "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
         chdir(TREES "/proc") < 0)
@@ -158,7 +165,8 @@ static int build_proc(uint64_t memory_limit, struct error *err)
         return error_system(err, r, "open the container's low ports to its users");
     /* System V segments outlive a killed hog too. Older kernels let only real root set this. */
     file_set(AT_FDCWD, "sys/kernel/shmall", "%" PRIu64, memory_limit / 4 / (uint64_t)getpagesize());
-    if (mount("sys", "sys", NULL, MS_BIND, NULL) < 0 || cover_boot_id() < 0 ||
+    if (mount("sys", "sys", NULL, MS_BIND, NULL) < 0 || write_boot_id(boot_id) < 0 ||
+        mount(BOOT_ID_SOURCE, TREES BOOT_ID, NULL, MS_BIND, NULL) < 0 ||
         make_read_only("sys", AT_RECURSIVE) < 0)
         return error_errno(err, "make the container's /proc/sys read-only");
     for (size_t i = 0; i < mask_count; i++)
@@ -167,11 +175,11 @@ static int build_proc(uint64_t memory_limit, struct error *err)
     return 0;
 }
 
-int system_mounts_build(uint64_t memory_limit, struct error *err)
+int system_mounts_build(uint64_t memory_limit, const char *boot_id, struct error *err)
 {
     int r;
 
-    if ((r = build_dev(memory_limit, err)) < 0 || (r = build_proc(memory_limit, err)) < 0)
+    if ((r = build_dev(memory_limit, err)) < 0 || (r = build_proc(memory_limit, boot_id, err)) < 0)
         return r;
     return mount(SHARED "/sys", TREES "/sys", NULL, MS_BIND | MS_REC, NULL) < 0
                ? error_errno(err, "mount the container's /sys")
@@ -191,4 +199,38 @@ int system_mounts_enter(int root_fd, struct error *err)
     if (fchdir(root_fd) < 0 || pivot_here() < 0)
         return error_errno(err, "enter the container's root");
     return 0;
+}
+
+void system_mounts_each_external(external_visitor *visit, void *argument)
+{
+    visit("/dev", "dev", SHARED "/dev", argument);
+    visit("/sys", "sys", TREES "/sys", argument);
+    visit(CPUS, "cpus", SHARED CPUS, argument);
+    visit(BOOT_ID, "boot_id", BOOT_ID_SOURCE, argument);
+    for (size_t i = 0; i < mask_count; i++) {
+        _auto_free_ char *path = xasprintf("/proc/%s", masks[i].name);
+
+        visit(path, masks[i].name, masks[i].cover, argument);
+    }
+}
+
+int system_mounts_stand_in(const char *boot_id, const char *agent, struct error *err)
+{
+    _auto_free_ char *path = xasprintf(STAGE_POOL "/agents/%s", agent);
+    _auto_buffer_ struct buffer program = {0};
+
+    if (write_boot_id(boot_id) < 0)
+        return error_errno(err, "write the copy's boot id");
+    if (!text_equal(agent, agent_name())) {
+        int r = file_read(AT_FDCWD, path, 16 * MIB, &program);
+
+        if (r < 0)
+            return error_system(err, r, "read the agent that the memory was saved with");
+        if (make_shared(buffer_cursor(&program), SHARED CPUS, err) < 0)
+            return err->code;
+    }
+    /* From inside a user namespace, CRIU could not take it without the mount below. */
+    return mount(SHARED "/sys", TREES "/sys", NULL, MS_BIND, NULL) < 0
+               ? error_errno(err, "mount the copy's /sys")
+               : 0;
 }

@@ -11,6 +11,13 @@
 int system_mounts_prepare(struct error *err);
 /* In the new container, as its root user: builds the three trees, while the worker makes the root filesystem.
  */
-int system_mounts_build(uint64_t memory_limit, struct error *err);
+int system_mounts_build(uint64_t memory_limit, const char *boot_id, struct error *err);
 /* Moves them into that filesystem, and makes it the root. */
 int system_mounts_enter(int root_fd, struct error *err);
+
+/* The mounts that come from outside: where each is in a container, a name for it, and where it is in a
+ * worker. */
+typedef void external_visitor(const char *path, const char *key, const char *source, void *argument);
+void system_mounts_each_external(external_visitor *visit, void *argument);
+/* In a mount namespace made for one restore: makes those sources what they were for the saved container. */
+int system_mounts_stand_in(const char *boot_id, const char *agent, struct error *err);

@@ -1,0 +1,85 @@
+#include "api/e2b/idempotency.h"
+
+#include "base/base64.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <openssl/sha.h>
+
+#define KEY_SIZE_MAX 255
+
+/* An Idempotency-Key whose request is under way. A repeat waits for it, and then finds its receipt. */
+struct claim {
+    struct list link;
+    const char *team;
+    const char *key;
+    struct waiters released;
+};
+
+static struct list claims = LIST_INIT(claims);
+
+static struct claim *find_claim(const char *team, const char *key)
+{
+    list_for_each (struct claim, claim, &claims, link)
+        if (text_equal(claim->team, team) && text_equal(claim->key, key))
+            return claim;
+    return NULL;
+}
+
+static void claim_take(struct claim *claim, const char *team, const char *key)
+{
+    for (struct claim *other; (other = find_claim(team, key));)
+        waiters_wait_always(&other->released);
+    *claim = (struct claim){.team = team, .key = key};
+    waiters_init(&claim->released);
+    list_append(&claims, &claim->link);
+}
+
+static void claim_release(struct claim *claim)
+{
+    list_remove(&claim->link);
+    waiters_wake(&claim->released);
+}
+
+/* Of the body's meaning, not its spelling. */
+static void digest_request(const struct request *request, struct buffer *out)
+{
+    _auto_free_ char *canonical = json_dumps(request->body, JSON_COMPACT | JSON_SORT_KEYS);
+    _auto_free_ char *whole = xasprintf("%s%s", buffer_text(&request->sandbox_id), canonical ?: "");
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    if (!canonical || !SHA256((const uint8_t *)whole, strlen(whole), digest))
+        abort();
+    base64_encode(out, cursor_of(digest, sizeof digest));
+}
+
+static int perform_with_key(struct request *request, repeatable_work *work, const char *key,
+                            struct error *err)
+{
+    _auto_buffer_ struct buffer digest = {0}, first_digest = {0}, first_answer = {0};
+    _auto_(claim_release) struct claim claim;
+
+    claim_take(&claim, request->team, key);
+    digest_request(request, &digest);
+
+    int r = store_find_receipt(request->team, key, &first_digest, &first_answer, err);
+    if (r == -ENOENT)
+        return work(request, &(struct receipt_row){key, buffer_text(&digest), NULL}, err);
+    if (r < 0)
+        return r;
+    if (!text_equal(buffer_text(&digest), buffer_text(&first_digest)))
+        return error_set(err, -EEXIST, "this Idempotency-Key was used for another request: use a new key");
+    return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&first_answer)));
+}
+
+int perform_once(struct request *request, repeatable_work *work, struct error *err)
+{
+    const char *key = http_header(&request->http->request, "Idempotency-Key");
+    int r = request_read_json(request, err);
+
+    if (r < 0)
+        return r;
+    if (key && (!*key || strlen(key) > KEY_SIZE_MAX))
+        return error_set(err, -EINVAL, "Idempotency-Key must have from 1 to %d characters", KEY_SIZE_MAX);
+    return key ? perform_with_key(request, work, key, err) : work(request, NULL, err);
+}

@@ -1,0 +1,167 @@
+/* Walks two trees side by side, and tells where they differ. Neither changes meanwhile. */
+#include "guest/loop.h"
+#include "guest/operations.h"
+#include "guest/walk.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#define ENTRIES_PER_TURN 512
+#define COMPARED_SIZE_MAX (64 * MIB)
+#define PATH_SIZE_MAX (32 * KIB)
+
+struct side {
+    struct walk walk;
+    size_t root_size;
+    bool has_entry;
+    struct stat st;
+};
+
+struct compare_call {
+    struct call call;
+    struct side before, after;
+};
+
+static int advance(struct side *side)
+{
+    int step = side->has_entry && S_ISDIR(side->st.st_mode) ? walk_enter(&side->walk) : 0;
+
+    while (step >= 0 && (step = walk_next(&side->walk)) == WALK_LEFT)
+        ;
+    side->has_entry = step > WALK_END;
+    if (side->has_entry && fstatat(side->walk.folder_fd, side->walk.name, &side->st, AT_SYMLINK_NOFOLLOW) < 0)
+        return -errno;
+    return MIN_OF(step, 0);
+}
+
+static const char *path_of(const struct side *side)
+{
+    return buffer_text(&side->walk.path) + side->root_size;
+}
+
+/* In the order of the walks, where a folder's contents come before its next neighbour. */
+static int order_of(const struct side *before, const struct side *after)
+{
+    if (!before->has_entry || !after->has_entry)
+        return before->has_entry ? -1 : 1;
+
+    const uint8_t *a = (const uint8_t *)path_of(before), *b = (const uint8_t *)path_of(after);
+    while (*a && *a == *b)
+        a++, b++;
+    return (*a == '/' ? 1 : *a ? *a + 1 : 0) - (*b == '/' ? 1 : *b ? *b + 1 : 0);
+}
+
+static bool have_same_bytes(const struct side *before, const struct side *after)
+{
+    _auto_close_ int a = openat(before->walk.folder_fd, before->walk.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    _auto_close_ int b = openat(after->walk.folder_fd, after->walk.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    char of_a[32 * KIB], of_b[sizeof of_a];
+
+    for (;;) {
+        ssize_t n = read(a, of_a, sizeof of_a);
+
+        if (n < 0 || read(b, of_b, sizeof of_b) != n || memcmp(of_a, of_b, (size_t)n) != 0)
+            return false;
+        if (n == 0)
+            return true;
+    }
+}
+
+static bool have_same_target(const struct side *before, const struct side *after)
+{
+    char a[PATH_MAX], b[PATH_MAX];
+    ssize_t n = readlinkat(before->walk.folder_fd, before->walk.name, a, sizeof a);
+
+    return n >= 0 && readlinkat(after->walk.folder_fd, after->walk.name, b, sizeof b) == n &&
+           memcmp(a, b, (size_t)n) == 0;
+}
+
+static bool have_same_content(const struct side *before, const struct side *after)
+{
+    const struct stat *a = &before->st, *b = &after->st;
+
+    if ((a->st_mode & S_IFMT) != (b->st_mode & S_IFMT))
+        return false;
+    if (!S_ISREG(a->st_mode) && !S_ISLNK(a->st_mode))
+        return true;
+    if (a->st_size != b->st_size)
+        return false;
+    /* No program can set the change time. */
+    if (a->st_ino == b->st_ino && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
+        a->st_ctim.tv_nsec == b->st_ctim.tv_nsec)
+        return true;
+    return S_ISLNK(a->st_mode) ? have_same_target(before, after)
+                               : (uint64_t)a->st_size <= COMPARED_SIZE_MAX && have_same_bytes(before, after);
+}
+
+static int compare_next(struct compare_call *self)
+{
+    int order = order_of(&self->before, &self->after);
+    const struct stat *a = &self->before.st, *b = &self->after.st;
+    const struct difference difference = {
+        .path = path_of(order < 0 ? &self->before : &self->after),
+        .mode_before = order <= 0 ? a->st_mode : 0,
+        .mode_after = order >= 0 ? b->st_mode : 0,
+        .content_differs = order != 0 || !have_same_content(&self->before, &self->after),
+    };
+
+    if (difference.content_differs || a->st_mode != b->st_mode || a->st_uid != b->st_uid ||
+        a->st_gid != b->st_gid) {
+        _auto_buffer_ struct buffer encoded = {0};
+
+        if (strlen(difference.path) > PATH_SIZE_MAX)
+            return -ENAMETOOLONG;
+        difference_encode(&encoded, &difference);
+        call_send(&self->call, DATA_DIFFERENCE, buffer_cursor(&encoded));
+    }
+    return (order <= 0 ? advance(&self->before) : 0) ?: order >= 0 ? advance(&self->after) : 0;
+}
+
+static int start(struct side *side, struct cursor *payload, struct error *err)
+{
+    const char *root;
+
+    if (!cursor_string(payload, &root))
+        return malformed_request(err);
+    side->root_size = strlen(root);
+
+    int r = walk_start(&side->walk, root) ?: advance(side);
+    return r < 0 ? error_system(err, r, "read '%s'", root) : 0;
+}
+
+static int compare_open(struct call *call, struct cursor payload, struct error *err)
+{
+    struct compare_call *self = (struct compare_call *)call;
+
+    return start(&self->before, &payload, err) ?: start(&self->after, &payload, err);
+}
+
+static int compare_step(struct call *call, struct error *err)
+{
+    struct compare_call *self = (struct compare_call *)call;
+
+    for (int i = 0; i < ENTRIES_PER_TURN; i++) {
+        if (!self->before.has_entry && !self->after.has_entry)
+            return CALL_DONE;
+        if (!call_can_send(call, PATH_SIZE_MAX + KIB))
+            return CALL_CONTINUES;
+
+        int r = compare_next(self);
+        if (r < 0)
+            return error_system(err, r, "compare '%.200s'", path_of(&self->after));
+    }
+    loop_again();
+    return CALL_CONTINUES;
+}
+
+static void compare_release(struct call *call)
+{
+    walk_free(&((struct compare_call *)call)->before.walk);
+    walk_free(&((struct compare_call *)call)->after.walk);
+}
+
+const struct operation compare_operation = {.state_size = sizeof(struct compare_call),
+                                            .open = compare_open,
+                                            .step = compare_step,
+                                            .release = compare_release};

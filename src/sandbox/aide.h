@@ -1,0 +1,20 @@
+/*
+ * A sandbox of the server's own, in which no guest code ever runs. Its agent reads the file trees that guests
+ * have written, so that neither root nor api has to.
+ */
+#pragma once
+
+#include "sandbox/channel.h"
+#include "wire/warden.h"
+
+/* Zeroed means not running. It must stay in place while it runs. */
+struct aide {
+    char id[SANDBOX_ID_SIZE];
+    struct channel *channel;
+    bool is_lost;
+};
+
+int aide_start(struct aide *aide, const struct attachment *attachments, size_t count, struct error *err);
+void aide_stop(struct aide *aide);
+/* Its end is no news of any client's sandbox. Returns the error's code. */
+int aide_failed(struct error *err);
