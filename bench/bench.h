@@ -33,4 +33,4 @@ static inline size_t bench_count(const struct bench *bench, size_t full, size_t 
 typedef int measure_function(const struct bench *bench, struct report *report, struct error *err);
 
 measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
-    measure_idle, measure_many;
+    measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback;

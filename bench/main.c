@@ -20,15 +20,15 @@
 static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
-    "Measures: create, burst, exec, writer, stream, egress, idle, many. With none, all run.\n"
+    "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback.\n"
+    "With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
-    "  --rootfs DIR      the root filesystem for the other runtimes; create, burst and exec need it\n"
+    "  --rootfs DIR      the root filesystem for the other runtimes\n"
     "  --ca-dir DIR      where --make-ca wrote; egress needs it, and a server set up as by scripts/bench\n"
     "  --make-ca DIR     only write a CA for egress into that folder\n"
     "  --alone           run no other runtime, for profiling\n"
-    "  --count N         samples (create, exec, writer), rounds (burst, stream, egress)\n"
-    "                    or sandboxes (idle, many)\n"
+    "  --count N         rounds (burst, stream, egress), sandboxes (idle, many) or samples (the rest)\n"
     "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
     "\n"
     "Exit status: 0 if every bar is met, 1 if one is missed or a measure fails, 2 for a wrong call.\n";
@@ -44,6 +44,8 @@ static const struct measure {
     {"exec", measure_exec, .runs_others = true},      {"writer", measure_writer, .runs_others = false},
     {"stream", measure_stream, .runs_others = false}, {"egress", measure_egress, .needs_ca = true},
     {"idle", measure_idle, .goes_first = true},       {"many", measure_many, .runs_others = false},
+    {"pause", measure_pause, .runs_others = true},    {"snapshot", measure_snapshot, .runs_others = false},
+    {"fork", measure_fork, .runs_others = true},      {"rollback", measure_rollback, .runs_others = true},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -73,9 +75,9 @@ static int read_measures(char **names, const struct bench *bench, struct options
         options->runs_others |= options->wanted[i] && measures[i].runs_others && !bench->alone;
         if (options->wanted[i] && measures[i].needs_ca && !bench->ca_dir)
             return error_set(err, -EINVAL, "%s needs --ca-dir", measures[i].name);
+        if (options->runs_others && !options->rootfs)
+            return error_set(err, -EINVAL, "%s needs --rootfs, or --alone", measures[i].name);
     }
-    if (options->runs_others && !options->rootfs)
-        return error_set(err, -EINVAL, "create, burst and exec need --rootfs, or --alone");
     return 0;
 }
 

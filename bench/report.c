@@ -34,7 +34,7 @@ static void add_verdict(struct report *report, const struct comparison *c)
     unsigned percent = c->by_p99 ? 99 : 50;
     double ours = samples_percentile(c->ours, percent), theirs = samples_percentile(c->theirs, percent);
     double ratio = c->bytes ? theirs / ours : ours / theirs;
-    bool met = c->bytes ? ratio >= c->bar : ratio <= c->bar;
+    bool met = c->bytes ? ratio >= c->bar : ours <= c->bar * theirs + c->slack_ms;
     const char *sign = c->bytes ? "≥" : "≤";
 
     buffer_printf(&report->rows, " %.3f%s |", ratio, c->by_p99 ? " (p99)" : "");
@@ -42,6 +42,9 @@ static void add_verdict(struct report *report, const struct comparison *c)
         buffer_add_text(&report->rows, " | |\n");
     else if (c->bar_is_aim)
         buffer_printf(&report->rows, " aim: %s %g | aim %s |\n", sign, c->bar, met ? "met" : "missed");
+    else if (c->slack_ms > 0)
+        buffer_printf(&report->rows, " %s %g, plus %g ms | %s |\n", sign, c->bar, c->slack_ms,
+                      judge(report, met));
     else
         buffer_printf(&report->rows, " %s %g | %s |\n", sign, c->bar, judge(report, met));
 }

@@ -16,6 +16,7 @@ struct comparison {
     const char *against;
     const struct samples *theirs; /* if empty, only our figures are shown */
     double bar;                   /* the most for a ratio of times, the least for one of rates; 0 for none */
+    double slack_ms;              /* that ours may take beyond the bar */
     bool bar_is_aim;              /* missing it fails nothing */
     bool by_p99;                  /* else by p50 */
     bool by_gap;                  /* by how many ms later our p50 is, in place of a ratio */

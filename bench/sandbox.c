@@ -1,47 +1,23 @@
 #include "sandbox.h"
 
 #include "base/file.h"
-#include "base/json.h"
 #include "base/memory.h"
+#include "control.h"
 #include "pace.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-
-/* The timeout is what ends them if the benchmark is killed. */
-#define CREATE_OPTIONS "\"templateID\":\"base\",\"timeout\":1800"
-
-static int send_control(struct client *client, struct request request, struct error *err)
-{
-    char key[128];
-
-    snprintf(key, sizeof key, "X-API-Key: %s\r\n", client->api_key);
-    request.fields = key;
-    return client_send(client, &request, err);
-}
 
 int sandbox_create(struct client *client, struct sandbox *ret, struct error *err)
 {
     return sandbox_create_with(client, "", ret, err);
 }
 
-int sandbox_create_with(struct client *client, const char *options, struct sandbox *ret, struct error *err)
+int sandbox_adopt(struct client *client, json_t *description, struct sandbox *ret, struct error *err)
 {
-    _auto_free_ char *asked = xasprintf("{" CREATE_OPTIONS "%s%s}", *options ? "," : "", options);
-    _auto_buffer_ struct buffer body = {0};
-    _auto_json_ json_t *reply = NULL;
     const char *id, *token;
-    struct request request = {.method = "POST",
-                              .target = "/v2/sandboxes",
-                              .content_type = "application/json",
-                              .body = cursor_of_string(asked)};
 
-    if (send_control(client, request, err) < 0 || client_expect(client, 201, err) < 0 ||
-        client_read_body(client, &body, err) < 0 || json_parse(buffer_cursor(&body), &reply, err) < 0) {
-        error_prepend(err, "cannot create a sandbox");
-        return err->code;
-    }
-    if (json_unpack(reply, "{ss ss}", "sandboxID", &id, "envdAccessToken", &token) < 0)
+    if (json_unpack(description, "{ss ss}", "sandboxID", &id, "envdAccessToken", &token) < 0)
         return error_set(err, -EPROTO, "a new sandbox came without its id or token");
 
     ret->client = client;
@@ -49,6 +25,30 @@ int sandbox_create_with(struct client *client, const char *options, struct sandb
     snprintf(ret->fields, sizeof ret->fields,
              "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 49983\r\nX-Access-Token: %s\r\n", id, token);
     return 0;
+}
+
+static int create(struct client *client, const char *template, const char *options, struct sandbox *ret,
+                  struct error *err)
+{
+    _auto_free_ char *body =
+        xasprintf("{\"templateID\":\"%s\"," SANDBOX_TIMEOUT "%s%s}", template, *options ? "," : "", options);
+    _auto_json_ json_t *reply = NULL;
+
+    if (control_call(client, &(struct call){"POST", "/v2/sandboxes", body, 201}, &reply, err) < 0) {
+        error_prepend(err, "cannot create a sandbox");
+        return err->code;
+    }
+    return sandbox_adopt(client, reply, ret, err);
+}
+
+int sandbox_create_with(struct client *client, const char *options, struct sandbox *ret, struct error *err)
+{
+    return create(client, "base", options, ret, err);
+}
+
+int sandbox_create_from(struct client *client, const char *template, struct sandbox *ret, struct error *err)
+{
+    return create(client, template, "", ret, err);
 }
 
 int sandbox_upload(const struct sandbox *sandbox, const char *from, const char *to, struct error *err)
@@ -74,9 +74,7 @@ int sandbox_kill(struct sandbox *sandbox, struct error *err)
 {
     struct client *client = take_pointer(&sandbox->client);
 
-    if (client &&
-        (send_control(client, (struct request){.method = "DELETE", .target = sandbox->path}, err) < 0 ||
-         client_expect(client, 204, err) < 0)) {
+    if (client && control_call(client, &(struct call){"DELETE", sandbox->path, NULL, 204}, NULL, err) < 0) {
         error_prepend(err, "cannot kill %s", sandbox->path);
         return err->code;
     }

@@ -1,7 +1,11 @@
 /* Sandboxes, through E2B's control plane. */
 #pragma once
 
+#include "base/json.h"
 #include "client.h"
+
+/* A member for requests. It is what ends sandboxes if the benchmark is killed. */
+#define SANDBOX_TIMEOUT "\"timeout\":1800"
 
 /* A zeroed one does not exist. */
 struct sandbox {
@@ -21,6 +25,10 @@ struct fleet {
 int sandbox_create(struct client *client, struct sandbox *ret, struct error *err);
 /* `options` are more members of the request's JSON object. */
 int sandbox_create_with(struct client *client, const char *options, struct sandbox *ret, struct error *err);
+/* `template` may be a snapshot's id. */
+int sandbox_create_from(struct client *client, const char *template, struct sandbox *ret, struct error *err);
+/* Takes charge of a new sandbox that a reply describes. */
+int sandbox_adopt(struct client *client, json_t *description, struct sandbox *ret, struct error *err);
 /* Copies a file from the host. `to` goes into a URL as it is. */
 int sandbox_upload(const struct sandbox *sandbox, const char *from, const char *to, struct error *err);
 int sandbox_kill(struct sandbox *sandbox, struct error *err);

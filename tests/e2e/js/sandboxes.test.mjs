@@ -109,13 +109,12 @@ sandboxTest(
   { idempotencyKey: "once" },
 );
 
-sandboxTest("refusals name their cause", async (sandbox) => {
+sandboxTest("refusals name their cause", async () => {
   await assert.rejects(Sandbox.create({ apiKey: `e2b_${"0".repeat(40)}` }), AuthenticationError);
   await assert.rejects(Sandbox.create("no-such-template"), /no-such-template/);
   await assert.rejects(Sandbox.create({ mcp: { exa: {} } }), /mcp/);
   await assert.rejects(Sandbox.create({ metadata: { "hutch.isolation": "microvm" } }), /microvm/);
   await assert.rejects(Sandbox.create({ network: { allowOut: ["example.com"] } }), /allowOut/);
-  await assert.rejects(sandbox.createSnapshot(), /snapshot/i);
 });
 
 sandboxTest("a port is reached by its host name, over HTTP and WebSocket", async (sandbox) => {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import BASE, HUTCH, Server, copy_state, removing, running_copy
+from travel import clear, delete_all
 
 from wire import Envd
 
@@ -61,6 +62,29 @@ def new_server(pristine_state, tmp_path):
 
     with contextlib.ExitStack() as stack:
         yield make
+
+
+@pytest.fixture
+def start_server(state_folders):
+    """Quicker than new_server, for one server at a time. Checks in the end that it leaves nothing behind."""
+
+    def start(settings=None, **options):
+        made = Server(state_folders[1], settings, ephemeral=False, **options)
+        made.log_path.unlink(missing_ok=True)
+        stack.callback(made.end)
+        stack.callback(clear, made.start())
+        return made
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def tidy(server):
+    """For tests that make copies, snapshots or volumes on a shared server."""
+    delete_all(server)
+    yield
+    delete_all(server)
 
 
 @pytest.fixture

@@ -2,9 +2,14 @@
 
 import contextlib
 import os
+import signal
 from pathlib import Path
 
+from harness import wait_for
+
 CHILDREN = ("hutch-api", "hutch-worker", "hutch-keeper")
+VICTIMS = ["supervisor", *CHILDREN]
+POOL_FOLDERS = ("sandboxes", "snapshots", "images", "volumes")
 
 
 def parse_status(text):
@@ -34,13 +39,35 @@ def children(server):
     }
 
 
-def sandbox_pids(sandbox_id):
+def wait_until_ended(pids):
+    wait_for(lambda: not set(pids) & set(live_processes()), "the old processes to end")
+
+
+def crash(server, victim):
+    """Kills one process, and returns once the server is back."""
+    before = children(server)
+    if victim == "supervisor":
+        server.stop(signal.SIGKILL)
+        wait_until_ended(before.values())
+        server.start()
+    else:
+        os.kill(before[victim], signal.SIGKILL)
+        wait_until_ended(before.values())
+        server.wait_until_ready()
+
+
+def pids_where(test):
+    """Takes a function of a process's folder in /proc."""
     found = []
     for pid in live_processes():
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            if f"/{sandbox_id}" in Path(f"/proc/{pid}/cgroup").read_text():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            if test(Path(f"/proc/{pid}")):
                 found.append(pid)
     return found
+
+
+def sandbox_pids(sandbox_id):
+    return pids_where(lambda process: f"/{sandbox_id}" in (process / "cgroup").read_text())
 
 
 def agent_pid(sandbox_id):
@@ -69,6 +96,12 @@ def pool(server):
 
 def layers(server):
     return sorted(os.listdir(pool(server) / "sandboxes"))
+
+
+def pool_entries(server):
+    return sorted(
+        f"{folder}/{entry.name}" for folder in POOL_FOLDERS for entry in (pool(server) / folder).glob("*")
+    )
 
 
 def traces(server, sandbox_id):

@@ -290,7 +290,9 @@ def test_a_template_name_is_not_a_path(post, name):
 REFUSED_CREATES = [
     ("mcp", {"mcp": {"exa": {}}}),
     ("iam", {"iam": {"tokens": {"a": {"audience": "b", "tokenType": "JWT-SVID"}}}}),
-    ("volumeMounts", {"volumeMounts": [{"name": "data", "path": "/data"}]}),
+    ("volumeMounts", {"volumeMounts": {"data": "/data"}}),
+    ("hutch.checkpoints", {"metadata": {"hutch.checkpoints": "101"}}),
+    ("hutch.checkpoints", {"metadata": {"hutch.checkpoints": "some"}}),
     ("allowOut", {"network": {"allowOut": ["example.com"]}}),
     ("rules", {"network": {"rules": {"example.com": [{"transform": {"headers": {"A": "b"}}}]}}}),
     ("egressProxy", {"network": {"egressProxy": {"address": "proxy.invalid:1080"}}}),
@@ -346,11 +348,7 @@ def test_options_that_ask_for_nothing_missing_are_accepted(post, fields):
 @pytest.mark.parametrize(
     ("method", "path", "name"),
     [
-        ("POST", "/sandboxes/ID/fork", "fork"),
-        ("POST", "/sandboxes/ID/snapshots", "snapshot"),
-        ("GET", "/snapshots", "snapshot"),
         ("PUT", "/sandboxes/ID/network", "network"),
-        ("POST", "/volumes", "volume"),
         ("GET", "/secrets", "secret"),
         ("POST", "/v3/templates", "template"),
     ],

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 from harness import HUTCH, hutch
@@ -12,7 +13,9 @@ def test_a_working_host_has_no_problem(server):
     result = hutch("doctor", "--json", "--state-dir", server.state_dir)
     found = findings(result)
     assert result.returncode == 0
-    assert {found[name]["status"] for name in ("container", "cgroups", "storage", "template")} == {"ok"}
+    assert {found[name]["status"] for name in ("container", "cgroups", "storage", "template", "criu")} == {
+        "ok"
+    }
     assert server.url in found["server"]["message"]
     assert "not built" in found["microvm"]["message"]
 
@@ -48,4 +51,4 @@ def test_a_missing_program_is_a_problem_with_a_cure(tmp_path):
 def test_an_unknown_fix_is_a_wrong_call():
     result = hutch("doctor", "--fix", "everything")
     assert result.returncode == 2
-    assert "packages or modules" in result.stderr
+    assert re.search("packages.*modules.*criu", result.stderr)

@@ -14,6 +14,7 @@ import httpx
 import pytest
 from e2b import Sandbox, SandboxException
 from harness import wait_for
+from host import VICTIMS, crash, wait_until_ended
 
 from guest import (
     after,
@@ -28,8 +29,6 @@ from guest import (
 )
 from wire import Envd, collect, routing, shell, started_pid
 
-VICTIMS = ["supervisor", *host.CHILDREN]
-
 
 @pytest.fixture
 def server(new_server):
@@ -39,23 +38,6 @@ def server(new_server):
 @pytest.fixture
 def create(server):
     return server.create
-
-
-def wait_until_ended(pids):
-    wait_for(lambda: not set(pids) & set(host.live_processes()), "the old processes to end")
-
-
-def crash(server, victim):
-    """Kills one process, and returns once the server is back."""
-    before = host.children(server)
-    if victim == "supervisor":
-        server.stop(signal.SIGKILL)
-        wait_until_ended(before.values())
-        server.start()
-    else:
-        os.kill(before[victim], signal.SIGKILL)
-        wait_until_ended(before.values())
-        server.wait_until_ready()
 
 
 def ids(server):

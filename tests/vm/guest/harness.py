@@ -155,9 +155,12 @@ class Sandbox:
         self.path = f"/sandboxes/{sandbox_id}"
 
     @classmethod
-    def create(cls, **limits):
+    def create(cls, template="base", volumes=None, **limits):
+        """`volumes` maps paths to names."""
         metadata = {f"hutch.{name}": str(value) for name, value in limits.items()}
-        order = {"templateID": "base", "timeout": 3600, "metadata": metadata}
+        order = {"templateID": template, "timeout": 3600, "metadata": metadata}
+        if volumes:
+            order["volumeMounts"] = [{"name": name, "path": path} for path, name in volumes.items()]
         return cls(call("POST", "/sandboxes", order)["sandboxID"])
 
     @property
@@ -169,6 +172,10 @@ class Sandbox:
     def state(self):
         return call("GET", self.path)["state"]
 
+    @property
+    def is_hibernated(self):
+        return call("GET", self.path)["hibernated"]
+
     def attempt(self, script):
         return attempt("hutch", "exec", self.id, "--", "sh", "-c", script)
 
@@ -178,6 +185,15 @@ class Sandbox:
     def detach(self, script):
         """Returns the pid, as the sandbox sees it."""
         return self.output(f"({script}) </dev/null >/dev/null 2>&1 & echo $!")
+
+    def start_counter(self):
+        """Leaves a process whose count is only in its memory."""
+        self.output("mkfifo ask answer")
+        self.detach("while read -r _ <ask; do echo $((n += 1)) >answer; done")
+
+    def count(self):
+        """Returns 1, then 2, and so on."""
+        return int(self.output("echo >ask && cat answer"))
 
     def exceed_memory(self):
         """Asks for 200 MiB at once, and no more, so that a broken limit spares the machine."""
@@ -189,6 +205,14 @@ class Sandbox:
     def connect(self, **options):
         """Returns the status."""
         return request("POST", f"{self.path}/connect", {"timeout": 3600, **options})[0]
+
+    def snapshot(self):
+        return call("POST", f"{self.path}/snapshots", {})["snapshotID"]
+
+    def fork(self):
+        (result,) = call("POST", f"{self.path}/fork", {"timeout": 3600})
+        assert result.get("sandbox"), result
+        return Sandbox(result["sandbox"]["sandboxID"])
 
     def kill(self):
         """Returns the status."""

@@ -118,6 +118,22 @@ class Sandboxes(Case):
         self.assertEqual(seen.stdout.split(), ["kept", "user", "0"])
         self.assert_memory_is_limited(sandbox)
 
+    def test_a_fork_has_the_memory_and_the_limits_in_a_cgroup_of_its_own(self):
+        source = self.create(memory_mb=64, cpus=0.5, pids=64, disk_mb=16)
+        source.start_counter()
+        self.assertEqual(source.count(), 1)
+        copy = source.fork()
+        self.addCleanup(copy.kill)
+        self.assertEqual([copy.count(), copy.count(), source.count()], [2, 3, 2])
+        # The agent and the counter: no process was left in the source's cgroup or the server's.
+        for sandbox in (source, copy):
+            self.assertEqual((sandbox.cgroup / "pids.current").read_text(), "2\n")
+        self.assertEqual((copy.cgroup / "cpu.max").read_text(), "50000 100000\n")
+        self.assert_memory_is_limited(copy)
+        self.assert_disk_is_full(copy.attempt("head -c 100M /dev/zero >hog"))
+        self.assertIn("fork", copy.attempt(PROCESS_HOG).stderr)
+        self.assertEqual(source.count(), 3)
+
     def test_a_paused_sandbox_can_be_killed(self):
         for memory in (True, False):
             sandbox = self.create()
