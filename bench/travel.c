@@ -62,7 +62,7 @@ int sandbox_roll_back(const struct sandbox *sandbox, const struct snapshot *snap
 {
     _auto_free_ char *body = xasprintf("{\"snapshot\":\"%s\"}", snapshot->id);
 
-    return call_on(sandbox, "/hutch/v1", (struct call){"POST", "/rollback", body, 204}, NULL, err);
+    return call_on(sandbox, "/hutch/v1", (struct call){"POST", "/rollback", body, 200}, NULL, err);
 }
 
 int sandbox_fork(const struct sandbox *sandbox, size_t count, bool with_memory, struct fleet *copies,

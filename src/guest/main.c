@@ -17,8 +17,9 @@ static bool adopt(int fd)
 
 int main(void)
 {
-    /* Keeps commands, root's too, out of our memory and descriptors. */
-    prctl(PR_SET_DUMPABLE, 0);
+    /* Being undumpable would do the same, but after a restore it gives our /proc entries to the host's root.
+     */
+    prctl(PR_CAPBSET_DROP, AGENT_OWN_CAPABILITY);
     prctl(PR_SET_NAME, "hutch-agent");
     umask(022);
     if (!adopt(CHANNEL_FD_FROM_HOST) || !adopt(CHANNEL_FD_TO_HOST) || processes_init() < 0)

@@ -234,7 +234,7 @@ static int start_child(struct launch *launch, struct child *child, struct error 
     child->pid = clone(run_child, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, launch);
     int failure = errno;
     /* The child's change of user reset this on the memory that we share. */
-    prctl(PR_SET_DUMPABLE, 0);
+    prctl(PR_SET_DUMPABLE, 1);
     if (child->pid >= 0)
         return 0;
     if (failure == EAGAIN)

@@ -186,6 +186,11 @@ char *cgroup_freezer_path(struct cgroup cgroup)
 }
 
 /* While they are frozen, none can end and pass its number on, or start another. */
+void cgroup_list_processes(struct cgroup cgroup, struct buffer *out)
+{
+    file_read(cgroup.host_root_fd, path_of(cgroup, CONTROLLER_FREEZER, "cgroup.procs").text, 64 * MIB, out);
+}
+
 void cgroup_kill_all(struct cgroup cgroup)
 {
     _auto_buffer_ struct buffer list = {0};
@@ -194,7 +199,7 @@ void cgroup_kill_all(struct cgroup cgroup)
 
     if (cgroup_set_frozen(cgroup, true, &ignored) == -ENOENT)
         return;
-    file_read(cgroup.host_root_fd, path_of(cgroup, CONTROLLER_FREEZER, "cgroup.procs").text, 64 * MIB, &list);
+    cgroup_list_processes(cgroup, &list);
     for (struct cursor rest = buffer_cursor(&list), line; cursor_field(&rest, '\n', &line);)
         if (text_to_u64(line, &pid) && pid > 1)
             kill((pid_t)pid, SIGKILL);

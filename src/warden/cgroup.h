@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/config.h"
 #include "wire/warden.h"
 
@@ -66,6 +67,8 @@ int cgroup_set_frozen(struct cgroup cgroup, bool frozen, struct error *err);
 bool cgroup_is_frozen(struct cgroup cgroup);
 /* Gives a string to free(). */
 char *cgroup_freezer_path(struct cgroup cgroup);
+/* One pid a line. */
+void cgroup_list_processes(struct cgroup cgroup, struct buffer *out);
 /* For processes that have no first one to take them along. */
 void cgroup_kill_all(struct cgroup cgroup);
 /* Fills all but `disk`. */

@@ -36,6 +36,7 @@ warden_sources = files(
   'tiers/container/routes.c',
   'tiers/container/steering.c',
   'tiers/container/system_mounts.c',
+  'tiers/container/vfork.c',
   'tls_files.c',
   'uid_ranges.c',
   'worker.c',

@@ -33,6 +33,25 @@ static int read_name(const struct request *request, char ret[SNAPSHOT_NAME_SIZE]
     return 0;
 }
 
+static int check_count(const struct request *request, const char *name, struct error *err)
+{
+    _auto_snapshot_ struct snapshot *namesake = *name ? snapshot_find(request->team, name) : NULL;
+
+    if (!namesake && snapshots_of_team(request->team) >= request->server->config.max_snapshots)
+        return error_set(err, -EUSERS,
+                         "the team has its most snapshots: delete some, or raise snapshot.max_count");
+    return 0;
+}
+
+/* Others may have taken the last places while this one was being saved. */
+static int keep_within_count(const struct request *request, struct snapshot *snapshot, struct error *err)
+{
+    static struct lock counting = LOCK_INIT(counting);
+    _auto_lock_ struct lock *turn = lock_take(&counting);
+
+    return check_count(request, snapshot->name, err) ?: snapshot_keep(snapshot, err);
+}
+
 int handle_create_snapshot(struct request *request, struct error *err)
 {
     static const char *const known[] = {"name", "memory", NULL};
@@ -44,14 +63,11 @@ int handle_create_snapshot(struct request *request, struct error *err)
         json_field_bool(request->body, "memory", &with_memory, err) < 0 || read_name(request, name, err) < 0)
         return err->code;
 
-    _auto_snapshot_ struct snapshot *namesake = *name ? snapshot_find(request->team, name) : NULL;
-    if (!namesake && snapshots_of_team(request->team) >= request->server->config.max_snapshots)
-        return error_set(err, -EUSERS,
-                         "the team has its most snapshots: delete some, or raise snapshot.max_count");
-    if (sandbox_snapshot(request->sandbox, with_memory, true, &snapshot, err) < 0)
+    if (check_count(request, name, err) < 0 ||
+        sandbox_snapshot(request->sandbox, with_memory, true, &snapshot, err) < 0)
         return err->code;
     text_copy(snapshot->name, sizeof snapshot->name, name);
-    if (snapshot_keep(snapshot, err) < 0)
+    if (keep_within_count(request, snapshot, err) < 0)
         return err->code;
     buffer_printf(&request->subject, "%s (%s)", *name ? name : snapshot->id,
                   snapshot->has_memory ? "with memory" : "files only");

@@ -155,22 +155,41 @@ static int get_file(struct wish *wish, struct error *err)
     return file_send_content(http, &call, first, r, err);
 }
 
-static int put_file(struct wish *wish, struct error *err)
+static int perform(const struct wish *wish, enum guest_operation operation, struct error *err)
+{
+    _auto_call_ struct guest_call call = {0};
+
+    return open_call(wish, &call, operation, (struct file_request){0}, err)
+               ?: guest_call_await_end(&call, err);
+}
+
+static int write_body(const struct wish *wish, struct error *err)
 {
     _auto_call_ struct guest_call call = {0};
     struct cursor piece;
-    int r;
+    int r = open_call(wish, &call, GUEST_WRITE, (struct file_request){0}, err);
 
-    if ((r = check_place(wish, S_IFREG, err)) < 0 ||
-        (r = open_call(wish, &call, GUEST_WRITE, (struct file_request){0}, err)) < 0)
-        return r;
-    while ((r = http_request_read(wish->request->http, &piece, err)) > 0)
-        if (guest_call_send(&call, piece, err) < 0)
-            return err->code;
+    while (r >= 0 && (r = http_request_read(wish->request->http, &piece, err)) > 0)
+        r = guest_call_send(&call, piece, err);
     if (r < 0)
         return r;
     guest_call_finish(&call);
-    return guest_call_await_end(&call, err) ?: settle(wish, 201, err);
+    return guest_call_await_end(&call, err);
+}
+
+static int put_file(struct wish *wish, struct error *err)
+{
+    int found = check_place(wish, S_IFREG, err);
+    struct error ignored;
+
+    if (found < 0)
+        return found;
+    if (write_body(wish, err) == 0)
+        return settle(wish, 201, err);
+    /* Part of a new file would only use up the quota, and be in the way of the next try. */
+    if (found == 0)
+        perform(wish, GUEST_REMOVE, &ignored);
+    return err->code;
 }
 
 static int list_folder(struct wish *wish, struct error *err)
@@ -207,14 +226,6 @@ static int list_folder(struct wish *wish, struct error *err)
     return r
                ?: replied(http->status ? http_write_last(&http->reply, buffer_cursor(&text))
                                        : http_reply(http, 200, "application/json", buffer_cursor(&text)));
-}
-
-static int perform(const struct wish *wish, enum guest_operation operation, struct error *err)
-{
-    _auto_call_ struct guest_call call = {0};
-
-    return open_call(wish, &call, operation, (struct file_request){0}, err)
-               ?: guest_call_await_end(&call, err);
 }
 
 static int make_folder(struct wish *wish, struct error *err)

@@ -17,6 +17,7 @@
 
 struct diff {
     struct aide aide;
+    const json_t *volumes;
     struct buffer changes; /* the items of a JSON array */
     size_t count;
     bool wants_patch;
@@ -104,6 +105,19 @@ static void add_change(struct diff *diff, const struct difference *difference)
     json_write(&diff->changes, change);
 }
 
+/* Such folders are made for the mount, and not by the sandbox. */
+static bool leads_to_volume(const struct diff *diff, const struct difference *difference)
+{
+    for (size_t i = 0; i < json_array_size(diff->volumes); i++) {
+        const char *path = json_string_value(json_object_get(json_array_get(diff->volumes, i), "path"));
+        const char *rest = text_after(path, difference->path);
+
+        if (rest && (!*rest || *rest == '/') && !difference->mode_before)
+            return true;
+    }
+    return false;
+}
+
 static int compare(struct diff *diff, struct error *err)
 {
     static const char trees[] = BEFORE "\0" AFTER;
@@ -115,6 +129,8 @@ static int compare(struct diff *diff, struct error *err)
     while (r >= 0 && (r = guest_call_receive(&call, &message, err)) > 0) {
         if (message.kind != DATA_DIFFERENCE || !difference_decode(message.payload, &difference))
             return guest_talks_nonsense(err);
+        if (leads_to_volume(diff, &difference))
+            continue;
         if (diff->count == CHANGES_MAX || diff->changes.size > TEXT_SIZE_MAX) {
             diff->is_truncated = true;
             return 0;
@@ -149,7 +165,7 @@ int handle_diff(struct request *request, struct error *err)
     struct attachment trees[] = {{.kind = ATTACH_TEMPLATE, .path = BEFORE},
                                  {.kind = ATTACH_SNAPSHOT, .path = AFTER}};
     _auto_snapshot_ struct snapshot *before = NULL, *now = NULL;
-    _auto_(diff_free) struct diff diff = {0};
+    _auto_(diff_free) struct diff diff = {.volumes = request->sandbox->options.volumes};
 
     if (patch && !units_parse_bool(patch, &diff.wants_patch))
         return error_set(err, -EINVAL, "patch must be true or false");

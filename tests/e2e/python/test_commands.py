@@ -435,12 +435,7 @@ def test_a_script_that_logs_through_tee_keeps_its_last_line(sandbox):
     assert "last" in results
 
 
-def test_inode_numbers_are_distinct_in_javascript(sandbox):
-    script = """
-        const fs = require("fs"), paths = fs.readdirSync("/etc").map((name) => `/etc/${name}`);
-        for (let i = 0; i < 300; i++) fs.writeFileSync(paths[paths.push(`/tmp/${i}`) - 1], "");
-        const identities = new Set(paths.map((path) => fs.lstatSync(path)).map((s) => `${s.dev}:${s.ino}`));
-        console.log(paths.length - identities.size);
-    """
-    sandbox.files.write("inodes.js", script)
-    assert output(sandbox, "node inodes.js") == "0"
+def test_files_share_one_device_and_no_inode_number(sandbox):
+    found = output(sandbox, "touch /tmp/{1..300}; stat -c '%d %i' /etc/* /tmp/*").splitlines()
+    assert len(set(found)) == len(found) > 300
+    assert len({line.split()[0] for line in found}) == 1

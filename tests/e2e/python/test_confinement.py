@@ -96,9 +96,15 @@ def test_root_has_few_capabilities_and_the_user_none(sandbox):
 
 def test_the_agent_is_as_confined_as_its_commands(sandbox):
     status = host.status(host.agent_pid(sandbox.sandbox_id))
-    assert int(status["CapPrm"], 16) & ~sum(1 << bit for bit in CAPABILITIES.values()) == 0
+    wake_alarm = 1 << 35  # Of no use in a user namespace, except to be one that commands lack.
+    assert int(status["CapPrm"], 16) & ~sum(1 << bit for bit in CAPABILITIES.values()) == wake_alarm
     assert status["Seccomp"] == "2"
     assert status["Groups"] == ""
+
+
+@pytest.mark.parametrize("look", ["cat /proc/1/mem", "cat /proc/1/environ", "readlink -v /proc/1/fd/3"])
+def test_not_even_root_can_look_into_the_agent(sandbox, look):
+    assert "Permission denied" in attempt(sandbox, look, user="root").stderr
 
 
 def test_root_can_do_its_ordinary_work(sandbox):

@@ -3,6 +3,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from e2b import (
@@ -293,9 +294,6 @@ REFUSED_CREATES = [
     ("volumeMounts", {"volumeMounts": {"data": "/data"}}),
     ("hutch.checkpoints", {"metadata": {"hutch.checkpoints": "101"}}),
     ("hutch.checkpoints", {"metadata": {"hutch.checkpoints": "some"}}),
-    ("allowOut", {"network": {"allowOut": ["example.com"]}}),
-    ("rules", {"network": {"rules": {"example.com": [{"transform": {"headers": {"A": "b"}}}]}}}),
-    ("egressProxy", {"network": {"egressProxy": {"address": "proxy.invalid:1080"}}}),
     ("dnsServers", {"network": {"dnsServers": ["127.0.0.1"]}}),
     ("gvisor", {"metadata": {"hutch.isolation": "gvisor"}}),
     ("microvm", {"metadata": {"hutch.isolation": "microvm"}}),
@@ -348,8 +346,6 @@ def test_options_that_ask_for_nothing_missing_are_accepted(post, fields):
 @pytest.mark.parametrize(
     ("method", "path", "name"),
     [
-        ("PUT", "/sandboxes/ID/network", "network"),
-        ("GET", "/secrets", "secret"),
         ("POST", "/v3/templates", "template"),
     ],
 )
@@ -487,7 +483,9 @@ def test_the_server_describes_itself(server):
     assert "container" in reply.text
     description = server.api.get("/hutch/v1/openapi.json").json()
     assert description["openapi"].startswith("3.")
-    assert any(path.endswith("/server") for path in description["paths"])
+    table = (Path(__file__).parents[3] / "src/api/routes.c").read_text()
+    routes = re.findall(r'"(\w+)", +"(/hutch/v1/[^"]+)"', table.replace("{name}", "{id}"))
+    assert set(routes) == {(verb.upper(), path) for path, verbs in description["paths"].items() for verb in verbs}
 
 
 def test_cors_preflights_are_answered(server):

@@ -176,6 +176,7 @@ def describe(sandbox):
         "network": "ip -brief address; ip route show table all",
         "devices": "find /dev -printf '%p %M %U\\n' | sort",
         "the agent's insides": "cat /proc/1/environ; ls /proc/1/fd | head -1",
+        "who goes first when memory runs out": "cat /proc/self/oom_score_adj",
         "host name": "hostname",
     }
     return {

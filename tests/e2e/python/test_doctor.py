@@ -13,7 +13,7 @@ def test_a_working_host_has_no_problem(server):
     result = hutch("doctor", "--json", "--state-dir", server.state_dir)
     found = findings(result)
     assert result.returncode == 0
-    assert {found[name]["status"] for name in ("container", "cgroups", "storage", "template", "criu")} == {
+    assert {found[name]["status"] for name in ("container", "cgroups", "storage", "template", "memory")} == {
         "ok"
     }
     assert server.url in found["server"]["message"]

@@ -210,13 +210,6 @@ assert ctypes.CDLL(None).ptrace(0x4206, child.pid, None, None) == 0  # PTRACE_SE
 print("ready", flush=True)
 time.sleep(600)
 """,
-    "watch on a file": """
-import ctypes, time
-libc = ctypes.CDLL(None)
-assert libc.inotify_add_watch(libc.inotify_init(), b"number", 2) > 0
-print("ready", flush=True)
-time.sleep(600)
-""",
 }
 
 
@@ -236,6 +229,24 @@ def test_what_cannot_be_saved_is_refused_and_the_source_runs_on(server, sandbox,
     sandbox.commands.kill(pid)
     wait_for(lambda: len(sandbox.commands.list()) == 1, "the obstacle to end")
     assert numbers(server, fork(server, sandbox)[0]) == (1, 1)
+
+
+def test_a_watch_on_a_single_file_carries_on(server, sandbox):
+    follow = "exec tail -q -n 0 -f number /etc/issue >/tmp/seen"
+    pid = prime(server, sandbox).commands.run(follow, background=True).pid
+    wait_for(lambda: output(sandbox, f"cat /proc/{pid}/fdinfo/* | grep -c ^inotify; true") == "2", "watches")
+    (copy,) = fork(server, sandbox)
+    copy.commands.run("echo more >>number")
+    wait_for(lambda: copy.files.read("/tmp/seen") == "more\n", "the new line")
+
+
+def test_a_sandbox_that_is_busy_starting_programs_can_be_forked(server, sandbox):
+    for _ in range(3):
+        sandbox.commands.run("exec dash -c 'while :; do /bin/true; done'", background=True)
+    for _ in range(6):
+        (copy,) = fork(server, sandbox)
+        assert len(copy.commands.list()) == 3
+        copy.kill()
 
 
 def test_the_cli_forks(server, sandbox):

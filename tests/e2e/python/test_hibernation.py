@@ -257,10 +257,10 @@ def test_without_criu_files_still_travel_and_memory_is_refused_with_the_cure(ser
         post(server, sandbox, "snapshots"),
         post(server, sandbox, "fork"),
         post(server, sandbox, "rollback", snapshot=with_memory),
-        post(server, hibernated, "connect"),
         server.api.post("/v2/sandboxes", json={"templateID": with_memory}),
     ):
         assert_error(refusal, 501, "criu")
+    assert_error(post(server, hibernated, "connect"), 409, "criu")
     sandbox.pause()
     files = snapshot(server, sandbox, memory=False)
     assert numbers(server, fork(server, sandbox, memory=False)[0]) == (2, None)

@@ -9,10 +9,11 @@
 #include <stdio.h>
 #include <sys/syscall.h>
 
+#define PARENT_FIELD 4
 #define START_TIME_FIELD 22
 #define EXIT_WAIT_MS 60000
 
-int process_start_time(pid_t pid, uint64_t *ret_ticks)
+static int read_stat_field(pid_t pid, int wanted, uint64_t *ret)
 {
     _auto_buffer_ struct buffer text = {0};
     char path[32];
@@ -25,10 +26,20 @@ int process_start_time(pid_t pid, uint64_t *ret_ticks)
     /* The second field is a name of the process's choosing, and ends at the last parenthesis. */
     const char *name_end = strrchr(buffer_text(&text), ')');
     struct cursor rest = cursor_of_string(name_end ? name_end : ""), field = {0};
-    for (int number = 2; number <= START_TIME_FIELD; number++)
+    for (int number = 2; number <= wanted; number++)
         if (!cursor_field(&rest, ' ', &field))
             return -EBADMSG;
-    return text_to_u64(field, ret_ticks) ? 0 : -EBADMSG;
+    return text_to_u64(field, ret) ? 0 : -EBADMSG;
+}
+
+int process_start_time(pid_t pid, uint64_t *ret_ticks)
+{
+    return read_stat_field(pid, START_TIME_FIELD, ret_ticks);
+}
+
+int process_parent(pid_t pid, uint64_t *ret_pid)
+{
+    return read_stat_field(pid, PARENT_FIELD, ret_pid);
 }
 
 int agent_process_open(pid_t pid, uint64_t start_time, struct error *err)

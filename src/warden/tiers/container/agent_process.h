@@ -8,6 +8,7 @@
 
 /* -ESRCH if there is no such process. */
 int process_start_time(pid_t pid, uint64_t *ret_ticks);
+int process_parent(pid_t pid, uint64_t *ret_pid);
 /* Returns a pidfd; -ESRCH if it has been reaped, even if another process has its pid now. */
 int agent_process_open(pid_t pid, uint64_t start_time, struct error *err);
 void agent_process_kill(int pidfd);

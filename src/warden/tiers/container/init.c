@@ -25,10 +25,10 @@
 #define BIT(capability) (1ULL << (capability))
 
 /* Docker's, less NET_RAW and MKNOD. They count only within the container's user namespace. */
-static const uint64_t kept_capabilities = BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) |
-                                          BIT(CAP_FSETID) | BIT(CAP_KILL) | BIT(CAP_SETGID) |
-                                          BIT(CAP_SETUID) | BIT(CAP_SETPCAP) | BIT(CAP_NET_BIND_SERVICE) |
-                                          BIT(CAP_SYS_CHROOT) | BIT(CAP_AUDIT_WRITE) | BIT(CAP_SETFCAP);
+static const uint64_t kept_capabilities =
+    BIT(CAP_CHOWN) | BIT(CAP_DAC_OVERRIDE) | BIT(CAP_FOWNER) | BIT(CAP_FSETID) | BIT(CAP_KILL) |
+    BIT(CAP_SETGID) | BIT(CAP_SETUID) | BIT(CAP_SETPCAP) | BIT(CAP_NET_BIND_SERVICE) | BIT(CAP_SYS_CHROOT) |
+    BIT(CAP_AUDIT_WRITE) | BIT(CAP_SETFCAP) | BIT(AGENT_OWN_CAPABILITY);
 
 /* These are made here and not by the clone, so that the worker need not wait for them. */
 static int make_other_namespaces(struct error *err)

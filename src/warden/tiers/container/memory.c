@@ -10,6 +10,7 @@
 #include "warden/tiers/container/overlay.h"
 #include "warden/tiers/container/pipes.h"
 #include "warden/tiers/container/system_mounts.h"
+#include "warden/tiers/container/vfork.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -25,6 +26,8 @@
 /* CRIU itself works inside the container's cgroup, so that the memory is counted there. */
 #define ROOM_FOR_CRIU (64 * MIB)
 #define PROCESSES_OF_CRIU 16
+
+static const char *const watched_places[] = {"/home", "/tmp", "/root", "/."};
 
 struct revival {
     const struct launch *launch;
@@ -85,6 +88,8 @@ int container_save(const struct site *site, const struct record *record, const s
 
     if (lock < 0)
         return error_system(err, lock, "lock the record of %s", record->id);
+    if (freeze_between_vforks(record_cgroup(site, record), err) < 0)
+        return err->code;
     criu_add(&run, "--tree=%d", details.pid);
     criu_add(&run, "--images-dir=%s", folder);
     criu_add(&run, "--freeze-cgroup=%s", freezer);
@@ -92,7 +97,8 @@ int container_save(const struct site *site, const struct record *record, const s
     criu_add(&run, "--skip-in-flight");
     criu_add(&run, "--ghost-limit=%" PRIu64, MIN_OF(launch->limits->disk, (uint64_t)INT32_MAX));
     /* An overlay cannot open a file by its handle, so CRIU has to search for what inotify watches. */
-    criu_add(&run, "--irmap-scan-path=/");
+    for (size_t i = 0; i < ARRAY_SIZE(watched_places); i++)
+        criu_add(&run, "--irmap-scan-path=%s", watched_places[i]);
     each_external(launch, declare_external, &run);
     return criu_run(&run, err) ?: finish_images(folder, &details, err);
 }

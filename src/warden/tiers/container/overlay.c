@@ -17,13 +17,7 @@ struct overlay_option {
 };
 
 static const struct overlay_option common_options[] = {
-    {"source", "hutch"},
-    {"redirect_dir", "on"},
-    {"metacopy", "off"},
-    {"index", "off"},
-    /* Its inode numbers are above 2^53, where JavaScript takes different ones for the same. */
-    {"xino", "off"},
-    {0},
+    {"source", "hutch"}, {"redirect_dir", "on"}, {"metacopy", "off"}, {"index", "off"}, {0},
 };
 
 static const struct overlay_option writable_options[] = {
@@ -31,6 +25,14 @@ static const struct overlay_option writable_options[] = {
     {"workdir", LAYER "/work"},
     /* Without it, unmounting one sandbox would sync the whole pool. */
     {"volatile", NULL},
+    /* Without it, CRIU cannot find a file that inotify watches. */
+    {"xino", "on"},
+    {0},
+};
+
+static const struct overlay_option read_only_options[] = {
+    /* So that a file has one inode number in all the trees that share it. */
+    {"xino", "off"},
     {0},
 };
 
@@ -106,12 +108,14 @@ static int create_overlay(const char *above, const char *template_id, bool is_wr
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
 
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0 ||
-        configure(context, common_options) < 0 || (is_writable && configure(context, writable_options) < 0) ||
+        configure(context, common_options) < 0 ||
+        configure(context, is_writable ? writable_options : read_only_options) < 0 ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
 
+    /* With access times, reading a file would be a change, to be written and checkpointed. */
     int fd = fsmount(context, FSMOUNT_CLOEXEC,
-                     MOUNT_ATTR_NODEV |
+                     MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME |
                          (is_writable ? 0 : MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
     return fd < 0 ? -errno : fd;
 }
