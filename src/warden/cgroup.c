@@ -185,12 +185,12 @@ char *cgroup_freezer_path(struct cgroup cgroup)
     return xasprintf("/%s/%s", cgroup.home->paths[CONTROLLER_FREEZER], cgroup.id);
 }
 
-/* While they are frozen, none can end and pass its number on, or start another. */
 void cgroup_list_processes(struct cgroup cgroup, struct buffer *out)
 {
     file_read(cgroup.host_root_fd, path_of(cgroup, CONTROLLER_FREEZER, "cgroup.procs").text, 64 * MIB, out);
 }
 
+/* While they are frozen, none can end and pass its number on, or start another. */
 void cgroup_kill_all(struct cgroup cgroup)
 {
     _auto_buffer_ struct buffer list = {0};

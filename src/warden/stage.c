@@ -47,7 +47,10 @@ int stage_enter(const struct site *site, const char *const *host_paths, struct e
 {
     int r;
 
-    if (unshare(CLONE_NEWNS) < 0 || chdir(site->state.path) < 0)
+    /* Never closed: we reach the cgroups through this namespace, and may finish a request after the
+     * supervisor's end. */
+    if (open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC) < 0 || unshare(CLONE_NEWNS) < 0 ||
+        chdir(site->state.path) < 0)
         return error_errno(err, "give the worker a mount namespace");
 
     _auto_close_ int pool = open_tree(AT_FDCWD, "pool", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);

@@ -18,11 +18,11 @@
 #define CHANNEL_VERSION 1
 #define CHANNEL_VERSION_OLDEST 1
 
-/* Where the agent finds the channel. */
 /* CAP_WAKE_ALARM, which has no use in a container. The agent holds it and no command can, and the kernel
  * keeps a process, root's too, out of the memory and descriptors of one with a capability that it lacks. */
 #define AGENT_OWN_CAPABILITY 35
 
+/* Where the agent finds the channel. */
 #define CHANNEL_FD_FROM_HOST 3
 #define CHANNEL_FD_TO_HOST 4
 

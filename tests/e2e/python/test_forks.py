@@ -231,13 +231,22 @@ def test_what_cannot_be_saved_is_refused_and_the_source_runs_on(server, sandbox,
     assert numbers(server, fork(server, sandbox)[0]) == (1, 1)
 
 
+WATCHER = """
+import ctypes, os
+libc = ctypes.CDLL(None)
+watcher = libc.inotify_init()
+assert [libc.inotify_add_watch(watcher, path, 2) for path in (b"/etc/issue", b"number")] == [1, 2]
+print("ready", flush=True)
+seen = os.read(watcher, 16)[0]
+open("/tmp/seen", "w").write(str(seen))
+"""
+
+
 def test_a_watch_on_a_single_file_carries_on(server, sandbox):
-    follow = "exec tail -q -n 0 -f number /etc/issue >/tmp/seen"
-    pid = prime(server, sandbox).commands.run(follow, background=True).pid
-    wait_for(lambda: output(sandbox, f"cat /proc/{pid}/fdinfo/* | grep -c ^inotify; true") == "2", "watches")
+    launch(prime(server, sandbox), WATCHER)
     (copy,) = fork(server, sandbox)
     copy.commands.run("echo more >>number")
-    wait_for(lambda: copy.files.read("/tmp/seen") == "more\n", "the new line")
+    wait_for(lambda: output(copy, "cat /tmp/seen; true") == "2", "the event")
 
 
 def test_a_sandbox_that_is_busy_starting_programs_can_be_forked(server, sandbox):

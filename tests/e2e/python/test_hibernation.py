@@ -390,3 +390,15 @@ def test_a_sandbox_can_shorten_its_retention_but_not_lengthen_it(start_server):
         )
     assert server.api.put(path, json={"pausedRetentionSeconds": 7200}).status_code in (204, 400)
     assert cleared.get_info().paused_expires_at.timestamp() <= time.time() + 3600
+
+
+@pytest.mark.parametrize("delay", [0.01, 0.04])
+def test_a_resume_that_outlives_its_supervisor_leaves_nothing_behind(start_server, delay):
+    server = start_server(HIBERNATING)
+    sandbox = prime(server, server.create())
+    hibernate(server, sandbox)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(post, server, sandbox, "connect")
+        time.sleep(delay)
+        host.crash(server, "supervisor")
+    assert numbers(server, sandbox.connect()) == (1, 1)

@@ -133,7 +133,7 @@ def undo_all(server, sandbox):
 
 def test_undo_steps_back_over_each_change_but_not_over_commands_that_only_look(server):
     sandbox = checkpointed(server, 10)
-    for command in ("echo 1 >note", "cat note", "ls -R /etc", "echo 2 >note", "echo 3 >note", "cat note"):
+    for command in ("echo 1 >note", "cat note", "ls -R /etc/apt", "echo 2 >note", "echo 3 >note", "cat note"):
         sandbox.commands.run(command)
     assert snapshot_ids(server) == set()
     assert undo_all(server, sandbox) == ["2", "1", None]

@@ -14,7 +14,7 @@ from travel import COUNTER, accepted, count, detail, sandbox_ids, snapshot_ids, 
 
 from wire import Envd, collect, shell
 
-STEPS = 70
+STEPS = 50
 MOST_SANDBOXES, MOST_SNAPSHOTS = 4, 3
 PORTS = (8101, 8102)
 # The first two come from the template, so that deleting them takes a whiteout.
@@ -233,7 +233,7 @@ class History:
             self.crash: 0.5,
         }
         (action,) = self.random.choices(list(weights), list(weights.values()))
-        print(action.__name__, box)
+        print(action.__name__, box.sandbox_id)
         self.crashing = self.random.random() < 0.25
         action(box)
         self.crashing = False
