@@ -1,49 +1,63 @@
-foreach folder : ['base', 'http', 'wire', 'store', 'guest', 'warden', 'egress', 'sandbox', 'api', 'cli']
+foreach folder : ['base', 'http', 'wire', 'store', 'guest', 'monitor', 'warden', 'egress', 'sandbox', 'api', 'cli']
   subdir(folder)
 endforeach
 
 src = include_directories('.')
 
-# The agent is static and on musl: it must run in any template, start in microseconds and stay small.
-agent_sources = guest_sources + files(
-  'base/buffer.c',
-  'base/clock.c',
-  'base/error.c',
-  'base/file.c',
-  'base/memory.c',
-  'base/text.c',
-  'wire/frame.c',
-  'wire/guest.c',
+# Agents and monitors are static and on musl: they must run in any root, start in microseconds and stay small.
+static_base = files('base/buffer.c', 'base/clock.c', 'base/error.c', 'base/file.c', 'base/memory.c', 'base/text.c', 'wire/frame.c')
+static_side = side_sources + files('wire/capture_routes.c', 'wire/message.c', 'wire/side.c')
+agent_base = guest_sources + files('wire/guest.c')
+monitor_base = static_side + monitor_sources + files('guest/loop.c')
+static_compiler = find_program('musl-gcc')
+# The kernel's headers are with the system's libc.
+kernel_headers = ['-idirafter/usr/include', '-idirafter/usr/include/' + run_command(cc.cmd_array(), '-print-multiarch', check: true).stdout().strip()]
+static_programs = []
+foreach program : [
+  ['container-agent', agent_base + container_agent_sources],
+  ['gvisor-agent', agent_base + static_side + steward_sources + gvisor_agent_sources],
+  ['microvm-agent', agent_base + static_side + steward_sources + microvm_agent_sources + files('wire/capture_steering.c')],
+  ['gvisor-monitor', monitor_base + gvisor_monitor_sources],
+  ['microvm-monitor', monitor_base + microvm_monitor_sources],
+]
+  objects = generator(
+    static_compiler,
+    output: '@BASENAME@.o',
+    depfile: '@BASENAME@.d',
+    arguments: ['-std=gnu17', '-O2', '-Wall', '-Wextra', '-Werror', '-ffunction-sections', '-fdata-sections'] + common_flags + hardening + kernel_headers + [
+      '-I' + meson.current_source_dir(), '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  ).process(static_base + program[1], preserve_path_from: meson.current_source_dir())
+  static_programs += custom_target(
+    program[0],
+    input: objects,
+    output: program[0],
+    command: [static_compiler, '-static', '-s', '-Wl,--gc-sections', '-o', '@OUTPUT@', '@INPUT@'],
+  )
+endforeach
+agent = static_programs[0]
+# Never built. It puts their sources into compile_commands.json, for clang-tidy and editors.
+static_library(
+  'guest',
+  guest_sources + container_agent_sources + side_sources + steward_sources + gvisor_agent_sources + microvm_agent_sources
+  + monitor_sources + gvisor_monitor_sources + microvm_monitor_sources,
+  include_directories: src,
+  build_by_default: false,
 )
-agent_compiler = find_program('musl-gcc')
-agent_objects = generator(
-  agent_compiler,
-  output: '@BASENAME@.o',
-  depfile: '@BASENAME@.d',
-  arguments: ['-std=gnu17', '-O2', '-Wall', '-Wextra', '-Werror', '-ffunction-sections', '-fdata-sections'] + common_flags + hardening + [
-    '-I' + meson.current_source_dir(), '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
-  ],
-).process(agent_sources, preserve_path_from: meson.current_source_dir())
-agent = custom_target(
-  'hutch-agent',
-  input: agent_objects,
-  output: 'hutch-agent',
-  command: [agent_compiler, '-static', '-s', '-Wl,--gc-sections', '-o', '@OUTPUT@', '@INPUT@'],
-)
-# Never built. It puts the agent's sources into compile_commands.json, for clang-tidy and editors.
-static_library('guest', guest_sources, include_directories: src, build_by_default: false)
 
+ram_shim = shared_module('ram-shim', 'monitor/microvm/ram_shim.c', include_directories: src, link_args: ['-s'],
+                         override_options: ['b_sanitize=none'])
 criu_shim = shared_module('as-root', 'warden/tiers/container/as_root.c', link_args: ['-nostdlib', '-s'],
                           override_options: ['b_sanitize=none'])
 
 # The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
 embedded_files = custom_target(
   'embedded_files.h',
-  input: [agent, '../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
-          '../scripts/build-criu', criu_shim],
+  input: static_programs + ['../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
+          '../scripts/build-criu', criu_shim, ram_shim, 'warden/tiers/gvisor/helper', 'warden/tiers/microvm/helper'],
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,

@@ -2,6 +2,7 @@
 
 #include "api/e2b/signature.h"
 #include "base/text.h"
+#include "sandbox/endings.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
@@ -41,9 +42,10 @@ static int admit_team(struct request *request, struct error *err)
     request->sandbox = registry_find(buffer_text(&request->sandbox_id));
     if (request->sandbox && strcmp(request->sandbox->team, request->team) != 0)
         sandbox_unref(&request->sandbox);
-    if (!request->sandbox)
-        return error_set(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
-    return 0;
+    if (request->sandbox)
+        return 0;
+    error_write(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
+    return ending_explain(buffer_text(&request->sandbox_id), err);
 }
 
 static int admit_to_volume(struct request *request, struct error *err)
@@ -124,8 +126,10 @@ static int admit_to_sandbox(struct request *request, struct error *err)
         request->sandbox = registry_find(buffer_text(&request->sandbox_id));
     else if ((r = signature_find_sandbox(request, &request->sandbox, err)) < 0)
         return r;
-    if (!request->sandbox)
-        return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
+    if (!request->sandbox) {
+        error_write(err, -ESANDBOXGONE, "The sandbox was not found");
+        return ending_explain(buffer_text(&request->sandbox_id), err);
+    }
     if ((r = check_sandbox_credential(request, err)) < 0)
         return r;
     request->team = request->sandbox->team;

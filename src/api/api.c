@@ -6,6 +6,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
 #include "sandbox/warden_client.h"
+#include "sandbox/warm.h"
 #include "sandbox/watchdog.h"
 
 #include <event2/event.h>
@@ -52,7 +53,9 @@ static void serve(void *argument)
         (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
         return;
+    warm_pools_open();
     http_serve(&run->server);
+    warm_pools_close();
     journal_flush();
     store_close();
 }

@@ -69,6 +69,10 @@ static const struct setting settings[] = {
     {"isolation.first_uid", COUNT, AT(first_uid), "1610612736", "65536", "4294770688"},
     {"isolation.uid_ranges", COUNT, AT(uid_ranges), "8190", "2", "65534"},
     {"isolation.cgroup_parent", PATH, AT(cgroup_parent), NULL, NULL, NULL},
+    {"isolation.hang_timeout", DURATION, AT(hang_timeout_ms), "2m", "1s", "24h"},
+    {"microvm.emulate", FLAG, AT(emulate_microvm), "false", NULL, NULL},
+    {"pool.gvisor", COUNT, AT(warm_gvisors), "2", "0", "1000"},
+    {"pool.microvm", COUNT, AT(warm_microvms), "2", "0", "1000"},
     {"storage.headroom", SIZE, AT(storage_headroom), "4G", "256M", "16T"},
     {"storage.max_size", SIZE, AT(storage_max_size), NULL, "512M", "1024T"},
     {"template.base_from", PATH, AT(base_from), NULL, NULL, NULL},
@@ -140,7 +144,7 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     case PATH:
         return text_copy(field, PATH_MAX, text);
     case TIER:
-        return isolation_parse(text, field);
+        return isolation_parse(text, field) && *(enum isolation *)field != ISOLATION_MICROVM_EMULATED;
     case LEVEL:
         return log_level_parse(text, field);
     default:
@@ -277,6 +281,8 @@ int config_finish(struct config *config, struct error *err)
     if (config->first_uid / 65536 + config->uid_ranges > 65535)
         return error_set(err, -EINVAL, "isolation.uid_ranges reaches past the last uid: lower it to %" PRIu64,
                          65535 - config->first_uid / 65536);
+    if (config->default_isolation == ISOLATION_MICROVM && config->emulate_microvm)
+        config->default_isolation = ISOLATION_MICROVM_EMULATED;
     if (config->default_isolation != ISOLATION_AUTO && config->default_isolation < config->minimum_isolation)
         return error_set(
             err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",

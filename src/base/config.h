@@ -51,6 +51,10 @@ struct config {
 
     enum isolation default_isolation;
     enum isolation minimum_isolation;
+    uint64_t hang_timeout_ms;
+    bool emulate_microvm;
+    uint64_t warm_gvisors;
+    uint64_t warm_microvms;
     uint64_t first_uid;
     uint64_t uid_ranges;
     char cgroup_parent[PATH_MAX];

@@ -15,7 +15,8 @@ static const char usage[] =
     "start.\n"
     "\n"
     "  --fix WHAT        first mend: \"packages\" installs them, \"modules\" loads them,\n"
-    "                    \"criu\" builds one unless the host's works\n"
+    "                    \"criu\" builds one unless the host's works, and \"gvisor\" and \"microvm\"\n"
+    "                    fetch those tiers into the state folder\n"
     "  --state-dir DIR   the server's (" DEFAULT_STATE_DIR ")\n"
     "  --json            as an array of objects\n";
 
@@ -69,7 +70,7 @@ int command_doctor(int argc, char **argv)
     }
     if (optind < argc)
         return cli_wrong_call(usage, "doctor takes no argument \"%s\"", argv[optind]);
-    if (to_fix && host_fix(to_fix, &err) < 0)
+    if (to_fix && host_fix(to_fix, state_dir, &err) < 0)
         return err.code == -EINVAL ? cli_wrong_call(usage, "%s", err.message) : cli_fail("%s", err.message);
     return print_findings(findings, host_check(state_dir, findings), as_json);
 }

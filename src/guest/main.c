@@ -1,36 +1,7 @@
-/* The guest agent: PID 1 of every sandbox. It holds no secret and decides nothing. */
-#include "guest/call.h"
-#include "guest/link.h"
-#include "guest/loop.h"
-#include "guest/process.h"
-#include "guest/watcher.h"
-
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
-
-static bool adopt(int fd)
-{
-    return fcntl(fd, F_SETFD, FD_CLOEXEC) == 0 && fcntl(fd, F_SETFL, O_NONBLOCK) == 0;
-}
+/* A container's agent. The warden has made all ready. */
+#include "guest/agent.h"
 
 int main(void)
 {
-    /* Being undumpable would do the same, but after a restore it gives our /proc entries to the host's root.
-     */
-    prctl(PR_CAPBSET_DROP, AGENT_OWN_CAPABILITY);
-    prctl(PR_SET_NAME, "hutch-agent");
-    umask(022);
-    if (!adopt(CHANNEL_FD_FROM_HOST) || !adopt(CHANNEL_FD_TO_HOST) || processes_init() < 0)
-        return EXIT_FAILURE;
-
-    for (;;) {
-        link_receive();
-        processes_step();
-        watchers_step();
-        calls_step();
-        link_flush();
-        loop_wait();
-    }
+    return agent_run();
 }

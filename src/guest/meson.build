@@ -1,4 +1,5 @@
 guest_sources = files(
+  'agent.c',
   'aide.c',
   'backlog.c',
   'call.c',
@@ -11,7 +12,6 @@ guest_sources = files(
   'link.c',
   'listen.c',
   'loop.c',
-  'main.c',
   'names.c',
   'operations.c',
   'output.c',
@@ -22,4 +22,25 @@ guest_sources = files(
   'walk.c',
   'watch.c',
   'watcher.c',
+)
+container_agent_sources = files(
+  'main.c',
+)
+side_sources = files(
+  'side/side_link.c',
+  'side/tunnel.c',
+)
+steward_sources = files(
+  'side/steward.c',
+)
+gvisor_agent_sources = files(
+  'gvisor/main.c',
+  'gvisor/memory_guard.c',
+  'gvisor/redirect.c',
+  'gvisor/sudo.c',
+)
+microvm_agent_sources = files(
+  'microvm/devices.c',
+  'microvm/disks.c',
+  'microvm/main.c',
 )

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest/agent.h"
 #include "guest/call.h"
 #include "guest/loop.h"
 #include "guest/spawn.h"
@@ -58,6 +59,11 @@ static void forget_oldest_ended(void)
     }
 }
 
+static uint64_t memory_kills(void)
+{
+    return duties.count_memory_kills ? duties.count_memory_kills() : 0;
+}
+
 int process_start(struct cursor request, struct process **ret, struct error *err)
 {
     _auto_buffer_ struct buffer copy = {0};
@@ -82,6 +88,7 @@ int process_start(struct cursor request, struct process **ret, struct error *err
         .outputs = {{child.outputs[0], command.has_terminal ? DATA_TERMINAL : DATA_STDOUT, 0},
                     {child.outputs[1], DATA_STDERR, 0}},
         .kill_at_ms = command.timeout_ms ? loop_now_ms() + (int64_t)command.timeout_ms : NEVER,
+        .memory_kills_before = memory_kills(),
     };
     copy = (struct buffer){0};
     list_init(&process->listeners);
@@ -167,6 +174,7 @@ static void note_exit(struct process *process, int status)
     process->exited = true;
     process->exit.code = WIFEXITED(status) ? (uint32_t)WEXITSTATUS(status) : 0;
     process->exit.signal = WIFSIGNALED(status) ? (uint32_t)WTERMSIG(status) : 0;
+    process->exit.out_of_memory = status != 0 && memory_kills() > process->memory_kills_before;
     process->cut_off_at_ms = loop_now_ms() + LAST_WORDS_MS;
     close_fd(&process->input);
 }

@@ -30,6 +30,7 @@ struct process {
     struct list listeners;
     unsigned holders; /* calls that point here */
     int64_t kill_at_ms;
+    uint64_t memory_kills_before;
     struct command_exit exit;
     bool exited;
     int64_t cut_off_at_ms;

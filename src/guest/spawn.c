@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest/agent.h"
 #include "guest/user.h"
 
 #include <fcntl.h>
@@ -116,12 +117,21 @@ int terminal_resize(int fd, uint32_t columns, uint32_t rows)
     return ioctl(fd, TIOCSWINSZ, &size) < 0 ? -errno : 0;
 }
 
+/* gVisor can only do it by name. */
+static int open_peer(int master)
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    int fd = ioctl(master, TIOCGPTPEER, flags);
+    char path[32];
+
+    return fd >= 0 || ptsname_r(master, path, sizeof path) != 0 ? fd : open(path, flags);
+}
+
 static int open_terminal(struct launch *launch, const struct command *command, struct child *child,
                          struct error *err)
 {
     child->input = open("/dev/ptmx", O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
-    if (child->input < 0 || unlockpt(child->input) < 0 ||
-        (launch->stdio[0] = ioctl(child->input, TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) < 0 ||
+    if (child->input < 0 || unlockpt(child->input) < 0 || (launch->stdio[0] = open_peer(child->input)) < 0 ||
         (launch->stdio[1] = fcntl(launch->stdio[0], F_DUPFD_CLOEXEC, 3)) < 0 ||
         (launch->stdio[2] = fcntl(launch->stdio[0], F_DUPFD_CLOEXEC, 3)) < 0 ||
         (child->outputs[0] = fcntl(child->input, F_DUPFD_CLOEXEC, 3)) < 0 ||
@@ -203,6 +213,8 @@ static int run_child(void *argument)
         dup2(launch->stdio[i], i);
     /* When memory runs out, the kernel must pick a command and not the agent. */
     file_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+    if (duties.commands_cgroup_fd >= 0 && write(duties.commands_cgroup_fd, "0", 1) < 0)
+        give_up("cannot enter the commands' cgroup", errno);
     if (setsid() < 0 || (launch->has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
         chdir(buffer_text(&launch->cwd)) < 0)
         give_up("cannot enter the session", errno == ENOENT ? ENOTDIR : errno);

@@ -11,18 +11,40 @@ static void on_lost(void *aide, const char *why)
     ((struct aide *)aide)->is_lost = true;
 }
 
-int aide_start(struct aide *aide, const struct attachment *attachments, size_t count, struct error *err)
+/* The server's default, or else the strongest that can mount the host's folders. */
+static int choose_tier(enum isolation of_files, enum isolation *ret, struct error *err)
+{
+    *ret = isolation_is_machine(of_files) ? of_files
+           : !isolation_is_machine(this_server->config.default_isolation)
+               ? this_server->config.default_isolation
+           : tier_is_available(this_server, ISOLATION_GVISOR) ? ISOLATION_GVISOR
+                                                              : ISOLATION_CONTAINER;
+    if (!tier_is_available(this_server, *ret))
+        return error_set(err, -ENOSYS,
+                         "these files can be read only in the %s tier, which this server does not allow",
+                         isolation_name(*ret));
+    return 0;
+}
+
+int aide_start(struct aide *aide, enum isolation of_files, const struct attachment *attachments, size_t count,
+               struct error *err)
 {
     const struct config *config = &this_server->config;
-    _auto_(warden_call_close) struct warden_call call;
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
+    enum isolation isolation;
 
     *aide = (struct aide){0};
+    if (choose_tier(of_files, &isolation, err) < 0)
+        return err->code;
     random_name(aide->id, sizeof aide->id);
 
     struct warden_request request = warden_request_for(WARDEN_CREATE, aide->id);
-    request.isolation = config->default_isolation;
+    request.isolation = isolation;
     request.limits = (struct limits){config->defaults.millicpus, MIN_OF(AIDE_MEMORY, config->ceilings.memory),
                                      LEAST_DISK, LEAST_PIDS};
+    /* Another size of machine would have to boot. */
+    if (isolation_is_machine(isolation))
+        request.limits = config->defaults;
     request.attachment_count = (uint32_t)count;
     memcpy(request.attachments, attachments, count * sizeof *attachments);
     text_copy(request.template_id, sizeof request.template_id, BASE_TEMPLATE);

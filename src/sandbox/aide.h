@@ -14,7 +14,8 @@ struct aide {
     bool is_lost;
 };
 
-int aide_start(struct aide *aide, const struct attachment *attachments, size_t count, struct error *err);
+int aide_start(struct aide *aide, enum isolation of_files, const struct attachment *attachments, size_t count,
+               struct error *err);
 void aide_stop(struct aide *aide);
 /* Its end is no news of any client's sandbox. Returns the error's code. */
 int aide_failed(struct error *err);

@@ -55,7 +55,7 @@ int body_start(const struct sandbox *sandbox, const char *body, const char *memo
 {
     struct warden_request request = body_request(sandbox, body, memory_id ? WARDEN_RESTORE : WARDEN_BOOT);
 
-    if (memory_id && check_memory_can_be_saved(err) < 0)
+    if (memory_id && check_memory_can_be_saved(sandbox->isolation, err) < 0)
         return err->code;
     text_copy(request.snapshot_id, sizeof request.snapshot_id, memory_id ?: "");
     warden_send(call, request);
@@ -77,6 +77,14 @@ int body_connect(struct sandbox *sandbox, struct warden_call *call, enum channel
         channel_new(sandbox->body, call->fds[0], call->fds[1], past, sandbox_on_channel_lost, sandbox);
     call->fds[0] = call->fds[1] = -1;
     return network_attach(sandbox, err) < 0 ? warden_failed(err) : 0;
+}
+
+void body_flush(const struct sandbox *sandbox)
+{
+    struct error err;
+
+    if (isolation_is_machine(sandbox->isolation) && warden_ask(WARDEN_FLUSH, sandbox->body, &err) < 0)
+        log_warn("sandbox %s may lose its last writes: %s", sandbox->id, err.message);
 }
 
 void body_disconnect(struct sandbox *sandbox)

@@ -19,6 +19,9 @@ int body_start(const struct sandbox *sandbox, const char *body, const char *memo
                struct warden_call *call, struct error *err);
 int body_connect(struct sandbox *sandbox, struct warden_call *call, enum channel_past past,
                  struct error *err);
+/* Before its processes are ended: a machine has writes that the host has not seen. It is frozen afterwards.
+ */
+void body_flush(const struct sandbox *sandbox);
 void body_disconnect(struct sandbox *sandbox);
 /* A failure is logged. The next start finds what is left. */
 void body_destroy(const char *body);

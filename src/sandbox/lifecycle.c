@@ -2,8 +2,10 @@
 #include "sandbox/lifecycle.h"
 
 #include "sandbox/body.h"
+#include "sandbox/endings.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/warm.h"
 
 #define REOPEN_MS 30000
 
@@ -34,6 +36,15 @@ static int strand(struct sandbox *sandbox, struct error *err)
     return sandbox_store(sandbox, SANDBOX_STRANDED, sandbox->end_at_ms, err);
 }
 
+static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_it)
+{
+    struct error its = {0};
+
+    if (sandbox->isolation != ISOLATION_CONTAINER)
+        warden_ask(WARDEN_EXPLAIN, sandbox->body, &its);
+    ending_record(sandbox->id, its.code == -EOWNERDEAD ? its.message : as_we_saw_it);
+}
+
 static void mourn(void *argument)
 {
     _auto_sandbox_ struct sandbox *sandbox = argument;
@@ -42,7 +53,7 @@ static void mourn(void *argument)
 
     if (!sandbox->lost_because || !sandbox->channel)
         return;
-    log_warn("sandbox %s has ended: %s", sandbox->id, sandbox->lost_because);
+    record_ending(sandbox, sandbox->lost_because);
     if ((sandbox->state == SANDBOX_FROZEN ? strand(sandbox, &err) : sandbox_destroy(sandbox, &err)) < 0)
         log_error("%s", err.message);
 }
@@ -68,6 +79,7 @@ static int add_row(const struct sandbox *sandbox, const struct receipt_row *rece
                                                    .access_token = sandbox->access_token,
                                                    .traffic_token = sandbox->traffic_token,
                                                    .options = buffer_text(&options),
+                                                   .body = sandbox->body,
                                                    .started_at_ms = sandbox->started_at_ms,
                                                    .end_at_ms = sandbox->end_at_ms},
                              receipt, err);
@@ -76,9 +88,19 @@ static int add_row(const struct sandbox *sandbox, const struct receipt_row *rece
 /* The row is written while the warden works. After a crash, either one without the other is removed. */
 static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
-    _auto_(warden_call_close) struct warden_call call;
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
+    const struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
 
-    warden_send(&call, body_request(sandbox, sandbox->body, WARDEN_CREATE));
+    if (warm_take(&request, sandbox->body, &call))
+        return add_row(sandbox, receipt, err) ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
+    warden_send(&call, request);
+    /* Where it may wait long for a kernel, its time starts afterwards. */
+    if (sandbox->isolation != ISOLATION_CONTAINER) {
+        if (warden_wait(&call, err) < 0)
+            return warden_failed(err);
+        sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
+    }
+
     int r = add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)
         r = warden_failed(err);
@@ -162,7 +184,7 @@ static int adopt(struct sandbox *sandbox, struct error *err)
         warden_end_stuck_sandbox(sandbox->body);
     int r = warden_wait(&call, err);
     if (r == -ENOENT || (r == -ESRCH && sandbox->state == SANDBOX_RUNNING)) {
-        log_info("sandbox %s ended while the server was away", sandbox->id);
+        record_ending(sandbox, "its processes were lost while the server was away");
         /* Its create may never have been answered, so a retry must make a new one. */
         sandbox->state = SANDBOX_STARTING;
         return sandbox_destroy(sandbox, err);

@@ -5,6 +5,7 @@ sandbox_sources = files(
   'decisions.c',
   'dial.c',
   'egress_client.c',
+  'endings.c',
   'guest_call.c',
   'inbound.c',
   'journal.c',
@@ -22,5 +23,6 @@ sandbox_sources = files(
   'vault.c',
   'volumes.c',
   'warden_client.c',
+  'warm.c',
   'watchdog.c',
 )

@@ -11,8 +11,13 @@ int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *e
     enum sandbox_state state = keep_memory ? SANDBOX_FROZEN : SANDBOX_STOPPED;
     int64_t now_ms = clock_unix_ms();
     struct error ignored;
-    int r = sandbox_store(sandbox, state, now_ms, err);
 
+    if (!keep_memory)
+        body_flush(sandbox);
+
+    int r = sandbox_store(sandbox, state, now_ms, err);
+    if (r < 0 && !keep_memory)
+        warden_ask(WARDEN_THAW, sandbox->body, &ignored);
     if (r < 0)
         return r;
     if (keep_memory && warden_ask(WARDEN_FREEZE, sandbox->body, err) < 0) {
@@ -109,7 +114,9 @@ static int start_again(struct sandbox *sandbox, bool with_memory, struct error *
 {
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
 
-    if ((with_memory && check_memory_can_be_saved(err) < 0) ||
+    if (sandbox->state == SANDBOX_FROZEN)
+        body_flush(sandbox);
+    if ((with_memory && check_memory_can_be_saved(sandbox->isolation, err) < 0) ||
         (sandbox->state == SANDBOX_WAKING && renew_layer(sandbox, err) < 0) ||
         enter(sandbox, with_memory ? SANDBOX_WAKING : SANDBOX_STOPPED, err) < 0)
         return err->code;

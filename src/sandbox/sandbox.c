@@ -24,14 +24,16 @@ struct list sandboxes = LIST_INIT(sandboxes);
 static struct list buckets[BUCKETS];
 static size_t count;
 
-int check_memory_can_be_saved(struct error *err)
+int check_memory_can_be_saved(enum isolation isolation, struct error *err)
 {
-    if (this_server->memory_refusal.code == 0)
+    const struct error *refusal = &this_server->tiers[isolation].memory_refusal;
+
+    if (refusal->code == 0)
         return 0;
     return error_set(
         err, -ENOSYS,
         "this server cannot save or restore memory, only files, with memory set to false: %.400s",
-        this_server->memory_refusal.message);
+        refusal->message);
 }
 
 struct sandbox *sandbox_new(const char *team, const struct sandbox_template *from, enum isolation isolation,

@@ -76,7 +76,7 @@ struct sandbox {
 /* Set once, at the start. */
 extern const struct api_handover *this_server;
 /* -ENOSYS with the cure, if it cannot. */
-int check_memory_can_be_saved(struct error *err);
+int check_memory_can_be_saved(enum isolation isolation, struct error *err);
 
 /* Oldest first, linked through by_age. STARTING ones are in it too. */
 extern struct list sandboxes;

@@ -25,7 +25,8 @@ int64_t sandbox_expires_at_ms(const struct sandbox *sandbox)
 
 static int64_t hibernates_at_ms(const struct sandbox *sandbox)
 {
-    if (sandbox->state != SANDBOX_FROZEN || !sandbox->channel || this_server->memory_refusal.code < 0)
+    if (sandbox->state != SANDBOX_FROZEN || !sandbox->channel ||
+        this_server->tiers[sandbox->isolation].memory_refusal.code < 0)
         return NEVER;
     return MAX_OF(sandbox->end_at_ms + (int64_t)this_server->config.hibernate_after_ms,
                   sandbox->hibernate_not_before_ms);

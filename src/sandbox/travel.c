@@ -53,26 +53,39 @@ int sandbox_snapshot(struct sandbox *sandbox, bool with_memory, bool is_to_last,
         return error_set(err, -ESTALE,
                          "sandbox \"%s\" lost its memory while paused: set memory to false to save its files",
                          sandbox->id);
-    if (with_memory && check_memory_can_be_saved(err) < 0)
+    if (with_memory && check_memory_can_be_saved(sandbox->isolation, err) < 0)
         return err->code;
     return sandbox_save(sandbox, (with_memory ? WARDEN_WITH_MEMORY : 0) | (is_to_last ? WARDEN_LASTING : 0),
                         ret, err);
 }
 
+int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, struct error *err)
+{
+    if (isolation_is_machine(isolation) == isolation_is_machine(snapshot->isolation))
+        return 0;
+    return error_set(
+        err, -EINVAL,
+        "the snapshot is of the %s tier, whose files the %s tier cannot read: use a sandbox of its own tier",
+        isolation_name(snapshot->isolation), isolation_name(isolation));
+}
+
 int check_memory_fits(const struct snapshot *snapshot, const struct sandbox_options *options,
                       enum isolation isolation, struct error *err)
 {
-    const char *other = isolation != snapshot->isolation                           ? "tier"
-                        : !json_equal(options->volumes, snapshot->options.volumes) ? "volumeMounts"
-                        : options->limits.pids > snapshot->options.limits.pids     ? "hutch.pids"
-                                                                                   : NULL;
+    const char *other =
+        isolation != snapshot->isolation                           ? "tier"
+        : !json_equal(options->volumes, snapshot->options.volumes) ? "volumeMounts"
+        : options->limits.pids > snapshot->options.limits.pids     ? "hutch.pids"
+        : isolation_is_machine(isolation) && options->limits.memory != snapshot->options.limits.memory
+            ? "hutch.memory_mb"
+            : NULL;
 
     if (other)
         return error_set(err, -EINVAL,
                          "the snapshot's processes need the %s that they were saved with: keep that, or use "
                          "a snapshot of files only",
                          other);
-    return check_memory_can_be_saved(err);
+    return check_memory_can_be_saved(isolation, err);
 }
 
 static int swap_body(struct sandbox *sandbox, const char *fresh, struct warden_call *call,
@@ -127,7 +140,8 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
     if (snapshot->from != sandbox->from)
         return error_set(err, -EINVAL,
                          "the snapshot is of another template than the sandbox: create a sandbox from it");
-    if (with_memory && check_memory_fits(snapshot, &sandbox->options, sandbox->isolation, err) < 0)
+    if (check_files_fit(snapshot, sandbox->isolation, err) < 0 ||
+        (with_memory && check_memory_fits(snapshot, &sandbox->options, sandbox->isolation, err) < 0))
         return err->code;
     return roll_back(sandbox, snapshot, with_memory, err);
 }

@@ -56,15 +56,17 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT])
     }
 }
 
-static enum warden_lane lane_for(enum warden_operation operation)
+static enum warden_lane lane_for(const struct warden_request *request)
 {
-    switch (operation) {
+    switch (request->operation) {
     case WARDEN_CREATE:
     case WARDEN_BOOT:
+        return request->isolation == ISOLATION_CONTAINER ? WARDEN_LANE_QUICK : WARDEN_LANE_HEAVY;
     case WARDEN_THAW:
     case WARDEN_REOPEN:
     case WARDEN_CAPTURE:
         return WARDEN_LANE_QUICK;
+    case WARDEN_FLUSH:
     case WARDEN_SNAPSHOT:
     case WARDEN_COPY:
     case WARDEN_RESTORE:
@@ -78,7 +80,7 @@ static enum warden_lane lane_for(enum warden_operation operation)
 
 void warden_send(struct warden_call *call, struct warden_request request)
 {
-    struct socket *lane = lanes[lane_for(request.operation)];
+    struct socket *lane = lanes[lane_for(&request)];
     int r;
 
     request.serial = ++last_serial;

@@ -30,12 +30,12 @@ static int add_receipt(void *argument, struct error *err)
 static int add(void *argument, struct error *err)
 {
     static struct statement insert = {.sql = "INSERT INTO sandboxes (" COLUMNS
-                                             ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
+                                             ", body) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"};
     const struct sandbox_row *row = ((struct addition *)argument)->row;
 
-    int r = statement_run(&insert, err, "ttttttttii", row->id, row->team, row->template_id, row->state,
+    int r = statement_run(&insert, err, "ttttttttiit", row->id, row->team, row->template_id, row->state,
                           row->isolation, row->access_token, row->traffic_token, row->options,
-                          row->started_at_ms, row->end_at_ms);
+                          row->started_at_ms, row->end_at_ms, row->body ?: "");
     return r < 0 || !((struct addition *)argument)->receipt ? r : add_receipt(argument, err);
 }
 

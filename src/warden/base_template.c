@@ -71,6 +71,7 @@ int base_template_ensure(const struct site *site, struct error *err)
         return 0;
     log_info("making the base template, which only the first start has to do");
     unlinkat(state->fd, FINISHED ".defaults", 0);
+    unlinkat(state->fd, FINISHED ".img", 0);
     if ((r = remove_tree(target, err)) < 0)
         return r;
     if (mkdir(target, 0755) < 0)

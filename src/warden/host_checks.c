@@ -54,12 +54,22 @@ static void check_kernel(struct findings *findings)
         report(findings, "kernel", FINDING_OK, "Linux %s", system.release);
 }
 
-static void check_tiers(struct findings *findings)
+static const struct config *default_config(void)
+{
+    static struct config config;
+
+    config_init(&config);
+    return &config;
+}
+
+static void check_tiers(struct findings *findings, const char *state_dir)
 {
     struct error err;
 
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++) {
-        if (tier_probe(isolation, &err) < 0)
+        if (isolation == ISOLATION_MICROVM_EMULATED)
+            continue;
+        if (tier_probe(isolation, default_config(), state_dir, &err) < 0)
             report(findings, isolation_name(isolation),
                    isolation == ISOLATION_CONTAINER ? FINDING_PROBLEM : FINDING_NOTE, "%s", err.message);
         else
@@ -70,10 +80,7 @@ static void check_tiers(struct findings *findings)
 
 static int probe_saving(struct error *err)
 {
-    static struct config config;
-
-    config_init(&config);
-    return tier_probe_saving(ISOLATION_CONTAINER, &config, err);
+    return tier_probe_saving(ISOLATION_CONTAINER, default_config(), err);
 }
 
 static void check_saving(struct findings *findings)
@@ -195,7 +202,7 @@ size_t host_check(const char *state_dir, struct finding ret[FINDINGS_MAX])
 
     check_kernel(&findings);
     if (geteuid() == 0) {
-        check_tiers(&findings);
+        check_tiers(&findings, state_dir);
         check_saving(&findings);
         check_cgroups(&findings);
         check_pool_support(&findings);
@@ -209,8 +216,23 @@ size_t host_check(const char *state_dir, struct finding ret[FINDINGS_MAX])
     return findings.count;
 }
 
-int host_fix(const char *what, struct error *err)
+static int fix_tier(enum isolation isolation, const char *state_dir, struct error *err)
 {
+    const struct tier *tier;
+
+    if (geteuid() != 0)
+        return error_set(err, -EPERM, "--fix %s needs root: use sudo", isolation_name(isolation));
+    if (folder_make(state_dir, 0755) < 0)
+        return error_errno(err, "make %s", state_dir);
+
+    _auto_free_ char *absolute = realpath(state_dir, NULL);
+    return tier_find(isolation, &tier, err) ?: tier->fix(absolute ?: state_dir, err);
+}
+
+int host_fix(const char *what, const char *state_dir, struct error *err)
+{
+    if (text_equal(what, "gvisor") || text_equal(what, "microvm"))
+        return fix_tier(text_equal(what, "gvisor") ? ISOLATION_GVISOR : ISOLATION_MICROVM, state_dir, err);
     if (text_equal(what, "modules"))
         return program_run((const char *[]){"modprobe", "--all", "overlay", "btrfs", "loop", NULL}, err);
     if (text_equal(what, "criu"))

@@ -22,7 +22,7 @@ struct finding {
 
 size_t host_check(const char *state_dir, struct finding ret[FINDINGS_MAX]);
 
-#define HOST_FIXES "packages, modules or criu"
+#define HOST_FIXES "packages, modules, criu, gvisor or microvm"
 
 /* -EINVAL unless `what` is one of HOST_FIXES. */
-int host_fix(const char *what, struct error *err);
+int host_fix(const char *what, const char *state_dir, struct error *err);

@@ -41,6 +41,8 @@ int lifecycle_start(const struct site *site, const struct tier *tier, const stru
                       : tier->start(site, launch, ret_channel, err);
     if (r == 0)
         return 0;
+    close_fd(&ret_channel[CHANNEL_READ_END]);
+    close_fd(&ret_channel[CHANNEL_WRITE_END]);
     if (lifecycle_end_processes(site, launch->id, &leftover) < 0 ||
         lifecycle_release(site, launch->id, &leftover) < 0 ||
         (launch->layer_is_new && lifecycle_delete_layer(site, launch->id, &leftover) < 0))
@@ -80,6 +82,24 @@ int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, s
     int r = find_running(site, id, &record, &tier, err);
 
     return r < 0 ? r : tier->set_frozen(site, &record, frozen, err);
+}
+
+int lifecycle_flush(const struct site *site, const char *id, struct error *err)
+{
+    _auto_(record_free) struct record record = {0};
+    const struct tier *tier;
+
+    return find_running(site, id, &record, &tier, err) ?: tier->flush ? tier->flush(site, &record, err) : 0;
+}
+
+int lifecycle_explain(const struct site *site, const char *id, struct error *err)
+{
+    _auto_(record_free) struct record record = {0};
+    const struct tier *tier;
+
+    return find_running(site, id, &record, &tier, err)
+               ?: tier->explain ? tier->explain(site, &record, err)
+                                : 0;
 }
 
 int lifecycle_measure(const struct site *site, const char *id, struct usage *ret, struct error *err)

@@ -10,6 +10,8 @@ int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CH
                      struct error *err);
 int lifecycle_capture(const struct site *site, const char *id, struct capture *ret, struct error *err);
 int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, struct error *err);
+int lifecycle_flush(const struct site *site, const char *id, struct error *err);
+int lifecycle_explain(const struct site *site, const char *id, struct error *err);
 int lifecycle_measure(const struct site *site, const char *id, struct usage *ret, struct error *err);
 
 /* The three steps of an end, in order. Each can be repeated. */

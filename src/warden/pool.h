@@ -7,6 +7,7 @@
  *   images/ID      that snapshot's memory
  *   volumes/ID     a subvolume with a quota
  *   agents/NAME    each agent that saved memory may need
+ *   originals/     microVMs that have booted, to be cloned
  *   records/ID     how to find the sandbox's processes
  */
 #pragma once
@@ -21,6 +22,7 @@ enum shelf {
     SHELF_IMAGES,
     SHELF_VOLUMES,
     SHELF_AGENTS,
+    SHELF_ORIGINALS,
     SHELF_RECORDS,
     SHELF_COUNT
 };

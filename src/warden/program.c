@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#define ARGUMENTS_MAX 8
+
 char *program_find(const char *name)
 {
     const char *path = getenv("PATH");
@@ -64,19 +66,37 @@ int program_run(const char *const *argv, struct error *err)
     return null < 0 ? error_errno(err, "open /dev/null") : run(argv[0], argv, null, null, err);
 }
 
-int program_run_script(const char *name, struct cursor script, const char *argument, struct cursor input,
-                       struct buffer *ret_output, struct error *err)
+static int run_script(const char *name, struct cursor script, const char *const *arguments,
+                      struct cursor input, struct buffer *ret_output, struct error *err)
 {
     _auto_close_ int in = memory_file(input), out = memory_file((struct cursor){0});
+    const char *argv[ARGUMENTS_MAX + 1] = {"bash", "-c", (const char *)script.data, name};
     int r = MIN_OF(in, out);
 
     if (r < 0)
         return error_system(err, r, "run %s", name);
-    if ((r = run(name, (const char *[]){"bash", "-c", (const char *)script.data, name, argument, NULL}, in,
-                 out, err)) < 0)
-        return r;
+    for (size_t i = 4; i < ARGUMENTS_MAX && *arguments; i++)
+        argv[i] = *arguments++;
+
+    int outcome = run(name, argv, in, out, err);
     r = lseek(out, 0, SEEK_SET) < 0 ? -errno : fd_read_all(out, MIB, ret_output);
-    return r < 0 ? error_system(err, r, "read the output of %s", name) : 0;
+    return outcome ?: r < 0 ? error_system(err, r, "read the output of %s", name) : 0;
+}
+
+int program_run_script(const char *name, struct cursor script, const char *argument, struct cursor input,
+                       struct buffer *ret_output, struct error *err)
+{
+    return run_script(name, script, (const char *[]){argument, NULL}, input, ret_output, err);
+}
+
+int program_run_helper(const char *name, struct cursor script, const char *const *arguments,
+                       struct cursor input, struct error *err)
+{
+    _auto_buffer_ struct buffer output = {0};
+    int r = run_script(name, script, arguments, input, &output, err);
+    struct cursor reason = cursor_trim(buffer_cursor(&output));
+
+    return r < 0 && reason.size > 0 ? error_set(err, r, "%.*s", (int)reason.size, reason.data) : r;
 }
 
 void child_reset_signals(void)

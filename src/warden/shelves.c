@@ -100,6 +100,8 @@ static int take_of_sandbox(const struct site *site, const struct launch *source,
         return r;
     if (with_memory)
         r = save_memory(site, &record, source, snapshot_id, err);
+    else if (tier && tier->flush)
+        r = tier->flush(site, &record, err);
     if (r == 0)
         r = layer_copy(&site->pool, SHELF_LAYERS, source->id, SHELF_SNAPSHOTS, snapshot_id, err);
     if (tier && tier->set_frozen(site, &record, !is_running, &thawing) < 0 && r == 0)

@@ -16,6 +16,17 @@ int pivot_here(void)
                                                                                                    : 0;
 }
 
+int mount_of(const char *path, bool is_writable)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                                (is_writable ? 0 : MOUNT_ATTR_RDONLY)};
+    _auto_close_ int tree = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+    return tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
+               ? -1
+               : take_fd(&tree);
+}
+
 static int attach(int tree, const char *name, struct error *err)
 {
     if (mkdir(name + 1, 0755) < 0 || move_mount(tree, "", AT_FDCWD, name + 1, MOVE_MOUNT_F_EMPTY_PATH) < 0)
@@ -55,6 +66,7 @@ int stage_enter(const struct site *site, const char *const *host_paths, struct e
 
     _auto_close_ int pool = open_tree(AT_FDCWD, "pool", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     _auto_close_ int templates = open_tree(AT_FDCWD, "templates", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    _auto_close_ int tiers = mount_of(TIERS_FOLDER, false);
     _auto_close_ int cpus =
         open_tree(AT_FDCWD, "/sys/devices/system/cpu", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (pool < 0 || templates < 0 || cpus < 0)
@@ -63,6 +75,7 @@ int stage_enter(const struct site *site, const char *const *host_paths, struct e
     if (mount("hutch", "pool", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=1m") < 0 || chdir("pool") < 0)
         return error_errno(err, "make the worker's root");
     if ((r = attach(pool, STAGE_POOL, err)) < 0 || (r = attach(templates, STAGE_TEMPLATES, err)) < 0 ||
+        (tiers >= 0 && (r = attach(tiers, STAGE_TIERS, err)) < 0) ||
         (r = attach(cpus, STAGE_HOST_CPUS, err)) < 0)
         return r;
     if (mkdir("proc", 0755) < 0 || mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)

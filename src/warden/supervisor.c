@@ -63,18 +63,6 @@ static int read_boot_id(struct site *site, struct error *err)
     return 0;
 }
 
-/* Before any key is read, since the trial dumps a copy of this process. */
-static void probe_saving(struct api_handover *handover)
-{
-    struct error *refusal = &handover->memory_refusal;
-
-    if (tier_probe_saving(handover->config.default_isolation, &handover->config, refusal) < 0)
-        log_warn("memory cannot be saved, so a pause only freezes and snapshots hold only files: %s",
-                 refusal->message);
-    else
-        refusal->code = 0;
-}
-
 static int prepare_egress(struct crew_orders *orders, struct error *err)
 {
     const struct site *site = orders->site;
@@ -97,7 +85,6 @@ static int write_orders(struct supervisor *self, struct error *err)
     struct crew_orders *orders = &self->orders;
     struct api_handover *handover = &orders->handover;
     struct site *site = &self->site;
-    struct error ignored;
     int r;
 
     orders->site = site;
@@ -107,19 +94,15 @@ static int write_orders(struct supervisor *self, struct error *err)
         return orders->listen_fd;
     if ((orders->program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC)) < 0)
         return error_errno(err, "open our own program");
-    if ((r = read_boot_id(site, err)) < 0 ||
-        (r = tier_choose_default(site, &handover->config.default_isolation, err)) < 0)
+    /* Before any key is read, since a trial dumps a copy of this process. */
+    if ((r = read_boot_id(site, err)) < 0 || (r = tiers_survey(site, handover, err)) < 0)
         return r;
-    probe_saving(handover);
     if ((r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
         (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
         (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0 ||
         (r = prepare_egress(orders, err)) < 0)
         return r;
-    for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
-        if (tier_probe(isolation, &ignored) == 0)
-            handover->available_isolations |= 1u << isolation;
     return 0;
 }
 
@@ -153,7 +136,7 @@ static int open_for_business(struct supervisor *self, struct error *err)
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++) {
         const struct tier *tier;
 
-        if (self->orders.handover.available_isolations & 1u << isolation &&
+        if (tier_is_available(&self->orders.handover, isolation) &&
             (r = tier_find(isolation, &tier, err) ?: tier->equip(site, err)) < 0)
             return r;
     }
@@ -170,8 +153,11 @@ static void announce(const struct config *config)
 
     log_info("isolation: %s", isolation_name(config->default_isolation));
     if (config->default_isolation == ISOLATION_CONTAINER)
-        log_info(
-            "sandboxes share this machine's kernel; for a stronger boundary, run hutch in a VM of its own");
+        log_info("sandboxes share this machine's kernel; for a stronger boundary, run \"hutch doctor --fix "
+                 "gvisor\" or "
+                 "\"--fix microvm\", and set isolation.default");
+    if (config->emulate_microvm)
+        log_warn("microvm.emulate is set: emulation is for tests, and is no stronger than a container");
     if (!config->public_url.tls && !text_after(config->listen.host, "127.") &&
         !text_equal(config->listen.host, "::1") && !text_equal(config->listen.host, "localhost"))
         log_warn("other machines can send the API key in plain HTTP: set server.public_url to an https:// "

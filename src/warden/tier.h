@@ -18,6 +18,7 @@ enum {
 struct launch {
     const char *id;
     const char *template_id;
+    enum isolation isolation;
     const struct limits *limits;
     bool layer_is_new; /* the tier makes it, when that suits it best */
     const struct attachment *attachments;
@@ -26,23 +27,22 @@ struct launch {
 
 struct tier {
     /* Whether this host can run it; if not, why and what would help. */
-    int (*probe)(struct error *err);
-    /* Whether it can save memory here; if not, why and what would help. Before any worker starts. */
+    int (*probe)(const struct config *config, const char *state_dir, struct error *err);
+    /* Optional. Installs what that found missing. */
+    int (*fix)(const char *state_dir, struct error *err);
+    /* Optional, where saving memory needs more than running does: as those two. Before any worker starts. */
     int (*probe_saving)(const struct config *config, struct error *err);
-    /* Installs what that found missing. */
     int (*fix_saving)(struct error *err);
-    /* The host's files that a worker which saves needs in its root. Ends with NULL. */
-    const char *const *(*paths_for_saving)(void);
+    /* Optional. A file of the host's that the heavy lane needs, beside the system's programs. */
+    const char *extra_host_path;
     /* Once in the supervisor, when the pool is there. */
     int (*equip)(const struct site *site, struct error *err);
-    /* Once in each worker, which has its stage as root by then. */
+    /* Once in each worker, which has its stage as root by then. Only the heavy lane saves, or starts a
+     * kernel. */
     int (*prepare)(const struct site *site, bool for_saving, struct error *err);
-    /* Writes the record before any guest code runs. On failure no process is left; the caller removes the
-     * rest. */
+    /* Writes the record before any guest code runs. The caller ends what a failure leaves. */
     int (*start)(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
                  struct error *err);
-    /* Work that `start` put off until after its answer. */
-    void (*after_start)(void);
     /* -ESRCH if the sandbox is no longer running. */
     int (*reopen)(const struct site *site, const struct record *record, int ret_channel[CHANNEL_ENDS],
                   struct error *err);
@@ -50,20 +50,23 @@ struct tier {
     int (*capture)(const struct site *site, const struct record *record, struct capture *ret,
                    struct error *err);
     int (*set_frozen)(const struct site *site, const struct record *record, bool frozen, struct error *err);
+    /* Optional. Has the guest put its writes into the layer, and leaves it frozen. */
+    int (*flush)(const struct site *site, const struct record *record, struct error *err);
     /* Writes a frozen sandbox's processes into an empty folder, and leaves them as they are. */
     int (*save)(const struct site *site, const struct record *record, const struct launch *launch,
                 const char *folder, struct error *err);
-    /* As `start`, from such a folder, on the layer that goes with it. The caller ends what a failure leaves.
-     */
+    /* As `start`, from such a folder, on the layer that goes with it. */
     int (*restore)(const struct site *site, const struct launch *launch, const char *folder,
                    int ret_channel[CHANNEL_ENDS], struct error *err);
+    /* Optional. -EOWNERDEAD with the reason, if it knows why the guest has ended. */
+    int (*explain)(const struct site *site, const struct record *record, struct error *err);
     /* Returns when no process of it is left. */
     int (*stop)(const struct site *site, const struct record *record, struct error *err);
 };
 
-/* -ENOSYS, naming it, if this build does not have it. */
 int tier_find(enum isolation isolation, const struct tier **ret, struct error *err);
-int tier_probe(enum isolation isolation, struct error *err);
+int tier_probe(enum isolation isolation, const struct config *config, const char *state_dir,
+               struct error *err);
 int tier_probe_saving(enum isolation isolation, const struct config *config, struct error *err);
-/* Settles "auto" once and stores it, and checks the default against the minimum and this host. */
-int tier_choose_default(const struct site *site, enum isolation *ret, struct error *err);
+/* Fills in which tiers there are and why not, settles "auto" once and stores it, and checks the default. */
+int tiers_survey(const struct site *site, struct api_handover *handover, struct error *err);

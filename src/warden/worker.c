@@ -7,19 +7,20 @@
 #include "warden/program.h"
 #include "warden/shelves.h"
 #include "warden/stage.h"
+#include "warden/tiers/common/common.h"
 
 struct worker {
     const struct site *site;
     int lane_fd;
     pid_t supervisor;
-    uint32_t available_isolations;
-    const struct tier *saving_tier; /* NULL unless this worker can save memory */
+    const struct api_handover *abilities;
+    bool is_heavy;
 };
 
 struct answer {
     struct warden_reply reply;
     int fds[WARDEN_REPLY_FDS];
-    const struct tier *started_by;
+    bool has_started;
 };
 
 static bool limits_are_allowed(const struct limits *asked, const struct limits *most)
@@ -48,16 +49,29 @@ static bool attachments_are_valid(const struct warden_request *request)
     return true;
 }
 
+static bool can_save(const struct worker *worker, enum isolation isolation)
+{
+    return worker->is_heavy && worker->abilities->tiers[isolation].memory_refusal.code == 0;
+}
+
 static int read_launch(const struct worker *worker, const struct warden_request *request, struct launch *ret,
                        struct error *err)
 {
     if (!id_is_valid(request->template_id, sizeof request->template_id) || !attachments_are_valid(request))
         return error_set(err, -EINVAL, "the warden was given a malformed template or volume");
-    if ((request->flags & WARDEN_WITH_MEMORY || request->operation == WARDEN_RESTORE) && !worker->saving_tier)
+    if (request->isolation == ISOLATION_AUTO || request->isolation >= ISOLATION_COUNT ||
+        (!worker->is_heavy && request->isolation != ISOLATION_CONTAINER))
+        return error_set(err, -EINVAL, "the warden was given a wrong tier");
+    if ((request->flags & WARDEN_WITH_MEMORY || request->operation == WARDEN_RESTORE) &&
+        !can_save(worker, request->isolation))
         return error_set(err, -ENOSYS, "this server cannot save memory: \"hutch doctor\" says why");
-    *ret = (struct launch){request->id,          request->template_id,
-                           &request->limits,     request->operation == WARDEN_CREATE,
-                           request->attachments, request->attachment_count};
+    *ret = (struct launch){request->id,
+                           request->template_id,
+                           request->isolation,
+                           &request->limits,
+                           request->operation == WARDEN_CREATE,
+                           request->attachments,
+                           request->attachment_count};
     return 0;
 }
 
@@ -67,17 +81,18 @@ static int start(const struct worker *worker, const struct warden_request *reque
     const struct config *config = worker->site->config;
     _auto_free_ char *memory =
         request->operation == WARDEN_RESTORE ? snapshot_memory_folder(request->snapshot_id) : NULL;
+    const struct tier *tier;
     struct launch launch;
 
     if (!limits_are_allowed(&request->limits, &config->ceilings))
         return error_set(err, -ERANGE,
                          "the sandbox's limits are above the server's: raise the sandbox.max_* settings");
-    if (request->isolation >= ISOLATION_COUNT || request->isolation < config->minimum_isolation ||
-        !(worker->available_isolations & 1u << request->isolation))
-        return error_set(err, -EINVAL, "the %s tier is not available on this server",
+    if (!tier_is_available(worker->abilities, request->isolation))
+        return error_set(err, -ERANGE, "the %s tier is not available on this server",
                          isolation_name(request->isolation));
-    return read_launch(worker, request, &launch, err) ?: tier_find(request->isolation, &answer->started_by, err)
-               ?: lifecycle_start(worker->site, answer->started_by, &launch, memory, answer->fds, err);
+    answer->has_started = true;
+    return read_launch(worker, request, &launch, err) ?: tier_find(request->isolation, &tier, err)
+               ?: lifecycle_start(worker->site, tier, &launch, memory, answer->fds, err);
 }
 
 static int snapshot(const struct worker *worker, const struct warden_request *request, struct answer *answer,
@@ -150,6 +165,10 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return lifecycle_set_frozen(site, id, request->operation == WARDEN_FREEZE, err);
     case WARDEN_MEASURE:
         return lifecycle_measure(site, id, &answer->reply.usage, err);
+    case WARDEN_EXPLAIN:
+        return lifecycle_explain(site, id, err);
+    case WARDEN_FLUSH:
+        return lifecycle_flush(site, id, err);
     case WARDEN_STOP:
         return stop(site, id, err);
     case WARDEN_DESTROY:
@@ -185,8 +204,8 @@ static void serve(const struct worker *worker, const struct warden_request *requ
     while (fd_count > 0)
         close_fd(&answer.fds[--fd_count]);
 
-    if (answer.started_by)
-        answer.started_by->after_start();
+    if (answer.has_started)
+        common_after_start();
     if (r == 0 && request->operation == WARDEN_DESTROY &&
         (lifecycle_release(worker->site, request->id, &err) < 0 ||
          lifecycle_delete_layer(worker->site, request->id, &err) < 0))
@@ -195,30 +214,33 @@ static void serve(const struct worker *worker, const struct warden_request *requ
 
 static int prepare(const struct worker *worker, struct error *err)
 {
-    int r =
-        stage_enter(worker->site, worker->saving_tier ? worker->saving_tier->paths_for_saving() : NULL, err);
+    const char *host_paths[8 + ISOLATION_COUNT] = {"/usr", "/bin", "/sbin", "/lib", "/lib64", "/sys", "/dev"};
+    const struct tier *tiers[ISOLATION_COUNT] = {0};
+    size_t count = 7;
 
-    for (enum isolation isolation = 0; isolation < ISOLATION_COUNT && r == 0; isolation++) {
-        const struct tier *tier;
-
-        if ((worker->available_isolations & 1u << isolation) && (r = tier_find(isolation, &tier, err)) == 0)
-            r = tier->prepare(worker->site, tier == worker->saving_tier, err);
-    }
-    return r;
+    for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
+        if (worker->abilities->tiers[isolation].refusal.code == 0 &&
+            tier_find(isolation, &tiers[isolation], err) == 0 && can_save(worker, isolation) &&
+            tiers[isolation]->extra_host_path)
+            host_paths[count++] = tiers[isolation]->extra_host_path;
+    if (stage_enter(worker->site, worker->is_heavy ? host_paths : NULL, err) < 0 || common_prepare(err) < 0)
+        return err->code;
+    for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
+        if (tiers[isolation] && tiers[isolation]->prepare(worker->site, can_save(worker, isolation), err) < 0)
+            return err->code;
+    return 0;
 }
 
 void worker_run(const struct site *site, enum warden_lane lane, int lane_fd,
                 const struct api_handover *abilities)
 {
-    struct worker worker = {site, lane_fd, getppid(), abilities->available_isolations, NULL};
+    struct worker worker = {site, lane_fd, getppid(), abilities, lane == WARDEN_LANE_HEAVY};
     struct warden_request request;
     struct error err;
 
     /* Sandboxes are our children, and any worker may end one. The kernel reaps them. A restored one is
      * nobody's. */
     signal(SIGCHLD, lane == WARDEN_LANE_HEAVY ? SIG_DFL : SIG_IGN);
-    if (lane == WARDEN_LANE_HEAVY && abilities->memory_refusal.code == 0)
-        tier_find(abilities->config.default_isolation, &worker.saving_tier, &err);
     if (prepare(&worker, &err) < 0) {
         log_error("%s", err.message);
         _exit(EXIT_FAILURE);

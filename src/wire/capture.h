@@ -1,7 +1,7 @@
 /* How a sandbox's traffic reaches egress. */
 #pragma once
 
-#include "base/cleanup.h"
+#include "base/error.h"
 
 #include <stdint.h>
 
@@ -12,6 +12,7 @@
 #define GUEST_OWN_ADDRESS (GUEST_NETWORK + 2)
 #define GUEST_FIRST_STAND_IN (GUEST_NETWORK + 256)
 #define DNS_PORT 53
+#define CAPTURE_PORT 49983 /* No server in a sandbox can use it, since it always ends in api. */
 
 enum {
     CAPTURE_TCP,      /* a listener; each connection's own address is where it was going */
@@ -39,3 +40,11 @@ static inline struct capture capture_take(struct capture *capture)
     *capture = CAPTURE_NONE;
     return taken;
 }
+
+/* These work on the caller's network namespace, which must be new. */
+int capture_add_routes(struct error *err);
+/* The same for a kernel that has no routing rules, and takes a loopback's whole subnet as local. */
+int capture_claim_all_addresses(struct error *err);
+int capture_open_sockets(struct capture *capture, struct error *err);
+/* Sends that namespace's traffic to the sockets. */
+int capture_steer(struct capture *capture, int namespace_fd, struct error *err);

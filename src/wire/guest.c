@@ -47,12 +47,15 @@ void command_exit_encode(struct buffer *out, const struct command_exit *exit)
     buffer_add_u32(out, exit->signal);
     buffer_add_u8(out, exit->timed_out);
     buffer_add_u8(out, exit->killed_on_request);
+    buffer_add_u8(out, exit->out_of_memory);
 }
 
 bool command_exit_decode(struct cursor in, struct command_exit *ret)
 {
+    ret->out_of_memory = false;
     return cursor_u32(&in, &ret->code) && cursor_u32(&in, &ret->signal) && read_bool(&in, &ret->timed_out) &&
-           read_bool(&in, &ret->killed_on_request) && ret->code <= 255 && ret->signal <= 127;
+           read_bool(&in, &ret->killed_on_request) && (in.size == 0 || read_bool(&in, &ret->out_of_memory)) &&
+           ret->code <= 255 && ret->signal <= 127;
 }
 
 void process_request_encode(struct buffer *out, const struct process_request *request)

@@ -74,6 +74,7 @@ struct command_exit {
     uint32_t signal; /* 0 if it exited by itself */
     bool timed_out;
     bool killed_on_request;
+    bool out_of_memory; /* said only by an agent with a kernel of its own, where the host cannot tell */
 };
 
 struct process_request {

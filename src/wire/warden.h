@@ -6,6 +6,7 @@
 
 #include "base/config.h"
 #include "base/local_server.h"
+#include "wire/message.h"
 #include "wire/seal.h"
 
 #define SANDBOX_ID_SIZE 27 /* 26 characters of five bits, and a NUL */
@@ -21,6 +22,8 @@ enum warden_operation {
     WARDEN_FREEZE,
     WARDEN_THAW,
     WARDEN_MEASURE,
+    WARDEN_EXPLAIN, /* fails with -EOWNERDEAD and the reason, if its tier knows why it has ended */
+    WARDEN_FLUSH,   /* before a stop: its guest puts what it has written into its layer */
     WARDEN_STOP,    /* ends its processes and syncs its layer */
     WARDEN_DESTROY, /* answers once its processes are gone, and then removes the rest */
     WARDEN_READY,   /* api is about to serve */
@@ -95,16 +98,27 @@ struct warden_reply {
     uint64_t generation; /* equal for two snapshots of a sandbox if its files did not change between them */
 };
 
+/* A code of 0 means no refusal. */
+struct tier_standing {
+    struct error refusal;
+    struct error memory_refusal;
+};
+
 /* What api is given at its start, in a memfd. PEM text follows it. */
 struct api_handover {
-    struct config config;          /* default_isolation is resolved */
-    uint32_t available_isolations; /* a bit for each */
+    struct config config; /* default_isolation is resolved */
+    struct tier_standing tiers[ISOLATION_COUNT];
     uint32_t uid;
     char api_key[API_KEY_SIZE];
-    struct error memory_refusal; /* its code is 0 if memory can be saved */
-    struct seal_key seal_key;    /* the public one */
+    struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
 };
+
+static inline bool tier_is_available(const struct api_handover *server, enum isolation isolation)
+{
+    return isolation >= server->config.minimum_isolation && isolation < ISOLATION_COUNT &&
+           server->tiers[isolation].refusal.code == 0;
+}
 
 /* The descriptors that api starts with. */
 enum {
@@ -119,11 +133,3 @@ enum {
 /* Whether the array holds a terminated name of lower-case letters and digits, which is safe as a file name.
  */
 bool id_is_valid(const char *id, size_t array_size);
-
-#define MESSAGE_FDS_MAX 8
-
-/* One message with descriptors. Both return 0 or -errno. */
-int message_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count);
-/* -EPIPE at the end, -EBADMSG for a wrong size. Fills `ret_fds` up with -1. Surplus descriptors are closed.
- */
-int message_receive(int socket, void *ret, size_t size, int *ret_fds, size_t fd_count);

@@ -151,19 +151,29 @@ static int choose_isolation(const struct api_handover *server, const char *name,
     if (!isolation_parse(name, &asked))
         return error_set(err, -EINVAL,
                          "hutch.isolation is \"%.100s\", but must be container, gvisor or microvm", name);
-    if (asked == ISOLATION_AUTO)
-        return 0;
-    if (asked < server->config.minimum_isolation)
+    if (asked != ISOLATION_AUTO)
+        *ret =
+            asked == ISOLATION_MICROVM && server->config.emulate_microvm ? ISOLATION_MICROVM_EMULATED : asked;
+    return 0;
+}
+
+static int check_isolation(const struct api_handover *server, const struct create_order *order,
+                           struct error *err)
+{
+    const char *name = isolation_name(order->isolation);
+
+    if (order->isolation < server->config.minimum_isolation)
         return error_set(err, -EINVAL,
                          "hutch.isolation is %s, which is weaker than the server's isolation.minimum, %s",
-                         isolation_name(asked), isolation_name(server->config.minimum_isolation));
-    if (!(server->available_isolations & 1u << asked))
+                         name, isolation_name(server->config.minimum_isolation));
+    if (!tier_is_available(server, order->isolation))
+        return error_set(err, -EINVAL, "hutch.isolation is %s, a tier that this server does not have: %.400s",
+                         name, server->tiers[order->isolation].refusal.message);
+    if (isolation_is_machine(order->isolation) && json_array_size(order->options.volumes) > 0)
         return error_set(
             err, -EINVAL,
-            "hutch.isolation is %s, a tier that this server does not have: \"hutch doctor\" says why",
-            isolation_name(asked));
-    *ret = asked;
-    return 0;
+            "the %s tier cannot have volumeMounts: leave them out, or set hutch.isolation to gvisor", name);
+    return order->origin ? check_files_fit(order->origin, order->isolation, err) : 0;
 }
 
 static int apply_metadata_option(const struct api_handover *server, const char *key, const char *text,
@@ -264,7 +274,8 @@ static int read_inheritance(const struct request *request, struct create_order *
                            mounts
                                ?: origin ? origin->options.volumes
                                          : NULL,
-                           &options->volumes, err) < 0)
+                           &options->volumes, err) < 0 ||
+        check_isolation(request->server, order, err) < 0)
         return err->code;
     if (!origin)
         return 0;

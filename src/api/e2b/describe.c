@@ -57,16 +57,26 @@ static json_t *describe_pause(const struct sandbox *sandbox)
                      expires_at_ms != NEVER ? json_time(expires_at_ms) : NULL);
 }
 
+/* A list gives back the very keys that were sent, since the SDKs' users compare them. */
+static json_t *describe_metadata(const struct sandbox *sandbox, bool always_with_tier)
+{
+    json_t *metadata = json_copy(sandbox->options.metadata);
+
+    if (always_with_tier || json_object_get(metadata, "hutch.isolation"))
+        json_object_set_new(metadata, "hutch.isolation", json_string(isolation_name(sandbox->isolation)));
+    return metadata;
+}
+
 json_t *describe_listed(const struct sandbox *sandbox)
 {
     json_t *description = describe_basics(sandbox);
 
     json_object_update_new(description, describe_pause(sandbox));
-    json_object_update_new(description,
-                           json_pack("{so so sI sO so}", "startedAt", json_time(sandbox->started_at_ms),
-                                     "endAt", json_time(sandbox->end_at_ms), "diskSizeMB",
-                                     (json_int_t)(sandbox->options.limits.disk / MIB), "metadata",
-                                     sandbox->options.metadata, "volumeMounts", describe_volumes(sandbox)));
+    json_object_update_new(
+        description, json_pack("{so so sI so so}", "startedAt", json_time(sandbox->started_at_ms), "endAt",
+                               json_time(sandbox->end_at_ms), "diskSizeMB",
+                               (json_int_t)(sandbox->options.limits.disk / MIB), "metadata",
+                               describe_metadata(sandbox, false), "volumeMounts", describe_volumes(sandbox)));
     return description;
 }
 
@@ -75,6 +85,7 @@ json_t *describe_detail(const struct request *request, const struct sandbox *san
     const struct sandbox_options *options = &sandbox->options;
     json_t *description = with_access(describe_listed(sandbox), request, sandbox);
 
+    json_object_set_new(description, "metadata", describe_metadata(sandbox, true));
     json_object_update_new(description, json_pack("{sO so s{ss sb}}", "allowInternetAccess",
                                                   options->allow_internet_access, "network",
                                                   describe_network(options), "lifecycle", "onTimeout",

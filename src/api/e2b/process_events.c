@@ -53,6 +53,8 @@ static bool ran_out_of_memory(const struct following *following, const struct co
     if (exit->killed_on_request || exit->timed_out ||
         (exit->signal != SIGKILL && exit->code != SHELL_STATUS_FOR(SIGKILL)))
         return false;
+    if (exit->out_of_memory)
+        return true;
     if (metrics_refresh(sandbox, 0, &err) < 0)
         log_warn("%s", err.message);
     return memory_kills(sandbox) > following->memory_kills_before;

@@ -169,7 +169,8 @@ int handle_diff(struct request *request, struct error *err)
 
     if (patch && !units_parse_bool(patch, &diff.wants_patch))
         return error_set(err, -EINVAL, "patch must be true or false");
-    if ((*name && find_snapshot(request, name, &before, err) < 0) ||
+    if ((*name && (find_snapshot(request, name, &before, err) < 0 ||
+                   check_files_fit(before, request->sandbox->isolation, err) < 0)) ||
         sandbox_snapshot(request->sandbox, false, false, &now, err) < 0)
         return err->code;
     if (before) {
@@ -178,7 +179,8 @@ int handle_diff(struct request *request, struct error *err)
     }
     text_copy(trees[1].id, sizeof trees[1].id, now->id);
     http_cancel_on_hangup(request->http);
-    if (aide_start(&diff.aide, trees, ARRAY_SIZE(trees), err) < 0 || compare(&diff, err) < 0)
+    if (aide_start(&diff.aide, request->sandbox->isolation, trees, ARRAY_SIZE(trees), err) < 0 ||
+        compare(&diff, err) < 0)
         return aide_failed(err);
     return reply_with_diff(request, &diff);
 }

@@ -40,7 +40,7 @@ int handle_server(struct request *request, struct error *err)
     json_t *available = json_array();
 
     for (enum isolation isolation = config->minimum_isolation; isolation < ISOLATION_COUNT; isolation++)
-        if (request->server->available_isolations & 1u << isolation)
+        if (tier_is_available(request->server, isolation))
             json_array_append_new(available, json_string(isolation_name(isolation)));
 
     return replied(http_reply_json(
@@ -53,7 +53,7 @@ int handle_server(struct request *request, struct error *err)
                   "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
                   (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
                   describe_egress(&config->egress), "saves_memory",
-                  request->server->memory_refusal.code == 0)));
+                  request->server->tiers[config->default_isolation].memory_refusal.code == 0)));
 }
 
 int handle_openapi(struct request *request, struct error *err)

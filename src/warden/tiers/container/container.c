@@ -4,21 +4,20 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "warden/embedded.h"
-#include "warden/tiers/container/agent_process.h"
+#include "warden/tiers/common/agent_process.h"
+#include "warden/tiers/common/common.h"
+#include "warden/tiers/common/details.h"
+#include "warden/tiers/common/first_process.h"
+#include "warden/tiers/common/identity.h"
+#include "warden/tiers/common/overlay.h"
+#include "warden/tiers/common/pipes.h"
 #include "warden/tiers/container/criu.h"
-#include "warden/tiers/container/details.h"
-#include "warden/tiers/container/filter.h"
-#include "warden/tiers/container/identity.h"
 #include "warden/tiers/container/init.h"
 #include "warden/tiers/container/memory.h"
-#include "warden/tiers/container/network.h"
-#include "warden/tiers/container/overlay.h"
-#include "warden/tiers/container/pipes.h"
 #include "warden/tiers/container/system_mounts.h"
 
 #include <fcntl.h>
 #include <linux/sched.h>
-#include <linux/securebits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -40,9 +39,7 @@ struct birth {
     struct cgroup_entrance cgroup;
 };
 
-static struct buffer filter;
-
-static int probe(struct error *err)
+static int probe(const struct config *config, const char *state_dir, struct error *err)
 {
     struct clone_args arguments = {.flags = NAMESPACES_AT_CLONE | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |
                                             CLONE_NEWCGROUP,
@@ -76,15 +73,7 @@ static int equip(const struct site *site, struct error *err)
 
 static int prepare(const struct site *site, bool for_saving, struct error *err)
 {
-    int r;
-
-    /* We take on a container's uid for moments, and need our capabilities meanwhile. */
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
-        return error_errno(err, "set the worker's secure bits");
-    if ((r = system_mounts_prepare(err)) < 0 || (r = overlay_prepare(err)) < 0 ||
-        (r = network_prepare(err)) < 0)
-        return r;
-    return container_filter_compile(&filter, err) ?: for_saving ? criu_prepare(err) : 0;
+    return system_mounts_prepare(err) ?: for_saving ? criu_prepare(err) : 0;
 }
 
 static void birth_free(struct birth *birth)
@@ -117,7 +106,7 @@ static int clone_init(struct birth *birth, struct error *err)
     birth->details.pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
     if (birth->details.pid == 0)
         init_run(&(struct init_orders){worker_fd, birth->pipes.from_host, birth->pipes.to_host, birth->launch,
-                                       birth->details.boot_id, &filter});
+                                       birth->details.boot_id, &common_filter});
     return birth->details.pid < 0 ? error_errno(err, "start the container's first process") : 0;
 }
 
@@ -140,10 +129,10 @@ static int equip_init(struct birth *birth, struct error *err)
         return error_system(err, r, "tell the container of its uids");
 
     memcpy(birth->details.pipes, birth->pipes.inodes, sizeof birth->details.pipes);
-    if ((r = rootfs_make(birth->site, birth->launch, user_namespace, birth->details.first_uid, &rootfs,
+    if ((r = rootfs_make(birth->site, birth->launch, NULL, user_namespace, birth->details.first_uid, &rootfs,
                          err)) < 0 ||
         (!birth->site->cgroups.home.is_v2 && (r = make_cgroup(birth, err)) < 0) ||
-        (r = details_record(birth->site, birth->launch->id, birth->details, err)) < 0)
+        (r = details_record(birth->site, birth->launch, birth->details, err)) < 0)
         return r;
 
     fds[0] = rootfs.root_fd;
@@ -214,68 +203,18 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
     return 0;
 }
 
-static int open_agent(const struct record *record, struct error *err)
-{
-    const struct details details = details_decode(record->details);
-
-    return agent_process_open(details.pid, details.start_time, err);
-}
-
-static int reopen(const struct site *site, const struct record *record, int ret_channel[CHANNEL_ENDS],
-                  struct error *err)
-{
-    const struct details details = details_decode(record->details);
-    _auto_close_ int pidfd = open_agent(record, err);
-
-    if (pidfd < 0)
-        return pidfd;
-    /* In case /run was emptied meanwhile. */
-    uid_range_pass(&site->uid_ranges, details.first_uid, details.pid);
-    return channel_pipes_reopen(details.pid, details.pipes, ret_channel, err);
-}
-
-static int capture(const struct site *site, const struct record *record, struct capture *ret,
-                   struct error *err)
-{
-    _auto_close_ int pidfd = open_agent(record, err);
-
-    return pidfd < 0 ? pidfd : network_capture(pidfd, ret, err);
-}
-
-static int set_frozen(const struct site *site, const struct record *record, bool frozen, struct error *err)
-{
-    return cgroup_set_frozen(record_cgroup(site, record), frozen, err);
-}
-
-static int stop(const struct site *site, const struct record *record, struct error *err)
-{
-    _auto_close_ int pidfd = open_agent(record, err);
-
-    /* A restore that was cut short. */
-    if (details_decode(record->details).pid == 0)
-        cgroup_kill_all(record_cgroup(site, record));
-    if (pidfd < 0)
-        return pidfd;
-    agent_process_kill(pidfd);
-    /* On v1 a frozen process cannot even die. */
-    if (!record->cgroup_home.is_v2)
-        set_frozen(site, record, false, err);
-    return agent_process_await_exit(pidfd, err);
-}
-
 const struct tier container_tier = {
     .probe = probe,
     .probe_saving = criu_find,
     .fix_saving = criu_install,
-    .paths_for_saving = criu_host_paths,
+    .extra_host_path = criu.program,
     .equip = equip,
     .prepare = prepare,
     .start = start,
-    .after_start = overlay_tidy,
-    .reopen = reopen,
-    .capture = capture,
-    .set_frozen = set_frozen,
+    .reopen = first_process_reopen,
+    .capture = first_process_capture,
+    .set_frozen = first_process_set_frozen,
     .save = container_save,
     .restore = container_restore,
-    .stop = stop,
+    .stop = first_process_stop,
 };

@@ -238,14 +238,6 @@ int criu_install(struct error *err)
                               &ignored, err);
 }
 
-const char *const *criu_host_paths(void)
-{
-    static const char *paths[] = {"/usr", "/bin", "/sbin",      "/lib", "/lib64",
-                                  "/sys", "/dev", criu.program, NULL};
-
-    return paths;
-}
-
 int criu_move_program(int tree_fd)
 {
     _auto_close_ int tree = tree_fd;

@@ -19,8 +19,6 @@ extern struct criu {
 /* Takes the first candidate that passes a trial dump. */
 int criu_find(const struct config *config, struct error *err);
 int criu_install(struct error *err);
-/* What it needs of the host's files. Ends with NULL. */
-const char *const *criu_host_paths(void);
 /* Takes a mount of the program, and puts it into our own /run. Sets errno. */
 int criu_move_program(int tree_fd);
 /* Once in each worker that has those. */

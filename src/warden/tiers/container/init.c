@@ -4,15 +4,15 @@
 #include "base/memory.h"
 #include "warden/program.h"
 #include "warden/syscall_filter.h"
-#include "warden/tiers/container/network.h"
+#include "warden/tiers/common/mount_point.h"
 #include "warden/tiers/container/system_mounts.h"
+#include "wire/capture.h"
 #include "wire/frame.h"
 #include "wire/warden.h"
 
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -36,7 +36,7 @@ static int make_other_namespaces(struct error *err)
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 || setdomainname("", 0) < 0)
         return error_errno(err, "make the container's namespaces");
-    return network_configure(err);
+    return capture_add_routes(err);
 }
 
 static int lower_limit(int resource, rlim_t most)
@@ -84,30 +84,6 @@ static int enter_cgroups_and_root(int worker_fd, struct error *err)
     return system_mounts_enter(fds[0], err);
 }
 
-/* The files are the guest's by now. With no symlink and no other mount on the way, it cannot cover /dev or
- * /proc. */
-static int open_mount_point(const char *path)
-{
-    const struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                                 .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV | RESOLVE_BENEATH};
-    _auto_close_ int folder = open("/", O_PATH | O_CLOEXEC);
-
-    for (struct cursor rest = cursor_of_string(path + 1), part;
-         folder >= 0 && cursor_field(&rest, '/', &part);) {
-        _auto_free_ char *name = xmemdup(part.data, part.size);
-        _auto_close_ int parent = take_fd(&folder);
-        struct stat above;
-
-        /* A folder that is made in a user's home is that user's. */
-        if (mkdirat(parent, name, 0755) == 0 &&
-            (fstat(parent, &above) < 0 ||
-             fchownat(parent, name, above.st_uid, above.st_gid, AT_SYMLINK_NOFOLLOW) < 0))
-            return -1;
-        folder = (int)syscall(SYS_openat2, parent, name, &how, sizeof how);
-    }
-    return take_fd(&folder);
-}
-
 static int attach_all(const struct init_orders *orders, struct error *err)
 {
     const struct launch *launch = orders->launch;
@@ -119,13 +95,10 @@ static int attach_all(const struct init_orders *orders, struct error *err)
     if (r < 0)
         return error_system(err, r, "get the container's volumes from the worker");
     for (size_t i = 0; i < launch->attachment_count; i++) {
-        _auto_close_ int point = open_mount_point(launch->attachments[i].path);
+        _auto_close_ int point = mount_point_open("/", launch->attachments[i].path, err);
 
         if (point < 0)
-            return error_set(err, -ERANGE,
-                             "cannot mount a volume at %s, which must be a folder with no symlink and no "
-                             "other mount on the way",
-                             launch->attachments[i].path);
+            return point;
         if (move_mount(fds[i], "", point, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
             return error_errno(err, "mount a volume at %s", launch->attachments[i].path);
     }

@@ -3,12 +3,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "warden/tiers/common/details.h"
+#include "warden/tiers/common/identity.h"
+#include "warden/tiers/common/images.h"
+#include "warden/tiers/common/network.h"
+#include "warden/tiers/common/overlay.h"
+#include "warden/tiers/common/pipes.h"
 #include "warden/tiers/container/criu.h"
-#include "warden/tiers/container/details.h"
-#include "warden/tiers/container/identity.h"
-#include "warden/tiers/container/network.h"
-#include "warden/tiers/container/overlay.h"
-#include "warden/tiers/container/pipes.h"
 #include "warden/tiers/container/system_mounts.h"
 #include "warden/tiers/container/vfork.h"
 
@@ -18,8 +19,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define MANIFEST "hutch.json"
-#define MANIFEST_VERSION 1
 #define NEW_ROOT CRIU_SCRATCH "/root"
 #define NEW_USER_MAP CRIU_SCRATCH "/userns"
 #define PID_FILE CRIU_SCRATCH "/pid"
@@ -59,24 +58,6 @@ static void each_external(const struct launch *launch, external_visitor *visit, 
     }
 }
 
-/* A restored container reads them under another uid. The folder above keeps all others out. */
-static int finish_images(const char *folder, const struct details *details, struct error *err)
-{
-    _auto_json_ json_t *manifest =
-        json_pack("{si so}", "version", MANIFEST_VERSION, "details", details_encode(details));
-    _auto_(folder_close) DIR *images = folder_open(AT_FDCWD, folder);
-    _auto_buffer_ struct buffer text = {0};
-
-    for (struct dirent *entry; images && (entry = folder_next(images));)
-        if (fchownat(dirfd(images), entry->d_name, 0, 0, AT_SYMLINK_NOFOLLOW) < 0 ||
-            fchmodat(dirfd(images), entry->d_name, 0444, 0) < 0)
-            return error_errno(err, "take over CRIU's images");
-    json_write(&text, manifest);
-
-    int r = images ? file_create(dirfd(images), MANIFEST, buffer_cursor(&text), 0444) : -errno;
-    return r < 0 ? error_system(err, r, "finish CRIU's images") : 0;
-}
-
 int container_save(const struct site *site, const struct record *record, const struct launch *launch,
                    const char *folder, struct error *err)
 {
@@ -100,21 +81,7 @@ int container_save(const struct site *site, const struct record *record, const s
     for (size_t i = 0; i < ARRAY_SIZE(watched_places); i++)
         criu_add(&run, "--irmap-scan-path=%s", watched_places[i]);
     each_external(launch, declare_external, &run);
-    return criu_run(&run, err) ?: finish_images(folder, &details, err);
-}
-
-static int read_manifest(const char *folder, struct details *ret, struct error *err)
-{
-    _auto_free_ char *path = xasprintf("%s/" MANIFEST, folder);
-    _auto_buffer_ struct buffer text = {0};
-    _auto_json_ json_t *manifest = NULL;
-
-    if (file_read(AT_FDCWD, path, MIB, &text) < 0 || json_parse(buffer_cursor(&text), &manifest, err) < 0)
-        return error_set(err, -ENOTRECOVERABLE, "the saved memory is gone or damaged");
-    if (json_integer_value(json_object_get(manifest, "version")) > MANIFEST_VERSION)
-        return error_set(err, -ENOTRECOVERABLE, "the memory was saved by a newer hutch: upgrade hutch");
-    *ret = details_decode(json_object_get(manifest, "details"));
-    return 0;
+    return criu_run(&run, err) ?: images_finish(folder, details_encode(&details), err);
 }
 
 static void add_varint(struct buffer *out, uint64_t value)
@@ -235,9 +202,9 @@ static int prepare_revival(const struct site *site, struct revival *revival, str
     roomier.memory += ROOM_FOR_CRIU;
     roomier.pids += PROCESSES_OF_CRIU;
     /* The record comes first, so that whoever cleans up after a crash finds the cgroup. */
-    return r ?: details_record(site, launch->id, (struct details){0}, err)
+    return r ?: details_record(site, launch, (struct details){0}, err)
                ?: cgroup_create(&site->cgroups, launch->id, &roomier, &revival->cgroup, err)
-               ?: rootfs_make(site, launch, user_namespace, revival->first_uid, &revival->rootfs, err);
+               ?: rootfs_make(site, launch, NULL, user_namespace, revival->first_uid, &revival->rootfs, err);
 }
 
 int container_restore(const struct site *site, const struct launch *launch, const char *folder,
@@ -248,13 +215,14 @@ int container_restore(const struct site *site, const struct launch *launch, cons
                                                    .rootfs = ROOTFS_NONE,
                                                    .pipes = CHANNEL_PIPES_NONE,
                                                    .cgroup.clone_into_fd = -1};
+    _auto_json_ json_t *saved = NULL;
     int r;
 
-    if ((r = read_manifest(folder, &revival.saved, err)) < 0 ||
+    if ((r = images_read_details(folder, &saved, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &revival.first_uid, err)) < 0)
         return r;
 
-    struct details details = revival.saved;
+    struct details details = revival.saved = details_decode(saved);
     details.pid = 0;
     r = prepare_revival(site, &revival, err) ?: run_restore(&revival, &details.pid, err);
     if (r < 0)
@@ -264,7 +232,7 @@ int container_restore(const struct site *site, const struct launch *launch, cons
     details.first_uid = revival.first_uid;
     memcpy(details.pipes, revival.pipes.inodes, sizeof details.pipes);
     if (r < 0 || (r = cgroup_lower_limits(&site->cgroups, launch->id, launch->limits, err)) < 0 ||
-        (r = details_record(site, launch->id, details, err)) < 0)
+        (r = details_record(site, launch, details, err)) < 0)
         return r;
     for (int i = 0; i < CHANNEL_ENDS; i++)
         ret_channel[i] = take_fd(&revival.pipes.host[i]);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "warden/embedded.h"
 #include "warden/stage.h"
-#include "warden/tiers/container/details.h"
+#include "warden/tiers/common/details.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "warden/tiers/container/vfork.h"
 
 #include "base/text.h"
-#include "warden/tiers/container/agent_process.h"
+#include "warden/tiers/common/agent_process.h"
 
 #include <linux/kcmp.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "warden/tiers/container/pipes.h"
+#include "warden/tiers/common/pipes.h"
 
 #include "wire/frame.h"
 

@@ -1,18 +1,12 @@
 /* A BPF sk_lookup program gives what is meant for other hosts, on any port, to two sockets of ours. */
-#include "warden/tiers/container/network.h"
+#include "wire/capture.h"
 
-#include "base/file.h"
-
-#include <fcntl.h>
 #include <linux/bpf.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sched.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#define LISTENER_PORT 49983 /* No server in a sandbox can use it, since it always ends in api. */
 #define BACKLOG 512
 
 #define INSTRUCTION(operation, to, from, offset, value)                                                      \
@@ -28,8 +22,6 @@
 #define EXIT INSTRUCTION(BPF_JMP | BPF_EXIT, 0, 0, 0, 0)
 /* With the verdict in r0. */
 #define EXIT_UNLESS(test, which, value) SKIP_IF(test, which, value, 1), EXIT
-
-static int own_namespace_fd = -1;
 
 static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
 {
@@ -47,7 +39,7 @@ static int load_program(int map_fd)
     const struct bpf_insn program[] = {
         COPY(6, 1),
         SET(0, SK_PASS),
-        /* What is for the container itself goes its usual way. */
+        /* What is for the sandbox itself goes its usual way. */
         LOAD(2, family),
         EXIT_UNLESS(BPF_JEQ, 2, AF_INET),
         LOAD(2, local_ip4),
@@ -111,7 +103,7 @@ static int make_map(const struct capture *capture)
     return take_fd(&map);
 }
 
-static int steer(struct capture *capture, int namespace_fd, struct error *err)
+int capture_steer(struct capture *capture, int namespace_fd, struct error *err)
 {
     _auto_close_ int map = make_map(capture);
     _auto_close_ int program = map < 0 ? -1 : load_program(map);
@@ -121,27 +113,11 @@ static int steer(struct capture *capture, int namespace_fd, struct error *err)
     attributes.link_create.target_fd = (uint32_t)namespace_fd;
     attributes.link_create.attach_type = BPF_SK_LOOKUP;
     if (program < 0 || (capture->fds[CAPTURE_STEERING] = bpf(BPF_LINK_CREATE, &attributes)) < 0)
-        return error_errno(err,
-                           "capture a container's traffic with BPF (the kernel needs CONFIG_BPF_SYSCALL)");
+        return error_errno(err, "capture a sandbox's traffic with BPF (the kernel needs CONFIG_BPF_SYSCALL)");
     return 0;
 }
 
-static int open_own_namespace(void)
-{
-    return open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
-}
-
-int network_prepare(struct error *err)
-{
-    /* Never closed: the kernel patches its code for the first such program, and again after the last. */
-    struct capture kept = CAPTURE_NONE;
-
-    if ((own_namespace_fd = open_own_namespace()) < 0)
-        return error_errno(err, "open the worker's network namespace");
-    return steer(&kept, own_namespace_fd, err);
-}
-
-/* A port that the container has taken meanwhile is its own loss: TCP can use any, and DNS then goes
+/* A port that the sandbox has taken meanwhile is its own loss: TCP can use any, and DNS then goes
  * unanswered.
  */
 static int open_socket(int type, uint16_t port)
@@ -151,7 +127,7 @@ static int open_socket(int type, uint16_t port)
         .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(GUEST_RESOLVER_ADDRESS)}};
     const int on = 1;
 
-    /* Connections inherit it, and would otherwise keep the container's servers from their ports. */
+    /* Connections inherit it, and would otherwise keep the sandbox's servers from their ports. */
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) < 0 ||
         bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         (type == SOCK_STREAM ? listen(fd, BACKLOG) : setsockopt(fd, IPPROTO_IP, IP_PKTINFO, &on, sizeof on)) <
@@ -160,48 +136,17 @@ static int open_socket(int type, uint16_t port)
     return take_fd(&fd);
 }
 
-static int open_sockets(struct capture *capture, struct error *err)
+int capture_open_sockets(struct capture *capture, struct error *err)
 {
     for (int i = CAPTURE_TCP; i <= CAPTURE_DNS; i++) {
         int type = i == CAPTURE_TCP ? SOCK_STREAM : SOCK_DGRAM;
-        int fd = open_socket(type, i == CAPTURE_TCP ? LISTENER_PORT : DNS_PORT);
+        int fd = open_socket(type, i == CAPTURE_TCP ? CAPTURE_PORT : DNS_PORT);
 
         if (fd == -EADDRINUSE)
             fd = open_socket(type, 0);
         if (fd < 0)
-            return error_system(err, fd, "make sockets in the container's network");
+            return error_system(err, fd, "make sockets in the sandbox's network");
         capture->fds[i] = fd;
     }
     return 0;
-}
-
-int network_capture(int pidfd, struct capture *ret, struct error *err)
-{
-    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
-
-    if (setns(pidfd, CLONE_NEWNET) < 0)
-        return error_errno(err, "enter the container's network");
-
-    _auto_close_ int namespace_fd = open_own_namespace();
-    int r = namespace_fd < 0 ? error_errno(err, "open the container's network") : open_sockets(&capture, err);
-    if (setns(own_namespace_fd, CLONE_NEWNET) < 0)
-        abort();
-    if (r < 0 || (r = steer(&capture, namespace_fd, err)) < 0)
-        return r;
-    *ret = capture_take(&capture);
-    return 0;
-}
-
-int network_configure_for(pid_t pid, struct error *err)
-{
-    _auto_close_ int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
-
-    if (pidfd < 0 || setns(pidfd, CLONE_NEWNET) < 0)
-        return error_errno(err, "enter the container's network");
-
-    int r = file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
-    r = r < 0 ? error_system(err, r, "open the container's low ports to its users") : network_configure(err);
-    if (setns(own_namespace_fd, CLONE_NEWNET) < 0)
-        abort();
-    return r;
 }

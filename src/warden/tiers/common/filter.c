@@ -1,4 +1,4 @@
-#include "warden/tiers/container/filter.h"
+#include "warden/tiers/common/filter.h"
 
 #include "warden/syscall_filter.h"
 

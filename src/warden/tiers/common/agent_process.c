@@ -1,4 +1,4 @@
-#include "warden/tiers/container/agent_process.h"
+#include "warden/tiers/common/agent_process.h"
 
 #include "base/file.h"
 #include "base/text.h"

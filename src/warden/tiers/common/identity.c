@@ -1,4 +1,4 @@
-#include "warden/tiers/container/identity.h"
+#include "warden/tiers/common/identity.h"
 
 #include "base/file.h"
 #include "warden/uid_ranges.h"

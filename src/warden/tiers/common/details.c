@@ -1,8 +1,8 @@
-#include "warden/tiers/container/details.h"
+#include "warden/tiers/common/details.h"
 
 #include "base/text.h"
 #include "warden/embedded.h"
-#include "warden/tiers/container/agent_process.h"
+#include "warden/tiers/common/agent_process.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,10 +10,11 @@
 
 json_t *details_encode(const struct details *details)
 {
-    return json_pack(
-        "{si sI sI s[II] ss ss}", "pid", details->pid, "start_time", (json_int_t)details->start_time,
-        "first_uid", (json_int_t)details->first_uid, "pipes", (json_int_t)details->pipes[CHANNEL_READ_END],
-        (json_int_t)details->pipes[CHANNEL_WRITE_END], "boot_id", details->boot_id, "agent", details->agent);
+    return json_pack("{si sI sI s[II] ss ss sO*}", "pid", details->pid, "start_time",
+                     (json_int_t)details->start_time, "first_uid", (json_int_t)details->first_uid, "pipes",
+                     (json_int_t)details->pipes[CHANNEL_READ_END],
+                     (json_int_t)details->pipes[CHANNEL_WRITE_END], "boot_id", details->boot_id, "agent",
+                     details->agent, "own", details->own);
 }
 
 struct details details_decode(const json_t *encoded)
@@ -33,9 +34,10 @@ struct details details_decode(const json_t *encoded)
     return details;
 }
 
-int details_record(const struct site *site, const char *id, struct details details, struct error *err)
+int details_record(const struct site *site, const struct launch *launch, struct details details,
+                   struct error *err)
 {
-    _auto_(record_free) struct record record = {id, ISOLATION_CONTAINER, site->cgroups.home, NULL};
+    _auto_(record_free) struct record record = {launch->id, launch->isolation, site->cgroups.home, NULL};
     int r = details.pid ? process_start_time(details.pid, &details.start_time) : 0;
 
     if (r < 0)
@@ -44,13 +46,16 @@ int details_record(const struct site *site, const char *id, struct details detai
     return record_write(site, &record, err);
 }
 
+const char *fingerprint(struct cursor bytes, char ret[FINGERPRINT_SIZE])
+{
+    snprintf(ret, FINGERPRINT_SIZE, "%08" PRIx32 "%08" PRIx32, (uint32_t)crc32_z(0, bytes.data, bytes.size),
+             (uint32_t)adler32_z(1, bytes.data, bytes.size));
+    return ret;
+}
+
 const char *agent_name(void)
 {
-    static char name[AGENT_NAME_SIZE];
-    const struct cursor agent = embedded_agent();
+    static char name[FINGERPRINT_SIZE];
 
-    if (!*name)
-        snprintf(name, sizeof name, "%08" PRIx32 "%08" PRIx32, (uint32_t)crc32_z(0, agent.data, agent.size),
-                 (uint32_t)adler32_z(1, agent.data, agent.size));
-    return name;
+    return *name ? name : fingerprint(embedded_agent(), name);
 }

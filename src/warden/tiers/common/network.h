@@ -6,12 +6,9 @@
 
 #include <sys/types.h>
 
-/* In the container's new namespace. */
-int network_configure(struct error *err);
-
 /* Once in each worker. */
 int network_prepare(struct error *err);
 /* Makes new sockets in the namespace of that process, and steers its traffic to them. */
 int network_capture(int pidfd, struct capture *ret, struct error *err);
-/* As network_configure(), from outside, for a container that is being restored. */
+/* As capture_add_routes(), from outside, for a container that is being restored. */
 int network_configure_for(pid_t pid, struct error *err);

@@ -1,4 +1,4 @@
-#include "warden/tiers/container/overlay.h"
+#include "warden/tiers/common/overlay.h"
 
 #include "base/memory.h"
 #include "warden/layer.h"
@@ -9,8 +9,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define LOWER "/container/lower"
-#define LAYER "/container/layer"
+#define LOWER "/overlay/lower"
+#define LAYER "/overlay/layer"
 
 struct overlay_option {
     const char *key, *value;
@@ -38,7 +38,7 @@ static const struct overlay_option read_only_options[] = {
 
 int overlay_prepare(struct error *err)
 {
-    return mkdir(LOWER, 0700) < 0 || mkdir(LAYER, 0700) < 0
+    return mkdir("/overlay", 0755) < 0 || mkdir(LOWER, 0700) < 0 || mkdir(LAYER, 0700) < 0
                ? error_errno(err, "make the worker's mount points")
                : 0;
 }
@@ -120,7 +120,8 @@ static int create_overlay(const char *above, const char *template_id, bool is_wr
     return fd < 0 ? -errno : fd;
 }
 
-static int mount_root(const struct launch *launch, int user_namespace_fd, uid_t first_uid, struct error *err)
+static int mount_root(const struct launch *launch, const char *tier_layer, int user_namespace_fd,
+                      uid_t first_uid, struct error *err)
 {
     int r = mount_idmapped(STAGE_TEMPLATES, "", LOWER, MOUNT_ATTR_RDONLY, user_namespace_fd);
 
@@ -133,10 +134,11 @@ static int mount_root(const struct launch *launch, int user_namespace_fd, uid_t 
     if ((r = mount_idmapped(STAGE_POOL "/sandboxes", launch->id, LAYER, 0, user_namespace_fd)) < 0)
         return error_system(err, r, "mount the layer of %s", launch->id);
 
+    _auto_free_ char *above = tier_layer ? xasprintf(LOWER "/%s.%s:", launch->template_id, tier_layer) : NULL;
     /* The overlay writes as whoever made it, and the idmapped layer takes only uids of the range. */
     setfsgid(first_uid);
     setfsuid(first_uid);
-    r = create_overlay("", launch->template_id, true);
+    r = create_overlay(above ?: "", launch->template_id, true);
     setfsuid(0);
     setfsgid(0);
     return r < 0 ? error_system(err, r, "mount the overlay of %s (\"dmesg\" has the details)", launch->id)
@@ -156,13 +158,13 @@ static int mount_attachment(const struct attachment *attachment, const char *tem
                ?: create_overlay(LAYER "/upper:", template_id, false);
 }
 
-int rootfs_make(const struct site *site, const struct launch *launch, int user_namespace_fd, uid_t first_uid,
-                struct rootfs *ret, struct error *err)
+int rootfs_make(const struct site *site, const struct launch *launch, const char *tier_layer,
+                int user_namespace_fd, uid_t first_uid, struct rootfs *ret, struct error *err)
 {
     int r;
 
     if ((r = ready_layer(site, launch, err)) < 0 ||
-        (r = mount_root(launch, user_namespace_fd, first_uid, err)) < 0)
+        (r = mount_root(launch, tier_layer, user_namespace_fd, first_uid, err)) < 0)
         return r;
     ret->root_fd = r;
     for (const struct attachment *next = launch->attachments; ret->attached_count < launch->attachment_count;

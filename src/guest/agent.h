@@ -1,0 +1,16 @@
+/* The guest agent: PID 1 of every sandbox. It holds no secret and decides nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What an agent with a kernel of its own does besides. A container's leaves it all empty. */
+extern struct duties {
+    void (*step)(void);
+    bool is_held; /* it takes no request meanwhile */
+    int commands_cgroup_fd;
+    uint64_t (*count_memory_kills)(void);
+} duties;
+
+/* Returns only if it cannot start. */
+int agent_run(void);

@@ -1,0 +1,19 @@
+/* What gVisor's kernel lacks, and its agent makes up for. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdint.h>
+
+/* For sk_lookup: sends TCP and DNS for other hosts to CAPTURE_PORT. A restore forgets it. */
+int redirect_traffic(struct error *err);
+
+/* For an out-of-memory killer. Without one, the host would end the whole sandbox. */
+void memory_guard_set(uint64_t limit);
+void memory_guard_step(void);
+uint64_t memory_guard_kills(void);
+
+/* For setuid programs: the agent runs the real sudo for a client that takes its place. */
+int sudo_listen(struct error *err);
+void sudo_step(void);
+int sudo_client(char **argv);

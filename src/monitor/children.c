@@ -1,0 +1,165 @@
+#include "monitor/monitor.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "guest/loop.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define LOG_KEPT (16 * KIB)
+#define WORDS_MAX 300
+#define TIME_TO_EXIT_US 100000
+
+static int signals_fd = -1, log_fds[2], null_fd = -1;
+static struct buffer log_text;
+static int last_signal;
+
+int children_prepare(struct error *err)
+{
+    sigset_t set;
+
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    signals_fd = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    sigaddset(&set, SIGPIPE);
+    /* A runner opens the log by its name in /proc, under a uid of its own. */
+    if (signals_fd < 0 || sigprocmask(SIG_BLOCK, &set, NULL) < 0 || pipe2(log_fds, O_CLOEXEC) < 0 ||
+        fchmod(log_fds[1], 0622) < 0 || fd_set_nonblocking(log_fds[0]) < 0 ||
+        (null_fd = open("/dev/null", O_RDWR | O_CLOEXEC)) < 0)
+        return error_errno(err, "prepare the monitor");
+    return 0;
+}
+
+static int arrange(const int *fds, int count)
+{
+    int lifted[RUNNER_FD_END];
+
+    for (int i = 0; i < count; i++)
+        if ((lifted[i] = fcntl(fds[i] == LOG ? log_fds[1]
+                               : fds[i] < 0  ? null_fd
+                                             : fds[i],
+                               F_DUPFD, count)) < 0)
+            return -1;
+    for (int i = 0; i < count; i++) {
+        if (dup2(lifted[i], i) < 0)
+            return -1;
+        lifted[i] = i;
+    }
+    fd_close_others(lifted, (size_t)count);
+    return 0;
+}
+
+pid_t child_start(struct cursor arguments, const int *fds, int count, int (*set_up)(void), struct error *err)
+{
+    _auto_free_ char **argv = xcalloc(arguments.size + 1, sizeof *argv);
+    sigset_t none;
+
+    for (char **next = argv; cursor_string(&arguments, (const char **)next); next++)
+        ;
+    buffer_truncate(&log_text, 0);
+
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? error_errno(err, "start %s", argv[0]) : pid;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (arrange(fds, count) == 0 && (!set_up || set_up() == 0))
+        execv(argv[0], argv);
+    dprintf(STDERR_FILENO, "cannot start %s: %s\n", argv[0], strerror(errno));
+    _exit(EXIT_FAILURE);
+}
+
+/* The start is kept, since a cause comes before its consequences. */
+static bool read_log(void)
+{
+    char bytes[4 * KIB];
+    ssize_t n = read(log_fds[0], bytes, sizeof bytes);
+
+    if (n > 0 && log_text.size > LOG_KEPT && !strstr(buffer_text(&log_text), "panic"))
+        buffer_drop_front(&log_text, log_text.size / 2);
+    if (n > 0 && log_text.size <= LOG_KEPT)
+        buffer_add(&log_text, bytes, (size_t)n);
+    return n > 0;
+}
+
+static void note_status(int status)
+{
+    if (WIFSIGNALED(status))
+        last_signal = WTERMSIG(status);
+}
+
+static void reap(void)
+{
+    for (int status; waitpid(-1, &status, WNOHANG) > 0;)
+        note_status(status);
+}
+
+void children_step(void)
+{
+    struct signalfd_siginfo info;
+
+    if (loop_ready(signals_fd, POLLIN) && read(signals_fd, &info, sizeof info) > 0)
+        reap();
+    if (loop_ready(log_fds[0], POLLIN))
+        read_log();
+}
+
+/* The first line that tells of a fault, or else the last. */
+static void add_last_words(struct buffer *out)
+{
+    static const char *const signs[] = {"hutch-agent: ", "panic", "fatal error", "failed", "cannot "};
+    struct cursor chosen = {0};
+    bool is_telling = false;
+
+    for (int reads = 0; reads < 64 && read_log(); reads++)
+        ;
+    for (struct cursor rest = buffer_cursor(&log_text), line;
+         !is_telling && cursor_field(&rest, '\n', &line);) {
+        if ((line = cursor_trim(line)).size > 0)
+            chosen = line;
+        for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
+            is_telling |= memmem(line.data, line.size, signs[i], strlen(signs[i])) != NULL;
+    }
+    text_add_printable(out, cursor_take(&chosen, WORDS_MAX));
+}
+
+int child_await(pid_t pid, struct error *err)
+{
+    _auto_buffer_ struct buffer words = {0};
+    struct signalfd_siginfo info;
+    int status = 0;
+
+    while (waitpid(pid, &status, WNOHANG) == 0) {
+        poll((struct pollfd[]){{signals_fd, POLLIN, 0}, {log_fds[0], POLLIN, 0}}, 2, -1);
+        read_log();
+        while (read(signals_fd, &info, sizeof info) > 0)
+            ;
+    }
+    reap();
+    if (status == 0)
+        return 0;
+    add_last_words(&words);
+    return WIFSIGNALED(status)
+               ? error_set(err, -EIO, "its runner was ended by signal %d", WTERMSIG(status))
+               : error_set(err, strstr(buffer_text(&log_text), "no space left") ? -ENOSPC : -EIO, "%s",
+                           buffer_text(&words));
+}
+
+int children_explain(struct error *err)
+{
+    _auto_buffer_ struct buffer words = {0};
+
+    usleep(TIME_TO_EXIT_US);
+    reap();
+    add_last_words(&words);
+    if (words.size > 0)
+        return error_set(err, -EIO, "its kernel stopped, and its last words were: %s", buffer_text(&words));
+    return last_signal ? error_set(err, -EIO, "its kernel's process was ended by signal %d", last_signal)
+                       : error_set(err, -EIO, "its kernel stopped");
+}
