@@ -47,7 +47,7 @@ static_library(
 
 ram_shim = shared_module('ram-shim', 'monitor/microvm/ram_shim.c', include_directories: src, link_args: ['-s'],
                          override_options: ['b_sanitize=none'])
-criu_shim = shared_module('as-root', 'warden/tiers/container/as_root.c', link_args: ['-nostdlib', '-s'],
+criu_shim = shared_module('criu-shim', 'warden/tiers/container/criu_shim.c', link_args: ['-s'],
                           override_options: ['b_sanitize=none'])
 
 # The header holds each file's checksum too, so that what embeds it is compiled again when it changes.

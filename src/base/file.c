@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -49,7 +50,7 @@ int fd_set_nonblocking(int fd)
 void fd_close_others(const int *keep, size_t count)
 {
     for (unsigned first = 3;;) {
-        unsigned kept = ~0u;
+        unsigned kept = INT_MAX; /* gVisor refuses more */
 
         for (size_t i = 0; i < count; i++)
             if (keep[i] >= (int)first && (unsigned)keep[i] < kept)
@@ -57,7 +58,7 @@ void fd_close_others(const int *keep, size_t count)
         /* Going on with a descriptor that was meant to be gone would hand it to the wrong process. */
         if (kept > first && syscall(SYS_close_range, first, kept - 1, 0) < 0)
             abort();
-        if (kept == ~0u)
+        if (kept == INT_MAX)
             return;
         first = kept + 1;
     }

@@ -8,6 +8,8 @@
 extern struct duties {
     void (*step)(void);
     bool is_held; /* it takes no request meanwhile */
+    bool lacks_attributes;
+    bool invents_inode_numbers; /* anew for each mount */
     int commands_cgroup_fd;
     uint64_t (*count_memory_kills)(void);
 } duties;

@@ -1,4 +1,5 @@
 /* Walks two trees side by side, and tells where they differ. Neither changes meanwhile. */
+#include "guest/agent.h"
 #include "guest/loop.h"
 #include "guest/operations.h"
 #include "guest/walk.h"
@@ -9,6 +10,7 @@
 
 #define ENTRIES_PER_TURN 512
 #define COMPARED_SIZE_MAX (64 * MIB)
+#define LAYER_BITS 8 /* An overlay puts the number of a layer into the top of an inode's. */
 #define PATH_SIZE_MAX (32 * KIB)
 
 struct side {
@@ -21,11 +23,12 @@ struct side {
 struct compare_call {
     struct call call;
     struct side before, after;
+    int template_fd;
 };
 
-static int advance(struct side *side)
+static int advance(struct side *side, bool enters)
 {
-    int step = side->has_entry && S_ISDIR(side->st.st_mode) ? walk_enter(&side->walk) : 0;
+    int step = enters && S_ISDIR(side->st.st_mode) ? walk_enter(&side->walk) : 0;
 
     while (step >= 0 && (step = walk_next(&side->walk)) == WALK_LEFT)
         ;
@@ -50,6 +53,24 @@ static int order_of(const struct side *before, const struct side *after)
     while (*a && *a == *b)
         a++, b++;
     return (*a == '/' ? 1 : *a ? *a + 1 : 0) - (*b == '/' ? 1 : *b ? *b + 1 : 0);
+}
+
+/* No program can set the change time. */
+static bool are_one_file(const struct stat *a, const struct stat *b)
+{
+    return (duties.invents_inode_numbers || a->st_ino << LAYER_BITS == b->st_ino << LAYER_BITS) &&
+           memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0 &&
+           memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim) == 0;
+}
+
+/* Any change beneath a folder would have put a copy of it into the layer. */
+static bool are_untouched_folders(const struct compare_call *self)
+{
+    struct stat st;
+
+    return S_ISDIR(self->before.st.st_mode) && are_one_file(&self->before.st, &self->after.st) &&
+           fstatat(self->template_fd, path_of(&self->after) + 1, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
+           are_one_file(&st, &self->after.st);
 }
 
 static bool have_same_bytes(const struct side *before, const struct side *after)
@@ -87,9 +108,7 @@ static bool have_same_content(const struct side *before, const struct side *afte
         return true;
     if (a->st_size != b->st_size)
         return false;
-    /* No program can set the change time. */
-    if (a->st_ino == b->st_ino && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
-        a->st_ctim.tv_nsec == b->st_ctim.tv_nsec)
+    if (are_one_file(a, b))
         return true;
     return S_ISLNK(a->st_mode) ? have_same_target(before, after)
                                : (uint64_t)a->st_size <= COMPARED_SIZE_MAX && have_same_bytes(before, after);
@@ -115,7 +134,11 @@ static int compare_next(struct compare_call *self)
         difference_encode(&encoded, &difference);
         call_send(&self->call, DATA_DIFFERENCE, buffer_cursor(&encoded));
     }
-    return (order <= 0 ? advance(&self->before) : 0) ?: order >= 0 ? advance(&self->after) : 0;
+
+    bool enters = order != 0 || !are_untouched_folders(self);
+    return (order <= 0 ? advance(&self->before, enters) : 0)
+               ?: order >= 0 ? advance(&self->after, enters)
+                             : 0;
 }
 
 static int start(struct side *side, struct cursor *payload, struct error *err)
@@ -126,15 +149,21 @@ static int start(struct side *side, struct cursor *payload, struct error *err)
         return malformed_request(err);
     side->root_size = strlen(root);
 
-    int r = walk_start(&side->walk, root) ?: advance(side);
+    int r = walk_start(&side->walk, root) ?: advance(side, false);
     return r < 0 ? error_system(err, r, "read '%s'", root) : 0;
 }
 
 static int compare_open(struct call *call, struct cursor payload, struct error *err)
 {
     struct compare_call *self = (struct compare_call *)call;
+    const char *template;
 
-    return start(&self->before, &payload, err) ?: start(&self->after, &payload, err);
+    self->template_fd = -1;
+    if (start(&self->before, &payload, err) < 0 || start(&self->after, &payload, err) < 0)
+        return err->code;
+    if (cursor_string(&payload, &template))
+        self->template_fd = open(template, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return CALL_CONTINUES;
 }
 
 static int compare_step(struct call *call, struct error *err)
@@ -157,6 +186,7 @@ static int compare_step(struct call *call, struct error *err)
 
 static void compare_release(struct call *call)
 {
+    close_fd(&((struct compare_call *)call)->template_fd);
     walk_free(&((struct compare_call *)call)->before.walk);
     walk_free(&((struct compare_call *)call)->after.walk);
 }

@@ -3,11 +3,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest/entry.h"
+#include "guest/metadata.h"
 #include "guest/operations.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 struct content_call {
     struct call call;
@@ -84,25 +84,6 @@ static int read_step(struct call *call, struct error *err)
     return CALL_CONTINUES;
 }
 
-static int replace_metadata(const struct content_call *self, struct cursor metadata, struct error *err)
-{
-    char names[16 * KIB];
-    ssize_t size = flistxattr(self->fd, names, sizeof names);
-    struct cursor stale = cursor_of(names, size > 0 ? (size_t)size : 0);
-
-    for (const char *name; cursor_string(&stale, &name);)
-        if (text_after(name, METADATA_PREFIX) && fremovexattr(self->fd, name) < 0)
-            return error_errno(err, "clear the metadata of '%s'", self->path);
-
-    for (const char *key, *value; cursor_string(&metadata, &key) && cursor_string(&metadata, &value);) {
-        _auto_free_ char *name = xasprintf(METADATA_PREFIX "%s", key);
-
-        if (fsetxattr(self->fd, name, value, strlen(value), 0) < 0)
-            return error_errno(err, "set the metadata '%s' of '%s'", key, self->path);
-    }
-    return 0;
-}
-
 static int write_open(struct call *call, struct cursor payload, struct error *err)
 {
     _auto_(file_target_free) struct file_target target = {0};
@@ -116,7 +97,7 @@ static int write_open(struct call *call, struct cursor payload, struct error *er
         return r;
     if (fchown(self->fd, target.user.uid, target.user.gid) < 0)
         return error_errno(err, "give '%s' to %s", self->path, target.user.name);
-    return replace_metadata(self, target.request.metadata, err);
+    return metadata_replace(self->fd, self->path, target.request.metadata, err);
 }
 
 static int write_receive(struct call *call, struct cursor payload, struct error *err)

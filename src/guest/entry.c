@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest/metadata.h"
 #include "guest/watcher.h"
 
 #include <grp.h>
@@ -10,9 +11,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
-#define METADATA_SIZE_MAX (16 * KIB)
 #define FOLDER_SIZE 4096
 
 struct id_name {
@@ -57,23 +56,6 @@ static const char *name_of(unsigned id, bool is_group)
     return name->text;
 }
 
-static void read_metadata(const char *path, struct buffer *out)
-{
-    char names[METADATA_SIZE_MAX], value[4096];
-    ssize_t size = listxattr(path, names, sizeof names);
-    struct cursor list = cursor_of(names, size > 0 ? (size_t)size : 0);
-
-    for (const char *name; cursor_string(&list, &name) && out->size < METADATA_SIZE_MAX;) {
-        const char *key = text_after(name, METADATA_PREFIX);
-
-        if (!key || (size = getxattr(path, name, value, sizeof value - 1)) < 0)
-            continue;
-        value[size] = '\0';
-        buffer_add_string(out, key);
-        buffer_add_string(out, value);
-    }
-}
-
 static int not_found(const char *path, struct error *err)
 {
     if (errno == ENOENT || errno == ENOTDIR)
@@ -103,7 +85,7 @@ int entry_describe(const char *path, struct buffer *out, struct error *err)
             st = target;
     }
     link_text[MAX_OF(link_size, 0)] = '\0';
-    read_metadata(path, &metadata);
+    metadata_read(path, &metadata);
 
     file_entry_encode(
         out, &(struct file_entry){

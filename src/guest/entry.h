@@ -7,8 +7,6 @@
 #include "guest/call.h"
 #include "guest/user.h"
 
-#define METADATA_PREFIX "user.e2b."
-
 struct file_target {
     struct file_request request;
     struct user user;

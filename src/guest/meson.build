@@ -12,6 +12,7 @@ guest_sources = files(
   'link.c',
   'listen.c',
   'loop.c',
+  'metadata.c',
   'names.c',
   'operations.c',
   'output.c',

@@ -1,5 +1,6 @@
 /* Operations on one name: stat, make a folder, move. */
 #include "guest/entry.h"
+#include "guest/metadata.h"
 #include "guest/operations.h"
 
 #include <stdio.h>
@@ -47,8 +48,10 @@ static int move_open(struct call *call, struct cursor payload, struct error *err
         return error_set(err, -ENOENT, "source '%s' does not exist", from);
     if ((r = make_parents(to, &source.user, err)) < 0)
         return r;
-    if (rename(from, to) == 0)
+    if (rename(from, to) == 0) {
+        metadata_follow(from, to);
         return entry_send(call, to, err);
+    }
     if (errno == EXDEV)
         return error_set(err, -EXDEV, "cannot move '%s' to '%s', which is on another filesystem: run mv",
                          from, to);

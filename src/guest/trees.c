@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "guest/entry.h"
 #include "guest/loop.h"
+#include "guest/metadata.h"
 #include "guest/operations.h"
 #include "guest/walk.h"
 
@@ -77,6 +78,7 @@ static int remove_open(struct call *call, struct cursor payload, struct error *e
     const char *path = buffer_text(&target.path);
     if (!*target.request.path || text_equal(path, "/"))
         return error_set(err, -EINVAL, "the path to remove is empty or the root: name a file or directory");
+    metadata_follow(path, NULL);
     if (unlink(path) == 0 || errno == ENOENT || errno == ENOTDIR)
         return CALL_DONE;
     r = errno == EISDIR ? walk_start(&((struct tree_call *)call)->walk, path) : -errno;
@@ -99,6 +101,8 @@ static int remove_step(struct call *call, struct error *err)
             r = walk_enter(walk);
         else
             r = unlinkat(walk->folder_fd, walk->name, step == WALK_LEFT ? AT_REMOVEDIR : 0) < 0 ? -errno : 0;
+        if (step != WALK_FOLDER)
+            metadata_follow(path, NULL);
         if (r < 0 && r != -ENOENT)
             return error_system(err, r, "remove '%s'", path);
     }

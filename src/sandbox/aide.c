@@ -11,14 +11,12 @@ static void on_lost(void *aide, const char *why)
     ((struct aide *)aide)->is_lost = true;
 }
 
-/* The server's default, or else the strongest that can mount the host's folders. */
+/* The quickest that can read them, since it runs none of a guest's code. */
 static int choose_tier(enum isolation of_files, enum isolation *ret, struct error *err)
 {
-    *ret = isolation_is_machine(of_files) ? of_files
-           : !isolation_is_machine(this_server->config.default_isolation)
-               ? this_server->config.default_isolation
-           : tier_is_available(this_server, ISOLATION_GVISOR) ? ISOLATION_GVISOR
-                                                              : ISOLATION_CONTAINER;
+    *ret = isolation_is_machine(of_files)                        ? of_files
+           : tier_is_available(this_server, ISOLATION_CONTAINER) ? ISOLATION_CONTAINER
+                                                                 : ISOLATION_GVISOR;
     if (!tier_is_available(this_server, *ret))
         return error_set(err, -ENOSYS,
                          "these files can be read only in the %s tier, which this server does not allow",

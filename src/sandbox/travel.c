@@ -59,6 +59,19 @@ int sandbox_snapshot(struct sandbox *sandbox, bool with_memory, bool is_to_last,
                         ret, err);
 }
 
+/* A volume that was deleted can be made again. */
+static bool have_same_places(const json_t *mounts, const json_t *others)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const json_t *mount = json_array_get(mounts, i), *other = json_array_get(others, i);
+
+        if (!json_equal(json_object_get(mount, "name"), json_object_get(other, "name")) ||
+            !json_equal(json_object_get(mount, "path"), json_object_get(other, "path")))
+            return false;
+    }
+    return json_array_size(mounts) == json_array_size(others);
+}
+
 int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, struct error *err)
 {
     if (isolation_is_machine(isolation) == isolation_is_machine(snapshot->isolation))
@@ -73,9 +86,9 @@ int check_memory_fits(const struct snapshot *snapshot, const struct sandbox_opti
                       enum isolation isolation, struct error *err)
 {
     const char *other =
-        isolation != snapshot->isolation                           ? "tier"
-        : !json_equal(options->volumes, snapshot->options.volumes) ? "volumeMounts"
-        : options->limits.pids > snapshot->options.limits.pids     ? "hutch.pids"
+        isolation != snapshot->isolation                                 ? "tier"
+        : !have_same_places(options->volumes, snapshot->options.volumes) ? "volumeMounts"
+        : options->limits.pids > snapshot->options.limits.pids           ? "hutch.pids"
         : isolation_is_machine(isolation) && options->limits.memory != snapshot->options.limits.memory
             ? "hutch.memory_mb"
             : NULL;

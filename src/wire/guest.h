@@ -32,7 +32,7 @@ enum guest_operation {
 
     GUEST_CONFINE = 48, /* a folder's path; it becomes the agent's root */
     GUEST_SETTLE = 49,  /* settlement; ENTRY */
-    GUEST_COMPARE = 50, /* two folders' paths; DIFFERENCE for each */
+    GUEST_COMPARE = 50, /* two folders' paths, and that of their template; DIFFERENCE for each */
 };
 
 static inline size_t window_for(unsigned operation)

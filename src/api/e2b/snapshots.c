@@ -28,6 +28,10 @@ static int read_name(const struct request *request, char ret[SNAPSHOT_NAME_SIZE]
         return error_set(
             err, -EINVAL,
             "\"%.100s\" cannot name a snapshot: use letters, digits, . - and _, and an optional :TAG", given);
+
+    _auto_snapshot_ struct snapshot *other = snapshot_find(request->team, ret);
+    if (other && !text_equal(other->name, ret))
+        return error_set(err, -EINVAL, "\"%.100s\" is another snapshot's id: choose another name", given);
     if (template_find(ret))
         return error_set(err, -EINVAL, "\"%.100s\" is a template's name: choose another", given);
     return 0;

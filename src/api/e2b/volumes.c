@@ -118,7 +118,7 @@ int read_volume_mounts(const struct request *request, json_t *given, json_t **re
     if (json_array_size(given) > ATTACHMENTS_MAX)
         return error_set(err, -EINVAL, "volumeMounts may have %d entries", ATTACHMENTS_MAX);
     json_array_foreach (given, i, item) {
-        const char *name = json_string_value(json_object_get(item, "id") ?: json_object_get(item, "name"));
+        const char *name = json_string_value(json_object_get(item, "name") ?: json_object_get(item, "id"));
         const char *path = json_string_value(json_object_get(item, "path"));
         _auto_volume_ struct volume *volume = NULL;
         _auto_buffer_ struct buffer plain = {0};
@@ -129,7 +129,7 @@ int read_volume_mounts(const struct request *request, json_t *given, json_t **re
         if (!(volume = volume_find(request->team, name)))
             return error_set(err, -EINVAL,
                              "volumeMounts has \"%.128s\", which does not exist: run \"hutch volume create\"",
-                             json_string_value(json_object_get(item, "name")) ?: name);
+                             name);
         if (read_mount_path(path, mounts, &plain, err) < 0)
             return err->code;
         /* In one order, so that equal lists compare equal. */

@@ -11,6 +11,7 @@
 
 #define BEFORE "/mnt/a"
 #define AFTER "/mnt/b"
+#define TEMPLATE "/mnt/template"
 #define CHANGES_MAX 100000
 #define TEXT_SIZE_MAX (16 * MIB)
 #define ONE_PATCH_MS 20000
@@ -120,7 +121,7 @@ static bool leads_to_volume(const struct diff *diff, const struct difference *di
 
 static int compare(struct diff *diff, struct error *err)
 {
-    static const char trees[] = BEFORE "\0" AFTER;
+    static const char trees[] = BEFORE "\0" AFTER "\0" TEMPLATE;
     _auto_call_ struct guest_call call = {0};
     struct difference difference;
     struct guest_message message;
@@ -163,7 +164,8 @@ int handle_diff(struct request *request, struct error *err)
     const char *name = query_get(&request->query, "snapshot") ?: "",
                *patch = query_get(&request->query, "patch");
     struct attachment trees[] = {{.kind = ATTACH_TEMPLATE, .path = BEFORE},
-                                 {.kind = ATTACH_SNAPSHOT, .path = AFTER}};
+                                 {.kind = ATTACH_SNAPSHOT, .path = AFTER},
+                                 {.kind = ATTACH_TEMPLATE, .path = TEMPLATE}};
     _auto_snapshot_ struct snapshot *before = NULL, *now = NULL;
     _auto_(diff_free) struct diff diff = {.volumes = request->sandbox->options.volumes};
 

@@ -40,7 +40,8 @@ int remote_sandbox_create(const struct endpoint *server, json_t *settings, struc
 
     if ((r = endpoint_call(server, "POST", "/v2/sandboxes", settings, &description, err)) < 0 ||
         (r = read_description(server, description, ret, err)) < 0)
-        error_prepend(err, "cannot create a sandbox");
+        if (!text_after(err->message, "cannot create"))
+            error_prepend(err, "cannot create a sandbox");
     return r;
 }
 

@@ -76,6 +76,7 @@ int main(int argc, char **argv)
     if (getpid() != 1)
         return sudo_client(argv);
     prctl(PR_CAPBSET_DROP, CAP_NET_RAW); /* It is for the redirection alone. */
+    duties.lacks_attributes = duties.invents_inode_numbers = true;
     duties.count_memory_kills = memory_guard_kills;
     if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 && sudo_listen(&err) == 0)
         return steward_run(&steward);

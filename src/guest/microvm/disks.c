@@ -58,7 +58,7 @@ static int mount_trees(const char *disk, struct cursor trees, struct error *err)
 
         _auto_free_ char *path = xasprintf(NEW_ROOT "%s", tree + 1),
                          *upper = xasprintf("/slot%d/upper", slot);
-        _auto_free_ char *options = xasprintf("redirect_dir=follow,xino=off,lowerdir=%s%s" LOWER,
+        _auto_free_ char *options = xasprintf("redirect_dir=follow,xino=on,lowerdir=%s%s" LOWER,
                                               is_snapshot ? upper : "", is_snapshot ? ":" : "");
         if (mount_at("hutch", path, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, options, err) <
             0)

@@ -5,14 +5,12 @@
 #include <fcntl.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 #define PAGE 4096
 #define PAGES_AT_ONCE 512
 #define IS_PRESENT (1ULL << 63)
 #define IS_SWAPPED (1ULL << 62)
 #define IS_THE_FILES (1ULL << 61)
-#define SHARE_BLOCKS _IOW(0x94, 9, int) /* FICLONE */
 
 int ram_open(struct ram *ram, pid_t owner, struct error *err)
 {
@@ -63,13 +61,21 @@ static int save_pages(const struct ram *ram, int file_fd, uint8_t *bytes, uint64
     return 0;
 }
 
+/* Within the pool, this copies nothing. */
+static int share_blocks(const struct ram *ram, int file_fd)
+{
+    for (off_t from = 0, to = 0; (uint64_t)from < ram->size;)
+        if (copy_file_range(ram->origin_fd, &from, file_fd, &to, ram->size - (uint64_t)from, 0) <= 0)
+            return -1;
+    return 0;
+}
+
 int ram_save(const struct ram *ram, int file_fd, struct error *err)
 {
     _auto_free_ uint8_t *bytes = xmalloc((size_t)PAGES_AT_ONCE * PAGE);
     uint64_t entries[PAGES_AT_ONCE];
 
-    if ((ram->origin_fd >= 0 ? ioctl(file_fd, SHARE_BLOCKS, ram->origin_fd)
-                             : ftruncate(file_fd, (off_t)ram->size)) < 0)
+    if (ftruncate(file_fd, (off_t)ram->size) < 0 || (ram->origin_fd >= 0 && share_blocks(ram, file_fd) < 0))
         return error_errno(err, "make a file for the microVM's memory");
     for (uint64_t offset = 0; offset < ram->size; offset += (uint64_t)PAGES_AT_ONCE * PAGE) {
         if (pread(ram->pagemap_fd, entries, sizeof entries,

@@ -1,10 +1,12 @@
 import contextlib
 import itertools
 import os
+import shutil
 from pathlib import Path
 
 import pytest
-from harness import BASE, HUTCH, Server, copy_state, removing, running_copy
+from harness import BASE, FETCHED, HUTCH, TIER, Server, copy_state, removing, running_copy
+from tiers import EVERY_TEST, runs_in
 from travel import clear, delete_all
 
 from wire import Envd
@@ -17,6 +19,17 @@ def pytest_sessionstart():
         pytest.exit("HUTCH_BIN or HUTCH_BASE is not set: use scripts/test", returncode=2)
     if len(Path("/proc/net/route").read_text().splitlines()) > 1:
         pytest.exit("these tests need a network namespace with no way out: use scripts/test", returncode=2)
+
+
+def belongs_in_this_run(item):
+    if only := item.get_closest_marker("only"):
+        return TIER in only.args
+    return TIER == "container" or EVERY_TEST or runs_in(TIER, item.nodeid)
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not belongs_in_this_run(item)])
+    items[:] = filter(belongs_in_this_run, items)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -34,7 +47,10 @@ def pristine_state(tmp_path_factory):
     """A state folder that has had its first start. Copying it is quicker than making another."""
     first = Server(tmp_path_factory.mktemp("pristine") / "state", {"template.base_from": BASE})
     with removing(first):
-        first.start().end()
+        if TIER != "container":
+            shutil.copytree(Path(FETCHED) / "tiers", first.state_dir / "tiers")
+        first.start().create().kill()  # A microVM boots here, once for all.
+        first.end()
         yield first.state_dir
 
 

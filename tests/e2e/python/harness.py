@@ -15,6 +15,16 @@ from e2b import Sandbox
 
 HUTCH = os.environ.get("HUTCH_BIN", "")
 BASE = os.environ.get("HUTCH_BASE", "")
+# A state folder into which `doctor --fix` has fetched the tiers, and the tier that sandboxes get in this run.
+FETCHED = os.environ.get("HUTCH_FETCHED", "")
+TIER = os.environ.get("HUTCH_TIER", "container")
+TIER_IN_FORCE = "microvm-emulated" if TIER == "microvm" else TIER
+TIER_SETTINGS = {
+    "isolation.default": TIER,
+    "microvm.emulate": TIER == "microvm",
+    "pool.gvisor": 0,
+    "pool.microvm": 0,
+}
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 # The run has a network namespace to itself, so every port is free.
@@ -51,7 +61,7 @@ def copy_state(source, target):
     Path(target).mkdir()
     shutil.copystat(source, target)
     for entry in Path(source).iterdir():
-        how = "--link" if entry.name == "templates" else "--sparse=always"
+        how = "--link" if entry.name in ("templates", "tiers") else "--sparse=always"
         subprocess.run(["cp", "-a", how, entry, target], check=True)
 
 
@@ -70,7 +80,7 @@ class Server:
         wrapper=(),
     ):
         self.state_dir = Path(state_dir)
-        self.settings = {"storage.headroom": "512M", **(settings or {})}
+        self.settings = {"storage.headroom": "512M", **(TIER_SETTINGS if TIER != "container" else {}), **(settings or {})}
         self.host = host
         self.port = next_port()
         self.arguments = list(arguments)

@@ -71,9 +71,17 @@ def sandbox_pids(sandbox_id):
 
 
 def agent_pid(sandbox_id):
+    """Or in a jail, that of its monitor."""
     live = live_processes()
-    (pid,) = (pid for pid in sandbox_pids(sandbox_id) if pid in live and live[pid]["NSpid"].endswith("\t1"))
+    depth = len(status("self")["NSpid"].split()) + 1
+    (pid,) = (pid for pid in sandbox_pids(sandbox_id) if pid in live and live[pid]["NSpid"].split()[depth - 1 :] == ["1"])
     return pid
+
+
+def has_withdrawn(body):
+    """Whether a jail's monitor has started its runner."""
+    live = live_processes()
+    return any(live[pid]["Name"] == "hutch-monitor" and live[pid]["Seccomp"] == "2" for pid in sandbox_pids(body) if pid in live)
 
 
 def _own_cgroups():

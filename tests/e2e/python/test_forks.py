@@ -23,7 +23,7 @@ from travel import (
     snapshot_ids,
 )
 
-from guest import after, output, serve
+from guest import after, assert_answers, detach, output, serve, wait_for_file
 from wire import Envd, assert_error, routing
 
 pytestmark = pytest.mark.usefixtures("tidy")
@@ -265,3 +265,33 @@ def test_the_cli_forks(server, sandbox):
     assert [numbers(server, Sandbox.connect(each)) for each in ids] == [(1, 1)] * 2
     (entry,) = json.loads(succeed(server, "fork", sandbox.sandbox_id, "--files-only", "--json"))
     assert numbers(server, Sandbox.connect(entry["id"])) == (1, None)
+
+
+AWKWARD = {
+    "a stopped process": "sleep 600 & kill -STOP $!",
+    "a template's program, replaced while it runs": (
+        "sleep 600 & sleep 0.1; sudo cp /bin/sleep /bin/sleep.new; sudo mv /bin/sleep.new /bin/sleep"
+    ),
+    "a template's file, replaced while it is open": "exec 5</etc/issue; sudo sed -i s/a/b/ /etc/issue",
+    "a file that is open under a name that is gone": "echo a >a; exec 5<a; ln a b; rm a",
+    "sudo on a terminal": "script -qec 'sudo sh -c \"touch /tmp/in; sleep 600\"' /dev/null & " + after("/tmp/in"),
+}
+
+
+@pytest.mark.parametrize("script", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_states_can_be_forked(server, sandbox, script):
+    detach(prime(server, sandbox), f"{script}; touch /tmp/ready; wait; exec sleep 600")
+    wait_for_file(sandbox, "/tmp/ready")
+    (copy,) = fork(server, sandbox)
+    assert numbers(server, copy) == numbers(server, fork(server, copy)[0]) == (1, 1)
+
+
+@pytest.mark.parametrize("call", ["sleep(600)", "usleep(600000000)", "poll(None, 0, -1)"])
+def test_a_sleeper_sleeps_on_in_the_source_and_the_copy(server, sandbox, call):
+    pid = launch(sandbox, f"import ctypes; libc = ctypes.CDLL(None); print('ready', flush=True); libc.{call}")
+    sandbox.pause()
+    sandbox.connect()
+    copies = [fork(server, sandbox)[0] for _ in range(2)]
+    for each in (sandbox, *copies):
+        assert_answers(each)
+        assert [process.pid for process in each.commands.list()] == [pid]

@@ -16,7 +16,7 @@ from harness import MIB, wait_for
 from outside.client import cli, succeed
 from travel import accepted, fork, launch, numbers, post, prime, roll_back, sandbox_ids, snapshot
 
-from guest import attempt, output
+from guest import after, attempt, detach, output, wait_for_file
 from wire import assert_error
 
 pytestmark = pytest.mark.usefixtures("tidy")
@@ -307,3 +307,27 @@ def test_the_operators_limits_hold_and_volumes_outlive_a_crash(start_server):
     assert_error(server.api.delete(f"/volumes/{volume.volume_id}"), 409)
     assert content(server, volume, "GET", "file", "/note").text == "kept"
     assert "quota exceeded" in attempt(sandbox, "head -c 60M /dev/zero >/data/hog").stderr
+
+
+def test_a_snapshot_finds_a_volume_that_was_made_again(server):
+    first = Volume.create("again", **server.options)
+    with server.create(volume_mounts={"/data": "again"}) as source:
+        saved = snapshot(server, prime(server, source))
+    Volume.destroy(first.volume_id, **server.options)
+    assert_error(server.api.post("/v2/sandboxes", json={"templateID": saved}), 400, "again")
+    Volume.create("again", **server.options)
+    assert numbers(server, server.create(template=saved)) == (1, 1)
+
+
+def test_an_open_file_may_grow_after_the_memory_is_saved(server):
+    Volume.create("logs", **server.options)
+    source = server.create(volume_mounts={"/data": "logs"})
+    source.files.write("/data/log", "one\n")
+    detach(source, "exec 5</data/log; read -u 5; touch ready; " + after("go") + "; cat <&5 >rest; touch end")
+    wait_for_file(source, "ready")
+    saved = snapshot(server, source)
+    source.commands.run("echo two >>/data/log")
+    copy = server.create(template=saved)
+    copy.files.write("go", "")
+    wait_for_file(copy, "end")
+    assert copy.files.read("rest") == "two\n"

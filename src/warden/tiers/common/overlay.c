@@ -17,7 +17,13 @@ struct overlay_option {
 };
 
 static const struct overlay_option common_options[] = {
-    {"source", "hutch"}, {"redirect_dir", "on"}, {"metacopy", "off"}, {"index", "off"}, {0},
+    {"source", "hutch"},
+    {"redirect_dir", "on"},
+    {"metacopy", "off"},
+    {"index", "off"},
+    /* Without it, CRIU cannot find a file that inotify watches, and folders have no lasting inode number. */
+    {"xino", "on"},
+    {0},
 };
 
 static const struct overlay_option writable_options[] = {
@@ -25,14 +31,6 @@ static const struct overlay_option writable_options[] = {
     {"workdir", LAYER "/work"},
     /* Without it, unmounting one sandbox would sync the whole pool. */
     {"volatile", NULL},
-    /* Without it, CRIU cannot find a file that inotify watches. */
-    {"xino", "on"},
-    {0},
-};
-
-static const struct overlay_option read_only_options[] = {
-    /* So that a file has one inode number in all the trees that share it. */
-    {"xino", "off"},
     {0},
 };
 
@@ -108,8 +106,7 @@ static int create_overlay(const char *above, const char *template_id, bool is_wr
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
 
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0 ||
-        configure(context, common_options) < 0 ||
-        configure(context, is_writable ? writable_options : read_only_options) < 0 ||
+        configure(context, common_options) < 0 || (is_writable && configure(context, writable_options) < 0) ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
 

@@ -18,13 +18,15 @@
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define SHIM "/run/as-root.so"
+#define SHIM "/run/shim.so"
 #define LOG CRIU_SCRATCH "/log"
 #define REASONS_SHOWN 3
+#define STUCK_MS 50
 
 /* CRIU runs it at each of its steps. It has the worker do the work, and waits for that. */
 #define HOOK "/run/hook"
@@ -191,6 +193,25 @@ static int serve_hook(const struct criu_run *run, int pidfd, int asks, int hears
     return r;
 }
 
+static bool is_attaching(pid_t pid)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d/syscall", pid),
+                     *call = xasprintf("%d %#x ", SYS_ptrace, PTRACE_SEIZE);
+    _auto_buffer_ struct buffer text = {0};
+
+    return file_read(AT_FDCWD, path, KIB, &text) == 0 && text_after(buffer_text(&text), call);
+}
+
+/* Attaching to a stopped process waits for it to run, which under cgroup v1's freezer it never would. */
+static void thaw_if_stuck(struct cgroup frozen, pid_t pid, int pidfd)
+{
+    struct error ignored;
+
+    while (poll(&(struct pollfd){.fd = pidfd, .events = POLLIN}, 1, STUCK_MS) <= 0)
+        if (is_attaching(pid))
+            cgroup_set_frozen(frozen, false, &ignored);
+}
+
 int criu_run(struct criu_run *run, struct error *err)
 {
     static const char *const always[] = {
@@ -222,6 +243,8 @@ int criu_run(struct criu_run *run, struct error *err)
         run_child(run, parent);
 
     int r = pid > 0 && run->on_namespaces ? serve_hook(run, pidfd, asks, hears, err) : 0;
+    if (pid > 0 && run->frozen.home && !run->frozen.home->is_v2)
+        thaw_if_stuck(run->frozen, pid, pidfd);
     if (pid < 0 || TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return error_errno(err, "run CRIU");
     if (WIFSIGNALED(status))

@@ -28,6 +28,7 @@ struct criu_run {
     const char *action;      /* "dump" or "restore" */
     struct buffer arguments; /* each followed by a NUL */
     uid_t uid;
+    struct cgroup frozen;                 /* optional: what a dump saves */
     int kept_fds[3];                      /* it has them from CRIU_FIRST_FD on; -1 ends the list */
     const struct cgroup_entrance *cgroup; /* optional; it gets a cgroup namespace there */
     /* Optional. Runs in the child, which has a mount namespace of its own. */

@@ -63,8 +63,10 @@ int container_save(const struct site *site, const struct record *record, const s
 {
     const struct details details = details_decode(record->details);
     _auto_close_ int lock = record_lock(site, record->id);
-    _auto_(criu_run_free) struct criu_run run = {
-        .action = "dump", .uid = details.first_uid, .kept_fds = {lock, -1}};
+    _auto_(criu_run_free) struct criu_run run = {.action = "dump",
+                                                 .uid = details.first_uid,
+                                                 .frozen = record_cgroup(site, record),
+                                                 .kept_fds = {lock, -1}};
     _auto_free_ char *freezer = cgroup_freezer_path(record_cgroup(site, record));
 
     if (lock < 0)
