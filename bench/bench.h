@@ -10,6 +10,7 @@
 struct bench {
     struct address server;
     const char *api_key;
+    const char *state_dir;
     pid_t supervisor;
     struct scratch scratch; /* open only for measures that run other runtimes */
     const char *ca_dir;     /* for egress */
@@ -33,4 +34,5 @@ static inline size_t bench_count(const struct bench *bench, size_t full, size_t 
 typedef int measure_function(const struct bench *bench, struct report *report, struct error *err);
 
 measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
-    measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback;
+    measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback,
+    measure_gvisor, measure_microvm, measure_tiers;

@@ -20,8 +20,8 @@
 static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
-    "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback.\n"
-    "With none, all run.\n"
+    "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
+    "gvisor, microvm, tiers. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
@@ -46,6 +46,8 @@ static const struct measure {
     {"idle", measure_idle, .goes_first = true},       {"many", measure_many, .runs_others = false},
     {"pause", measure_pause, .runs_others = true},    {"snapshot", measure_snapshot, .runs_others = false},
     {"fork", measure_fork, .runs_others = true},      {"rollback", measure_rollback, .runs_others = true},
+    {"gvisor", measure_gvisor, .runs_others = true},  {"microvm", measure_microvm, .runs_others = true},
+    {"tiers", measure_tiers, .runs_others = false},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -150,6 +152,7 @@ static int find_server(const char *state_dir, struct local_server *server, struc
     int r = file_read_u64(AT_FDCWD, pid_path, &pid);
     if (r < 0)
         return error_system(err, r, "read %s", pid_path);
+    bench->state_dir = state_dir;
     bench->supervisor = (pid_t)pid;
     bench->api_key = server->api_key;
     return 0;

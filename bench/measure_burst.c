@@ -1,6 +1,7 @@
 /* Many creates at the same moment, each timed from that moment. */
+#include "measure_burst.h"
+
 #include "base/memory.h"
-#include "contenders.h"
 #include "pace.h"
 
 #include <pthread.h>
@@ -52,12 +53,15 @@ static int release_together(struct lane *lanes, double *ret_start, struct error 
     return r;
 }
 
-static int burst(const struct contender *contender, const struct bench *bench, struct lane *lanes,
-                 struct samples *samples, struct error *err)
+int burst_sample(const struct contender *contender, const struct bench *bench, struct samples *samples,
+                 struct error *err)
 {
+    _auto_free_ struct lane *lanes = xcalloc(WIDTH, sizeof *lanes);
     double start = 0;
     int r = 0;
 
+    for (size_t i = 0; i < WIDTH; i++)
+        lanes[i].client = bench_client(bench);
     for (size_t i = 0; r == 0 && i < WIDTH; i++)
         r = trial_prepare(&lanes[i].trial, contender, bench, &lanes[i].client, err);
     if (r == 0)
@@ -69,29 +73,21 @@ static int burst(const struct contender *contender, const struct bench *bench, s
         if (r == 0)
             r = trial_clean(&lanes[i].trial, err);
         trial_discard(&lanes[i].trial);
+        client_close(&lanes[i].client);
     }
     return r;
 }
 
 int measure_burst(const struct bench *bench, struct report *report, struct error *err)
 {
-    _auto_free_ struct lane *lanes = xcalloc(WIDTH, sizeof *lanes);
     _auto_samples_ struct samples ours = {0}, theirs = {0};
     size_t rounds = bench_count(bench, 10, 2);
-    int r = 0;
 
-    for (size_t i = 0; i < WIDTH; i++)
-        lanes[i].client = bench_client(bench);
     /* Round 0 warms up. */
-    for (size_t round = 0; r == 0 && round <= rounds; round++) {
-        r = burst(&contender_hutch, bench, lanes, round ? &ours : NULL, err);
-        if (r == 0 && !bench->alone)
-            r = burst(&contender_runc, bench, lanes, round ? &theirs : NULL, err);
-    }
-    for (size_t i = 0; i < WIDTH; i++)
-        client_close(&lanes[i].client);
-    if (r < 0)
-        return r;
+    for (size_t round = 0; round <= rounds; round++)
+        if (burst_sample(&contender_hutch, bench, round ? &ours : NULL, err) < 0 ||
+            (!bench->alone && burst_sample(&contender_runc, bench, round ? &theirs : NULL, err) < 0))
+            return err->code;
 
     report_comparison(report, &(struct comparison){"Create and `/bin/true`, 50 at once", &ours, "`runc run`",
                                                    &theirs, .bar = 0.35, .by_p99 = true});

@@ -37,7 +37,7 @@ int measure_rollback(const struct bench *bench, struct report *report, struct er
     _auto_snapshot_ struct snapshot snapshot = {0};
 
     if (sandbox_create(&client, &sandbox, err) < 0 || contents_mark(&sandbox, MARK_SAVED, err) < 0 ||
-        snapshot_take(&sandbox, &snapshot, err) < 0)
+        snapshot_take(&sandbox, false, &snapshot, err) < 0)
         return err->code;
     return duel_run(&duel, bench, &sandbox, &snapshot, report, err);
 }

@@ -46,7 +46,7 @@ static int copy_by_snapshot(const struct source *source, struct samples *samples
     _auto_sandbox_ struct sandbox copy = {0};
 
     double start = now_ms();
-    if (snapshot_take(&source->sandbox, &snapshot, err) < 0)
+    if (snapshot_take(&source->sandbox, false, &snapshot, err) < 0)
         return err->code;
     samples_add(samples, now_ms() - start);
 
@@ -107,7 +107,7 @@ static int compare(const struct bench *bench, const char *name, copy_function *c
     size_t rounds = bench_count(bench, 30, 5), megabytes = bench->quick ? 100 : 1000;
 
     if (time_unsynced(copy, &client, bench->quick ? 1 : 3, megabytes, &full, &timings.unsynced, err) < 0 ||
-        snapshot_take(&full.sandbox, &syncing, err) < 0 || source_create(&client, 0, &empty, err) < 0)
+        snapshot_take(&full.sandbox, false, &syncing, err) < 0 || source_create(&client, 0, &empty, err) < 0)
         return err->code;
     for (size_t round = 0; round < WARM_UP_ROUNDS + rounds; round++) {
         struct timings *into = round < WARM_UP_ROUNDS ? &warm_up : &timings;

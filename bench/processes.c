@@ -6,12 +6,15 @@
 #include "host.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <time.h>
+
+#define STAT_START_TIME_FIELD 20 /* counted from the one after the name */
 
 struct process {
     pid_t pid;
     pid_t parent;
-    bool is_api;
+    char name[16];
     bool in_sandbox;
     uint64_t peak_memory;
 };
@@ -24,6 +27,12 @@ struct processes {
 static void processes_free(struct processes *processes)
 {
     free(processes->all);
+}
+
+static void add_process(struct processes *out, const struct process *process)
+{
+    out->all = xrealloc(out->all, (out->count + 1) * sizeof *out->all);
+    out->all[out->count++] = *process;
 }
 
 /* NSpid lists the pid in each namespace down from ours. */
@@ -50,48 +59,121 @@ static int list_processes(struct processes *out, struct error *err)
             continue;
 
         const char *status = buffer_text(&text);
-        out->all = xrealloc(out->all, (out->count + 1) * sizeof *out->all);
-        out->all[out->count++] = (struct process){
+        struct cursor name = proc_field(status, "Name:");
+        struct process process = {
             .pid = (pid_t)pid,
             .parent = (pid_t)proc_number(status, "PPid:"),
-            .is_api = cursor_equals(proc_field(status, "Name:"), "hutch-api"),
             .in_sandbox = is_in_inner_namespace(status),
             .peak_memory = proc_number(status, "VmHWM:") * KIB,
         };
+        snprintf(process.name, sizeof process.name, "%.*s", (int)name.size, (const char *)name.data);
+        add_process(out, &process);
     }
     return 0;
 }
 
-static void add_tree(const struct processes *processes, const struct process *root, struct cpu_use *use)
-{
-    struct timespec spent;
-    clockid_t clock;
-
-    /* This clock counts nanoseconds, where /proc's ticks would hide short wake-ups. */
-    if (clock_getcpuclockid(root->pid, &clock) == 0 && clock_gettime(clock, &spent) == 0) {
-        *(root->in_sandbox ? &use->sandboxes_ms : &use->server_ms) +=
-            (double)spent.tv_sec * 1e3 + (double)spent.tv_nsec / 1e6;
-        use->sandbox_processes += root->in_sandbox;
-    }
-    for (size_t i = 0; i < processes->count; i++)
-        if (processes->all[i].parent == root->pid)
-            add_tree(processes, &processes->all[i], use);
-}
-
-int cpu_use_read(pid_t supervisor, struct cpu_use *ret, struct error *err)
+/* The supervisor and its living descendants. */
+static int list_family(pid_t supervisor, struct processes *out, struct error *err)
 {
     _auto_(processes_free) struct processes processes = {0};
 
     if (list_processes(&processes, err) < 0)
         return err->code;
-    for (size_t i = 0; i < processes.count; i++) {
-        if (processes.all[i].pid == supervisor) {
-            *ret = (struct cpu_use){0};
-            add_tree(&processes, &processes.all[i], ret);
-            return 0;
+    for (size_t i = 0; i < processes.count; i++)
+        if (processes.all[i].pid == supervisor)
+            add_process(out, &processes.all[i]);
+    for (size_t parent = 0; parent < out->count; parent++)
+        for (size_t i = 0; i < processes.count; i++)
+            if (processes.all[i].parent == out->all[parent].pid)
+                add_process(out, &processes.all[i]);
+    return out->count > 0 ? 0 : error_set(err, -ESRCH, "the server's process, %d, is gone", supervisor);
+}
+
+int cpu_use_read(pid_t supervisor, struct cpu_use *ret, struct error *err)
+{
+    _auto_(processes_free) struct processes family = {0};
+
+    if (list_family(supervisor, &family, err) < 0)
+        return err->code;
+    *ret = (struct cpu_use){0};
+    for (size_t i = 0; i < family.count; i++) {
+        const struct process *process = &family.all[i];
+        struct timespec spent;
+        clockid_t clock;
+
+        /* This clock counts nanoseconds, where /proc's ticks would hide short wake-ups. */
+        if (clock_getcpuclockid(process->pid, &clock) == 0 && clock_gettime(clock, &spent) == 0) {
+            *(process->in_sandbox ? &ret->sandboxes_ms : &ret->server_ms) +=
+                (double)spent.tv_sec * 1e3 + (double)spent.tv_nsec / 1e6;
+            ret->sandbox_processes += process->in_sandbox;
         }
     }
-    return error_set(err, -ESRCH, "the server's process, %d, is gone", supervisor);
+    return 0;
+}
+
+static int read_about(pid_t pid, const char *file, struct buffer *out)
+{
+    _auto_free_ char *path = xasprintf("/proc/%d/%s", pid, file);
+
+    return file_read(AT_FDCWD, path, MIB, out);
+}
+
+uint64_t process_clock_now(void)
+{
+    uint64_t per_second = (uint64_t)sysconf(_SC_CLK_TCK);
+    struct timespec now;
+
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)now.tv_sec * per_second + (uint64_t)now.tv_nsec * per_second / 1000000000;
+}
+
+/* 0 if it is gone. */
+static uint64_t start_time(pid_t pid)
+{
+    _auto_buffer_ struct buffer stat = {0};
+    const char *at = read_about(pid, "stat", &stat) < 0 ? NULL : strrchr(buffer_text(&stat), ')');
+
+    for (int field = 0; at && field < STAT_START_TIME_FIELD; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoull(at, NULL, 10) : 0;
+}
+
+int memory_use_read(pid_t supervisor, uint64_t since, struct memory_use *ret, struct error *err)
+{
+    _auto_(processes_free) struct processes family = {0};
+
+    if (list_family(supervisor, &family, err) < 0)
+        return err->code;
+    *ret = (struct memory_use){0};
+    for (size_t i = 0; i < family.count; i++) {
+        _auto_buffer_ struct buffer sums = {0};
+        pid_t pid = family.all[i].pid;
+
+        if (start_time(pid) < since)
+            continue;
+
+        int r = read_about(pid, "smaps_rollup", &sums);
+        if (r == -ESRCH || r == -ENOENT)
+            continue;
+        if (r < 0)
+            return error_system(err, r, "read the memory use of process %d", pid);
+        ret->pss += (double)(proc_number(buffer_text(&sums), "Pss:") * KIB);
+        ret->processes++;
+    }
+    return 0;
+}
+
+int descendant_arguments(pid_t supervisor, const char *name, struct buffer *out, struct error *err)
+{
+    _auto_(processes_free) struct processes family = {0};
+
+    if (list_family(supervisor, &family, err) < 0)
+        return err->code;
+    for (size_t i = 0; i < family.count; i++)
+        if (text_equal(family.all[i].name, name) && read_about(family.all[i].pid, "cmdline", out) == 0 &&
+            out->size > 0)
+            return 0;
+    return error_set(err, -ESRCH, "the server has no process named %s", name);
 }
 
 int api_peak_memory(pid_t supervisor, uint64_t *ret, struct error *err)
@@ -101,7 +183,7 @@ int api_peak_memory(pid_t supervisor, uint64_t *ret, struct error *err)
     if (list_processes(&processes, err) < 0)
         return err->code;
     for (size_t i = 0; i < processes.count; i++) {
-        if (processes.all[i].parent == supervisor && processes.all[i].is_api) {
+        if (processes.all[i].parent == supervisor && text_equal(processes.all[i].name, "hutch-api")) {
             *ret = processes.all[i].peak_memory;
             return 0;
         }

@@ -1,6 +1,7 @@
 /* What /proc says of the server's processes and of those in its sandboxes. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #include <stdint.h>
@@ -12,6 +13,17 @@ struct cpu_use {
     size_t sandbox_processes;
 };
 
+struct memory_use {
+    double pss; /* in bytes */
+    size_t processes;
+};
+
+/* In the clock ticks since boot by which /proc says when a process started. */
+uint64_t process_clock_now(void);
+/* Sums over those descendants of the supervisor that started at `since` or later. */
+int memory_use_read(pid_t supervisor, uint64_t since, struct memory_use *ret, struct error *err);
+/* Adds the command line of a descendant with that name in /proc. Each argument ends with a NUL. */
+int descendant_arguments(pid_t supervisor, const char *name, struct buffer *out, struct error *err);
 /* Sums over the supervisor and its living descendants. */
 int cpu_use_read(pid_t supervisor, struct cpu_use *ret, struct error *err);
 /* The most that `api` has had resident since it started, in bytes. */

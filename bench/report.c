@@ -90,6 +90,17 @@ void report_amount(struct report *report, const char *what, double value, const 
     report_outcome(report, what, shown, bar, value <= most);
 }
 
+void report_figure(struct report *report, const char *what, const char *format, ...)
+{
+    char value[64];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(value, sizeof value, format, arguments);
+    va_end(arguments);
+    buffer_printf(&report->rows, "| %s | %s | | | | | | | not judged |\n", what, value);
+}
+
 void report_note(struct report *report, const char *format, ...)
 {
     char text[1024];

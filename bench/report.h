@@ -26,6 +26,8 @@ struct comparison {
 void report_free(struct report *report);
 void report_comparison(struct report *report, const struct comparison *comparison);
 void report_amount(struct report *report, const char *what, double value, const char *unit, double most);
+/* A figure with no bar. */
+_printf_(3, 4) void report_figure(struct report *report, const char *what, const char *format, ...);
 /* A bar with no figure of its own. */
 void report_outcome(struct report *report, const char *what, const char *value, const char *bar, bool met);
 _printf_(2, 3) void report_note(struct report *report, const char *format, ...);

@@ -8,10 +8,13 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#define WORDS_MAX 5
+
+const struct runtime runtime_runc = {"runc", {"runc"}};
+
 struct container {
     char id[48];
     char bundle[SCRATCH_PATH_SIZE];
-    char state[SCRATCH_PATH_SIZE]; /* runc's, for all containers */
 };
 
 static struct container container_of(const struct scratch *scratch, unsigned number)
@@ -20,7 +23,6 @@ static struct container container_of(const struct scratch *scratch, unsigned num
 
     snprintf(c.id, sizeof c.id, "hutch-bench-%d-%u", getpid(), number);
     scratch_path(scratch, c.id, c.bundle);
-    scratch_path(scratch, "runc", c.state);
     return c;
 }
 
@@ -74,33 +76,49 @@ int runc_prepare(const struct scratch *scratch, unsigned number, const char *con
     return 0;
 }
 
-int runc_run(const struct scratch *scratch, unsigned number, const char *option, struct error *err)
+/* Those of `words` that are NULL are left out. */
+static int call(const struct runtime *runtime, const struct scratch *scratch,
+                const char *const words[WORDS_MAX], struct error *err)
 {
-    struct container c = container_of(scratch, number);
-    const char *argv[] = {"runc", "--root", c.state, "run", "--bundle", c.bundle, c.id, NULL, NULL};
+    const char *argv[ARRAY_SIZE(runtime->command) + 2 + WORDS_MAX] = {0};
+    char state[SCRATCH_PATH_SIZE];
+    size_t count = 0;
 
-    if (option) {
-        argv[6] = option;
-        argv[7] = c.id;
-    }
+    for (; runtime->command[count]; count++)
+        argv[count] = runtime->command[count];
+    argv[count++] = "--root";
+    argv[count++] = scratch_path(scratch, runtime->name, state);
+    for (size_t i = 0; i < WORDS_MAX; i++)
+        if (words[i])
+            argv[count++] = words[i];
     return scratch_run(scratch, argv, err);
 }
 
-int runc_exec(const struct scratch *scratch, unsigned number, const char *program, struct error *err)
+int runc_run(const struct runtime *runtime, const struct scratch *scratch, unsigned number,
+             const char *option, struct error *err)
 {
     struct container c = container_of(scratch, number);
 
-    return scratch_run(scratch, (const char *[]){"runc", "--root", c.state, "exec", c.id, program, NULL},
-                       err);
+    return call(runtime, scratch, (const char *[WORDS_MAX]){"run", "--bundle", c.bundle, option, c.id}, err);
 }
 
-int runc_delete(const struct scratch *scratch, unsigned number, struct error *err)
+int runc_exec(const struct runtime *runtime, const struct scratch *scratch, unsigned number,
+              const char *program, struct error *err)
 {
     struct container c = container_of(scratch, number);
-    _auto_free_ char *state = xasprintf("%s/%s", c.state, c.id);
 
-    if (access(state, F_OK) < 0)
+    return call(runtime, scratch, (const char *[WORDS_MAX]){"exec", c.id, program}, err);
+}
+
+int runc_delete(const struct runtime *runtime, const struct scratch *scratch, unsigned number,
+                struct error *err)
+{
+    struct container c = container_of(scratch, number);
+    /* runc keeps a folder for each container, and runsc a file. */
+    _auto_free_ char *folder = xasprintf("%s/%s/%s", scratch->path, runtime->name, c.id);
+    _auto_free_ char *file = xasprintf("%s_sandbox:%s.state", folder, c.id);
+
+    if (access(folder, F_OK) < 0 && access(file, F_OK) < 0)
         return 0;
-    return scratch_run(scratch, (const char *[]){"runc", "--root", c.state, "delete", "--force", c.id, NULL},
-                       err);
+    return call(runtime, scratch, (const char *[WORDS_MAX]){"delete", "--force", c.id}, err);
 }

@@ -15,13 +15,15 @@ int sandbox_create(struct client *client, struct sandbox *ret, struct error *err
 
 int sandbox_adopt(struct client *client, json_t *description, struct sandbox *ret, struct error *err)
 {
-    const char *id, *token;
+    const char *id, *token, *isolation;
 
-    if (json_unpack(description, "{ss ss}", "sandboxID", &id, "envdAccessToken", &token) < 0)
-        return error_set(err, -EPROTO, "a new sandbox came without its id or token");
+    if (json_unpack(description, "{ss ss ss}", "sandboxID", &id, "envdAccessToken", &token, "isolation",
+                    &isolation) < 0)
+        return error_set(err, -EPROTO, "a new sandbox came without its id, token or tier");
 
     ret->client = client;
     snprintf(ret->path, sizeof ret->path, "/sandboxes/%s", id);
+    snprintf(ret->isolation, sizeof ret->isolation, "%s", isolation);
     snprintf(ret->fields, sizeof ret->fields,
              "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 49983\r\nX-Access-Token: %s\r\n", id, token);
     return 0;
@@ -91,11 +93,18 @@ void sandbox_discard(struct sandbox *sandbox)
 
 int fleet_grow(struct fleet *fleet, struct client *client, size_t count, struct error *err)
 {
+    return fleet_grow_with(fleet, client, "", count, err);
+}
+
+int fleet_grow_with(struct fleet *fleet, struct client *client, const char *options, size_t count,
+                    struct error *err)
+{
     size_t wanted = fleet->count + count;
 
     fleet->sandboxes = xrealloc(fleet->sandboxes, wanted * sizeof *fleet->sandboxes);
     for (; fleet->count < wanted; fleet->count++) {
-        if (check_interrupt(err) < 0 || sandbox_create(client, &fleet->sandboxes[fleet->count], err) < 0) {
+        if (check_interrupt(err) < 0 ||
+            sandbox_create_with(client, options, &fleet->sandboxes[fleet->count], err) < 0) {
             error_prepend(err, "with %zu sandboxes live", fleet->count);
             return err->code;
         }

@@ -11,7 +11,8 @@
 struct sandbox {
     struct client *client; /* must outlive it */
     char path[96];
-    char fields[320]; /* route a request to its data plane */
+    char isolation[24]; /* the tier in force */
+    char fields[320];   /* route a request to its data plane */
 };
 
 struct fleet {
@@ -37,4 +38,6 @@ void sandbox_discard(struct sandbox *sandbox);
 
 /* Adds `count` sandboxes. Those made before a failure stay in the fleet. */
 int fleet_grow(struct fleet *fleet, struct client *client, size_t count, struct error *err);
+int fleet_grow_with(struct fleet *fleet, struct client *client, const char *options, size_t count,
+                    struct error *err);
 void fleet_discard(struct fleet *fleet);

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -53,7 +54,7 @@ void scratch_close(struct scratch *scratch)
     *scratch = (struct scratch){0};
 }
 
-static int spawn(const struct scratch *scratch, const char *const *argv, pid_t *ret)
+int scratch_spawn(const struct scratch *scratch, const char *const *argv, pid_t *ret, struct error *err)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -70,7 +71,8 @@ static int spawn(const struct scratch *scratch, const char *const *argv, pid_t *
     int r = -posix_spawnp(ret, argv[0], &files, &attributes, (char *const *)argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
-    return r;
+    return r < 0 ? error_system(err, r, "run %s, which \"scripts/install-packages bench\" installs", argv[0])
+                 : 0;
 }
 
 static void take_first_line(const struct scratch *scratch, struct buffer *out)
@@ -86,20 +88,26 @@ static void take_first_line(const struct scratch *scratch, struct buffer *out)
         text_add_printable(out, line);
 }
 
-int scratch_run(const struct scratch *scratch, const char *const *argv, struct error *err)
+int scratch_blame(const struct scratch *scratch, const char *program, struct error *err)
 {
     _auto_buffer_ struct buffer said = {0};
-    pid_t pid;
-    int status, r = spawn(scratch, argv, &pid);
 
-    if (r < 0)
-        return error_system(err, r, "run %s, which \"scripts/install-packages bench\" installs", argv[0]);
-    if (waitpid(pid, &status, 0) < 0)
-        return error_errno(err, "wait for %s", argv[0]);
-    if (status == 0)
-        return 0;
     take_first_line(scratch, &said);
-    return error_set(err, -EIO, "%s failed: %s", argv[0], buffer_text(&said));
+    return error_set(err, -EIO, "%s failed: %s", program, buffer_text(&said));
+}
+
+int scratch_run(const struct scratch *scratch, const char *const *argv, struct error *err)
+{
+    int status = 0, is_subreaper = 0;
+    pid_t pid;
+
+    if (scratch_spawn(scratch, argv, &pid, err) < 0)
+        return err->code;
+    prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    for (pid_t ended = 0; ended != pid;)
+        if ((ended = waitpid(is_subreaper ? -1 : pid, &status, 0)) < 0)
+            return error_errno(err, "wait for %s", argv[0]);
+    return status == 0 ? 0 : scratch_blame(scratch, argv[0], err);
 }
 
 int scratch_version(const struct scratch *scratch, const char *program, struct buffer *out, struct error *err)

@@ -4,6 +4,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#include <sys/types.h>
+
 #define SCRATCH_PATH_SIZE 96
 
 /* A tmpfs that only this process and its children see. A zeroed one is not open. */
@@ -21,7 +23,11 @@ unsigned scratch_next_number(void);
 /* Returns `ret`. */
 const char *scratch_path(const struct scratch *scratch, const char *name, char ret[SCRATCH_PATH_SIZE]);
 
-/* Runs a program to its end. A status other than 0 fails with what it wrote. */
+/* Starts a program, whose output goes to the log. */
+int scratch_spawn(const struct scratch *scratch, const char *const *argv, pid_t *ret, struct error *err);
+/* Fails with what the program wrote. */
+int scratch_blame(const struct scratch *scratch, const char *program, struct error *err);
+/* Runs a program to its end, and fails unless its status is 0. A subreaper reaps all children meanwhile. */
 int scratch_run(const struct scratch *scratch, const char *const *argv, struct error *err);
 /* Adds the first line that `PROGRAM --version` prints. */
 int scratch_version(const struct scratch *scratch, const char *program, struct buffer *out,

@@ -31,12 +31,13 @@ int sandbox_resume(const struct sandbox *sandbox, struct error *err)
                    err);
 }
 
-int snapshot_take(const struct sandbox *sandbox, struct snapshot *ret, struct error *err)
+int snapshot_take(const struct sandbox *sandbox, bool with_memory, struct snapshot *ret, struct error *err)
 {
+    const char *body = with_memory ? "{\"memory\":true}" : "{\"memory\":false}";
     _auto_json_ json_t *reply = NULL;
     const char *id;
 
-    if (call_on(sandbox, "", (struct call){"POST", "/snapshots", "{\"memory\":false}", 201}, &reply, err) < 0)
+    if (call_on(sandbox, "", (struct call){"POST", "/snapshots", body, 201}, &reply, err) < 0)
         return err->code;
     if (json_unpack(reply, "{ss}", "snapshotID", &id) < 0 || !text_copy(ret->id, sizeof ret->id, id))
         return error_set(err, -EPROTO, "a new snapshot came without its id");

@@ -15,8 +15,7 @@ int sandbox_pause(const struct sandbox *sandbox, struct error *err);
 /* Fails unless it was paused. */
 int sandbox_resume(const struct sandbox *sandbox, struct error *err);
 
-/* Of its files only. */
-int snapshot_take(const struct sandbox *sandbox, struct snapshot *ret, struct error *err);
+int snapshot_take(const struct sandbox *sandbox, bool with_memory, struct snapshot *ret, struct error *err);
 /* Deletes it if it exists, and only warns of a failure. */
 void snapshot_discard(struct snapshot *snapshot);
 int sandbox_roll_back(const struct sandbox *sandbox, const struct snapshot *snapshot, struct error *err);
