@@ -11,10 +11,13 @@
 /* Each is a descriptor plus one. */
 static int queries[QUERY_SLOTS];
 
-static int dial(int type, uint32_t address, uint16_t port)
+static struct sockaddr_in place(uint32_t address, uint16_t port)
 {
-    const struct sockaddr_in to = {
-        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address)}};
+    return (struct sockaddr_in){.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(address)}};
+}
+
+static int dial(int type, struct sockaddr_in to)
+{
     _auto_close_ int fd = socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
     return fd < 0 || (connect(fd, (const struct sockaddr *)&to, sizeof to) < 0 && errno != EINPROGRESS)
@@ -29,9 +32,10 @@ static bool open_flow(uint32_t id, struct cursor request)
     if (!cursor_u32(&request, &address) || !cursor_u32(&request, &port) || port > UINT16_MAX)
         return false;
 
-    int fd = tunnel_has_room() ? dial(SOCK_STREAM, address, (uint16_t)port) : -1;
+    const struct sockaddr_in wanted = place(address, (uint16_t)port);
+    int fd = tunnel_has_room() ? dial(SOCK_STREAM, wanted) : -1;
     if (fd >= 0)
-        tunnel_add(id, fd);
+        tunnel_add(id, fd, wanted);
     else
         side_send(FRAME_CANCEL, 0, id, (struct cursor){0});
     return true;
@@ -49,7 +53,7 @@ static bool ask(uint32_t slot, struct cursor query)
     if (slot >= QUERY_SLOTS || query.size > DATAGRAM_SIZE_MAX)
         return false;
     end_query(slot);
-    queries[slot] = dial(SOCK_DGRAM, GUEST_RESOLVER_ADDRESS, DNS_PORT) + 1;
+    queries[slot] = dial(SOCK_DGRAM, place(GUEST_RESOLVER_ADDRESS, DNS_PORT)) + 1;
     if (send(queries[slot] - 1, query.data, query.size, 0) < 0)
         end_query(slot);
     return true;

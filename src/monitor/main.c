@@ -16,7 +16,8 @@
 
 /* Ticks and not time, so that a pause counts as one. */
 #define TICKS_TO_HANG 4
-#define START_MS 300000
+#define BOOT_MS 300000
+#define RESTORE_MS 30000
 
 static struct plan plan;
 static struct error fate; /* its code is 0 while the guest lives */
@@ -26,7 +27,8 @@ static struct {
     uint32_t sent, done, last_wake;
     unsigned ticks_waited;
     struct error failure;
-    bool is_held, has_ever_answered;
+    unsigned ticks_to_start; /* allowed besides, for its first answer */
+    bool is_held;
 } orders;
 
 static int end_guest(const struct error *why)
@@ -65,8 +67,7 @@ static bool take_frame(const struct frame *frame)
         return exits_receive(frame);
     if (orders.done == orders.sent || frame->header.call != ++orders.done)
         return false;
-    orders.ticks_waited = 0;
-    orders.has_ever_answered = true;
+    orders.ticks_waited = orders.ticks_to_start = 0;
     text_add_printable(&text, cursor_take(&report, ERROR_MESSAGE_SIZE / 2));
     if (text.size > 0)
         error_write(&orders.failure, -EIO, "its agent says: %s", buffer_text(&text));
@@ -81,11 +82,7 @@ static int watch_for_hang(struct error *err)
         return 0;
     if (orders.done == orders.sent && !orders.is_held)
         give_order(ORDER_PING, false);
-    else if (orders.done != orders.sent &&
-             ++orders.ticks_waited >=
-                 (orders.has_ever_answered
-                      ? TICKS_TO_HANG
-                      : TICKS_TO_HANG * START_MS / plan.fixed.hang_timeout_ms + TICKS_TO_HANG))
+    else if (orders.done != orders.sent && ++orders.ticks_waited >= TICKS_TO_HANG + orders.ticks_to_start)
         return error_set(err, -EIO, "its kernel hung: it gave no answer within isolation.hang_timeout");
     return 0;
 }
@@ -198,6 +195,7 @@ static int start_ticking(struct error *err)
     uint64_t tick_ms = plan.fixed.hang_timeout_ms / TICKS_TO_HANG;
     const struct timespec tick = {(time_t)(tick_ms / 1000), (long)(tick_ms % 1000) * 1000000};
 
+    orders.ticks_to_start = (unsigned)((plan.fixed.is_restore ? RESTORE_MS : BOOT_MS) / tick_ms);
     ticks_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     return timerfd_settime(ticks_fd, 0, &(struct itimerspec){tick, tick}, NULL) < 0
                ? error_errno(err, "start the monitor's timer")

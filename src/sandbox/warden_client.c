@@ -63,6 +63,7 @@ static enum warden_lane lane_for(const struct warden_request *request)
     case WARDEN_BOOT:
         return request->isolation == ISOLATION_CONTAINER ? WARDEN_LANE_QUICK : WARDEN_LANE_HEAVY;
     case WARDEN_THAW:
+    case WARDEN_EXPLAIN:
     case WARDEN_REOPEN:
     case WARDEN_CAPTURE:
         return WARDEN_LANE_QUICK;

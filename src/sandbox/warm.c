@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "sandbox/body.h"
 
-#include <poll.h>
-
 /* So that a refill does not take the processor from the first command of the sandbox that caused it. */
 #define REFILL_DELAY_MS 100
 #define RETRY_MS 30000
@@ -38,7 +36,8 @@ static int add_body(struct warm_pool *pool, struct error *err)
     request.limits = this_server->config.defaults;
     text_copy(request.template_id, sizeof request.template_id, BASE_TEMPLATE);
     warden_send(&call, request);
-    if (warden_wait(&call, err) < 0 || warden_check_fds(&call, 2, err) < 0) {
+    if (warden_wait(&call, err) < 0 || warden_check_fds(&call, 2, err) < 0 ||
+        warden_ask(WARDEN_FREEZE, body.id, err) < 0) {
         body_destroy(body.id);
         return err->code;
     }
@@ -115,14 +114,15 @@ bool warm_take(const struct warden_request *create, char ret_body[SANDBOX_ID_SIZ
                struct warden_call *ret_call)
 {
     struct warm_pool *pool = &pools[create->isolation];
+    struct error err;
 
     if (create->attachment_count > 0 || !text_equal(create->template_id, BASE_TEMPLATE) ||
         memcmp(&create->limits, &this_server->config.defaults, sizeof create->limits) != 0)
         return false;
     for (struct warm_body *body; (body = pop(pool));) {
         waiters_wake(&pool->taken);
-        /* It has nothing to say yet, unless it has ended. */
-        if (poll(&(struct pollfd){.fd = body->fds[0], .events = POLLIN}, 1, 0) != 0) {
+        if (warden_ask(WARDEN_EXPLAIN, body->id, &err) < 0) {
+            log_warn("a warm sandbox has ended: %s", err.message);
             fiber_spawn(discard, body);
             continue;
         }

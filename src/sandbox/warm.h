@@ -1,4 +1,5 @@
-/* Bodies that are started ahead of their sandboxes, for the tiers that are slow to start. None is used twice.
+/* Bodies that are started ahead of their sandboxes, for the tiers that are slow to start. They wait frozen,
+ * since an idle gVisor still takes processor time. None is used twice.
  */
 #pragma once
 

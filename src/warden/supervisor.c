@@ -153,9 +153,8 @@ static void announce(const struct config *config)
 
     log_info("isolation: %s", isolation_name(config->default_isolation));
     if (config->default_isolation == ISOLATION_CONTAINER)
-        log_info("sandboxes share this machine's kernel; for a stronger boundary, run \"hutch doctor --fix "
-                 "gvisor\" or "
-                 "\"--fix microvm\", and set isolation.default");
+        log_info("sandboxes share this machine's kernel; for a stronger boundary, set isolation.default to "
+                 "gvisor or microvm, which \"hutch doctor --fix\" fetches");
     if (config->emulate_microvm)
         log_warn("microvm.emulate is set: emulation is for tests, and is no stronger than a container");
     if (!config->public_url.tls && !text_after(config->listen.host, "127.") &&

@@ -22,7 +22,7 @@ enum warden_operation {
     WARDEN_FREEZE,
     WARDEN_THAW,
     WARDEN_MEASURE,
-    WARDEN_EXPLAIN, /* fails with -EOWNERDEAD and the reason, if its tier knows why it has ended */
+    WARDEN_EXPLAIN, /* thaws a jail; fails with -EOWNERDEAD and the reason, if its guest has ended */
     WARDEN_FLUSH,   /* before a stop: its guest puts what it has written into its layer */
     WARDEN_STOP,    /* ends its processes and syncs its layer */
     WARDEN_DESTROY, /* answers once its processes are gone, and then removes the rest */

@@ -2,14 +2,17 @@
 #include "guest/agent.h"
 #include "guest/gvisor/stand_ins.h"
 #include "guest/side/steward.h"
-#include "guest/side/tunnel.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 
 #define BACKLOG 512
 
@@ -19,16 +22,12 @@ static int begin(const struct order *order, struct error *err)
     return redirect_traffic(err) ?: limit_processes(order->pids, err);
 }
 
-/* A copy has no record of what was redirected, so there a reset would never arrive. */
-static int hold(struct error *err)
-{
-    tunnel_reset_all();
-    return 0;
-}
-
 static int wake(const struct order *order, struct error *err)
 {
-    return order->is_copy ? begin(order, err) : 0;
+    if (!order->is_copy)
+        return 0;
+    reset_redirected_connections();
+    return begin(order, err);
 }
 
 static void step(void)
@@ -67,10 +66,25 @@ static int open_sockets(struct capture *capture, struct error *err)
     return 0;
 }
 
+/* gVisor says EBADF when a symlink is asked for one, and `ls -l` would complain of each. */
+static int deny_attributes(struct error *err)
+{
+    struct sock_filter program[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_lgetxattr, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0,
+                   &(struct sock_fprog){ARRAY_SIZE(program), program}) < 0
+               ? error_errno(err, "filter the sandbox's system calls")
+               : 0;
+}
+
 int main(int argc, char **argv)
 {
-    struct steward steward = {
-        .is_redirected = true, .begin = begin, .hold = hold, .wake = wake, .step = step};
+    struct steward steward = {.is_redirected = true, .begin = begin, .wake = wake, .step = step};
     struct error err;
 
     if (getpid() != 1)
@@ -78,7 +92,8 @@ int main(int argc, char **argv)
     prctl(PR_CAPBSET_DROP, CAP_NET_RAW); /* It is for the redirection alone. */
     duties.lacks_attributes = duties.invents_inode_numbers = true;
     duties.count_memory_kills = memory_guard_kills;
-    if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 && sudo_listen(&err) == 0)
+    if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 &&
+        sudo_listen(&err) == 0 && deny_attributes(&err) == 0)
         return steward_run(&steward);
     dprintf(STDERR_FILENO, "hutch-agent: %s\n", err.message);
     return EXIT_FAILURE;

@@ -1,6 +1,7 @@
 /* A nat table in the form that iptables gives to the kernel. */
 #include "guest/gvisor/stand_ins.h"
 
+#include "guest/side/tunnel.h"
 #include "wire/capture.h"
 
 #include <net/if.h>
@@ -12,6 +13,7 @@
 #include <linux/netfilter/xt_tcpudp.h>
 #include <linux/netfilter_ipv4/ip_tables.h>
 
+#define TIME_TO_ANSWER_US 30000
 #define HOOKS                                                                                                \
     (1 << NF_INET_PRE_ROUTING | 1 << NF_INET_LOCAL_IN | 1 << NF_INET_LOCAL_OUT | 1 << NF_INET_POST_ROUTING)
 
@@ -109,4 +111,30 @@ int redirect_traffic(struct error *err)
                              sizeof *table.head + table.head->size) < 0)
         return error_errno(err, "capture the sandbox's traffic");
     return 0;
+}
+
+static int knockers[FLOWS_MAX];
+static size_t knocker_count;
+
+/* The client answers a SYN from its server with an ACK, and our new socket answers that with a valid reset.
+ */
+static void knock(int fd, struct sockaddr_in wanted)
+{
+    _auto_close_ int knocker = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct sockaddr_in client;
+
+    if (getpeername(fd, (struct sockaddr *)&client, &(socklen_t){sizeof client}) == 0 &&
+        setsockopt(knocker, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(knocker, (struct sockaddr *)&wanted, sizeof wanted) == 0 &&
+        connect(knocker, (struct sockaddr *)&client, sizeof client) < 0)
+        knockers[knocker_count++] = take_fd(&knocker);
+}
+
+void reset_redirected_connections(void)
+{
+    tunnel_each(knock);
+    if (knocker_count > 0)
+        usleep(TIME_TO_ANSWER_US);
+    while (knocker_count > 0)
+        close(knockers[--knocker_count]);
 }

@@ -7,6 +7,8 @@
 
 /* For sk_lookup: sends TCP and DNS for other hosts to CAPTURE_PORT. A restore forgets it. */
 int redirect_traffic(struct error *err);
+/* In a copy, where closing our end of them would never reach the other. */
+void reset_redirected_connections(void);
 
 /* For an out-of-memory killer. Without one, the host would end the whole sandbox. */
 void memory_guard_set(uint64_t limit);

@@ -40,7 +40,7 @@ static void take_connection(void)
 
     if (fd < 0)
         return;
-    if (duties.is_held || !tunnel_has_room() ||
+    if (!tunnel_has_room() ||
         (self->is_redirected ? getsockopt(fd, IPPROTO_IP, ORIGINAL_DESTINATION, &wanted, &size)
                              : getsockname(fd, (struct sockaddr *)&wanted, &size)) < 0) {
         close_with_reset(fd);
@@ -49,7 +49,7 @@ static void take_connection(void)
     buffer_add_u32(&request, ntohl(wanted.sin_addr.s_addr));
     buffer_add_u32(&request, ntohs(wanted.sin_port));
     side_send(FRAME_OPEN, 0, ++last_id, buffer_cursor(&request));
-    tunnel_add(last_id, fd);
+    tunnel_add(last_id, fd, wanted);
 }
 
 static void take_query(void)
@@ -95,6 +95,17 @@ static void pass_reply(struct query *query, struct cursor reply)
             0);
 }
 
+static int wake(const struct order *order, struct error *err)
+{
+    int r = self->wake(order, err);
+
+    if (order->is_copy)
+        tunnel_reset_all();
+    side_speak_again(order->is_copy);
+    duties.is_held = !has_begun;
+    return r;
+}
+
 static int carry_out(enum order_kind kind, const struct order *order, struct error *err)
 {
     switch (kind) {
@@ -104,13 +115,9 @@ static int carry_out(enum order_kind kind, const struct order *order, struct err
         return self->begin(order, err);
     case ORDER_HOLD:
         duties.is_held = true;
-        return self->hold(err);
+        return self->hold ? self->hold(err) : 0;
     case ORDER_WAKE:
-        if (order->is_copy)
-            tunnel_reset_all();
-        side_speak_again(order->is_copy);
-        duties.is_held = !has_begun;
-        return self->wake(order, err);
+        return wake(order, err);
     default:
         return 0;
     }
@@ -142,7 +149,7 @@ static void step(void)
 {
     if (side_receive(take_frame) < 0)
         exit(EXIT_FAILURE);
-    if (loop_ready(self->capture.fds[CAPTURE_TCP], POLLIN))
+    if (!duties.is_held && loop_ready(self->capture.fds[CAPTURE_TCP], POLLIN))
         take_connection();
     if (!side_is_congested() && loop_ready(self->capture.fds[CAPTURE_DNS], POLLIN))
         take_query();

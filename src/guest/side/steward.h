@@ -9,7 +9,7 @@ struct steward {
     struct capture capture;
     bool is_redirected; /* a connection's own address does not say where it was going */
     int (*begin)(const struct order *order, struct error *err);
-    int (*hold)(struct error *err);
+    int (*hold)(struct error *err); /* optional */
     int (*wake)(const struct order *order, struct error *err);
     void (*step)(void); /* optional */
 };

@@ -5,7 +5,6 @@
 #include "guest/loop.h"
 #include "guest/side/side_link.h"
 
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
@@ -15,6 +14,7 @@ struct flow {
     struct list link;
     uint32_t id;
     int fd;
+    struct sockaddr_in wanted;
     size_t credit;  /* what we may still send */
     size_t written; /* since we last gave credit */
     struct buffer backlog;
@@ -35,12 +35,12 @@ bool tunnel_has_room(void)
     return flow_count < FLOWS_MAX;
 }
 
-void tunnel_add(uint32_t id, int fd)
+void tunnel_add(uint32_t id, int fd, struct sockaddr_in wanted)
 {
     struct flow *flow = xmalloc(sizeof *flow);
 
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    *flow = (struct flow){.id = id, .fd = fd, .credit = FLOW_WINDOW};
+    *flow = (struct flow){.id = id, .fd = fd, .wanted = wanted, .credit = FLOW_WINDOW};
     list_append(&flows, &flow->link);
     flow_count++;
     loop_again();
@@ -62,6 +62,12 @@ static void reset(struct flow *flow)
 {
     side_send(FRAME_CANCEL, 0, flow->id, (struct cursor){0});
     forget(flow);
+}
+
+void tunnel_each(void (*visit)(int fd, struct sockaddr_in wanted))
+{
+    list_for_each (struct flow, flow, &flows, link)
+        visit(flow->fd, flow->wanted);
 }
 
 void tunnel_reset_all(void)

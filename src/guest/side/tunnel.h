@@ -4,9 +4,12 @@
 
 #include "wire/side.h"
 
+#include <netinet/in.h>
+
 bool tunnel_has_room(void);
-/* Takes the socket, which may still be connecting. */
-void tunnel_add(uint32_t id, int fd);
+/* Takes the socket, which may still be connecting. `wanted` is where the connection goes. */
+void tunnel_add(uint32_t id, int fd, struct sockaddr_in wanted);
+void tunnel_each(void (*visit)(int fd, struct sockaddr_in wanted));
 /* Takes DATA, FINISH, CREDIT and CANCEL. False if the frame breaks the protocol. */
 bool tunnel_receive(const struct frame *frame);
 void tunnel_step(void);

@@ -80,7 +80,11 @@ class Server:
         wrapper=(),
     ):
         self.state_dir = Path(state_dir)
-        self.settings = {"storage.headroom": "512M", **(TIER_SETTINGS if TIER != "container" else {}), **(settings or {})}
+        self.settings = {
+            "storage.headroom": "512M",
+            **(TIER_SETTINGS if TIER != "container" else {}),
+            **(settings or {}),
+        }
         self.host = host
         self.port = next_port()
         self.arguments = list(arguments)

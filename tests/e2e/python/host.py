@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -74,14 +75,17 @@ def agent_pid(sandbox_id):
     """Or in a jail, that of its monitor."""
     live = live_processes()
     depth = len(status("self")["NSpid"].split()) + 1
-    (pid,) = (pid for pid in sandbox_pids(sandbox_id) if pid in live and live[pid]["NSpid"].split()[depth - 1 :] == ["1"])
+    (pid,) = (
+        pid
+        for pid in sandbox_pids(sandbox_id)
+        if pid in live and live[pid]["NSpid"].split()[depth - 1 :] == ["1"]
+    )
     return pid
 
 
-def has_withdrawn(body):
-    """Whether a jail's monitor has started its runner."""
-    live = live_processes()
-    return any(live[pid]["Name"] == "hutch-monitor" and live[pid]["Seccomp"] == "2" for pid in sandbox_pids(body) if pid in live)
+def is_frozen(body):
+    files = [cgroup / name for cgroup in sandbox_cgroups(body) for name in ("freezer.state", "cgroup.events")]
+    return any(file.exists() and re.search("FROZEN|frozen 1", file.read_text()) for file in files)
 
 
 def _own_cgroups():

@@ -485,7 +485,9 @@ def test_the_server_describes_itself(server):
     assert description["openapi"].startswith("3.")
     table = (Path(__file__).parents[3] / "src/api/routes.c").read_text()
     routes = re.findall(r'"(\w+)", +"(/hutch/v1/[^"]+)"', table.replace("{name}", "{id}"))
-    assert set(routes) == {(verb.upper(), path) for path, verbs in description["paths"].items() for verb in verbs}
+    assert set(routes) == {
+        (verb.upper(), path) for path, verbs in description["paths"].items() for verb in verbs
+    }
 
 
 def test_cors_preflights_are_answered(server):

@@ -12,7 +12,7 @@ from pathlib import Path
 import host
 import pytest
 from e2b import FilesystemEventType, PtySize
-from harness import wait_for
+from harness import TIER, wait_for
 from outside.client import Failure, curl, header_rule
 from outside.names import fresh
 from outside.world import ECHO
@@ -94,7 +94,8 @@ def broken_keepsakes(sandbox, pid):
 
 def test_processes_carry_on_with_all_that_they_hold(server, sandbox, carry):
     prime(server, sandbox, 41)
-    keeper = launch(sandbox, (PROGRAMS / "keepsakes.py").read_text(), stdin=True)
+    beyond_the_tier = ["deleted_file"] if TIER == "gvisor" else []
+    keeper = launch(sandbox, (PROGRAMS / "keepsakes.py").read_text(), *beyond_the_tier, stdin=True)
     assert broken_keepsakes(sandbox, keeper) == {}
     reader = detach(sandbox, "echo before; read line; echo $line; exit 6", stdin=True, user="root")
     terminal = sandbox.pty.create(PtySize(rows=31, cols=97), timeout=0)
@@ -116,9 +117,9 @@ def test_processes_carry_on_with_all_that_they_hold(server, sandbox, carry):
     outcome = envd.replay(reader)
     assert (outcome.stdout, outcome.exit_code) == (b"before\nafter\n", 6)
 
-    result.pty.send_stdin(
-        terminal.pid, b"echo $word $(stty size) $(jobs -r | wc -l) >/dev/tty; kill %1; exit\n"
-    )
+    screen = b"$(tty)" if TIER == "gvisor" else b"/dev/tty"
+    line = b"echo $word $(stty size) $(jobs -r | wc -l) >" + screen + b"; kill %1; exit\n"
+    result.pty.send_stdin(terminal.pid, line)
     assert b"kept 31 97 1\r\n" in envd.replay(terminal.pid).pty
 
     result.commands.run("touch /tmp/watched/new")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from e2b import Sandbox
-from harness import MIB
+from harness import MIB, TIER
 from outside.client import cli, succeed
 from travel import HIBERNATING, PYTHON, accepted, detail, hibernate, numbers, prime, sandbox_ids, snapshot
 
@@ -53,7 +53,7 @@ def test_each_kind_of_change_from_the_template(server, sandbox):
         ("M", "/etc/shells", "file"),
         ("A", "/srv/d", "directory"),
         ("A", "/srv/d/file", "file"),
-        ("A", "/srv/fifo", None),
+        *([] if TIER == "gvisor" else [("A", "/srv/fifo", None)]),  # gVisor keeps it in memory.
         ("A", "/srv/link", "symlink"),
         ("M", "/usr/bin/sh", "symlink"),
     ]

@@ -274,7 +274,8 @@ AWKWARD = {
     ),
     "a template's file, replaced while it is open": "exec 5</etc/issue; sudo sed -i s/a/b/ /etc/issue",
     "a file that is open under a name that is gone": "echo a >a; exec 5<a; ln a b; rm a",
-    "sudo on a terminal": "script -qec 'sudo sh -c \"touch /tmp/in; sleep 600\"' /dev/null & " + after("/tmp/in"),
+    "sudo on a terminal": "script -qec 'sudo sh -c \"touch /tmp/in; sleep 600\"' /dev/null & "
+    + after("/tmp/in"),
 }
 
 

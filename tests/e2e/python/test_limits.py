@@ -1,6 +1,5 @@
 """Every hog is bounded, so that a broken limit fails a test and not the machine."""
 
-import host
 import pytest
 from e2b import NotEnoughSpaceException
 from harness import MIB, wait_for
@@ -110,7 +109,7 @@ def test_a_process_hog_meets_its_limit_and_can_be_killed(create, neighbour):
     assert output(sandbox, "alive", shell=["echo"]) == "alive"
 
     assert hog.kill() is True
-    wait_for(lambda: len(host.sandbox_pids(sandbox.sandbox_id)) == 1, "the hog to end")
+    wait_for(lambda: attempt(sandbox, "python", shell=["pgrep"]).exit_code == 1, "the hog to end")
     assert_answers(sandbox)
 
 

@@ -13,7 +13,7 @@ from harness import MIB, TIER, TIER_IN_FORCE, hutch, wait_for
 from outside.client import succeed
 from travel import accepted, fork, numbers, post, prime, snapshot
 
-from guest import after, assert_answers, attempt, detach, output, wait_for_file
+from guest import after, assert_answers, attempt, detach, output, wait_for_file, wait_for_processes
 from wire import assert_error
 
 pytestmark = [pytest.mark.only("gvisor", "microvm"), pytest.mark.usefixtures("tidy")]
@@ -56,7 +56,7 @@ def test_the_tier_in_force_is_reported_and_real(server, create):
 
 
 @pytest.mark.only("gvisor")
-def test_the_minimum_refuses_what_is_weaker_and_helpers_obey_it(start_server):
+def test_the_minimum_refuses_what_is_weaker_and_helpers_obey_it(start_server, monkeypatch):
     server = start_server({"isolation.minimum": "gvisor", "microvm.emulate": True})
     for tier, named in (("container", "container"), ("microvm", "microvm-emulated")):
         order = {"templateID": "base", "metadata": {"hutch.isolation": tier}}
@@ -64,6 +64,7 @@ def test_the_minimum_refuses_what_is_weaker_and_helpers_obey_it(start_server):
     sandbox = server.create()
     sandbox.files.write("note", "new")
     assert succeed(server, "diff", sandbox.sandbox_id) == "A /home/user/note\n"
+    monkeypatch.setenv("E2B_VOLUME_API_URL", server.url)
     volume = Volume.create("data", **server.options)
     volume.write_file("/note", "kept")
     assert volume.read_file("/note") == "kept"
@@ -73,7 +74,13 @@ def test_the_minimum_refuses_what_is_weaker_and_helpers_obey_it(start_server):
 @pytest.mark.parametrize("default", ["auto", "microvm"])
 def test_emulation_does_not_satisfy_the_minimum(state_folders, default):
     settings = [f"isolation.default={default}", "isolation.minimum=microvm", "microvm.emulate=true"]
-    result = hutch("serve", "--state-dir", state_folders[1], "--listen=127.0.0.1:2999", *(f"--set={each}" for each in settings))
+    result = hutch(
+        "serve",
+        "--state-dir",
+        state_folders[1],
+        "--listen=127.0.0.1:2999",
+        *(f"--set={each}" for each in settings),
+    )
     assert result.returncode != 0
     assert "isolation.minimum" in result.stderr and "emulat" in result.stderr
 
@@ -101,7 +108,9 @@ def test_the_runner_is_jailed(create):
     assert status["Seccomp"] == "2"
     for name in ("user", "mnt", "pid", "net", "ipc", "uts"):
         assert len({os.readlink(f"/proc/{pid}/ns/{name}") for pid in ("self", first, second)}) == 3
-    assert [line.split(":")[0].strip() for line in Path(f"/proc/{first}/net/dev").read_text().splitlines()[2:]] == ["lo"]
+    assert [
+        line.split(":")[0].strip() for line in Path(f"/proc/{first}/net/dev").read_text().splitlines()[2:]
+    ] == ["lo"]
     assert set(os.listdir(f"/proc/{first}/root")) <= {"devices", "proc", "etc"}
 
     monitor = host.status(status["PPid"])
@@ -109,6 +118,23 @@ def test_the_runner_is_jailed(create):
     if TIER == "microvm":
         assert (os.listdir(f"/proc/{first}/root"), int(status["CapPrm"], 16)) == (["devices"], 0)
         assert status["Uid"] != monitor["Uid"]
+
+
+def test_cpu_time_is_capped_by_the_host(create):
+    sandbox = create(metadata={"hutch.cpus": "0.3"})
+    detach(sandbox, "exec timeout 60 sha1sum /dev/zero")
+
+    def seconds():
+        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+        return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+    wait_for_processes(sandbox, "sha1sum /dev/zero", 1)
+    time.sleep(1)
+    pids = host.sandbox_pids(sandbox.sandbox_id)
+    began, before = time.monotonic(), seconds()
+    time.sleep(2)
+    # A busy machine can only lower the share.
+    assert 0 < (seconds() - before) / (time.monotonic() - began) < 0.4
 
 
 @pytest.mark.only("microvm")
@@ -145,6 +171,17 @@ def test_each_clone_has_its_own_randomness_and_the_right_time(server, create):
     assert len(seen) == 5
 
 
+def test_a_sandbox_whose_memory_is_nearly_full_can_be_forked(server, create):
+    sandbox = create(memory_mb=128)
+    sandbox.commands.run("head -c 55M /dev/urandom >/dev/shm/held")
+    detach(
+        sandbox, "dd if=/dev/urandom bs=40M count=1 iflag=fullblock | { head -c 1; touch full; sleep 600; }"
+    )
+    wait_for_file(sandbox, "full")
+    (copy,) = fork(server, fork(server, sandbox)[0])
+    assert output(copy, "cksum /dev/shm/held") == output(sandbox, "cksum /dev/shm/held")
+
+
 def test_the_pool_refills_and_gives_no_body_twice(start_server):
     server = start_server({POOL: 2})
 
@@ -154,9 +191,11 @@ def test_the_pool_refills_and_gives_no_body_twice(start_server):
     taken = set()
     for _ in range(3):
         ready = waiting(taken)
-        wait_for(lambda: all(map(host.sandbox_pids, ready)), "its bodies to run")  # noqa: B023
+        wait_for(lambda: all(map(host.is_frozen, ready)), "its bodies to wait")  # noqa: B023
         with server.create() as sandbox:
-            assert output(sandbox, "cat /tmp/mark; echo $E2B_SANDBOX_ID | tee /tmp/mark") == sandbox.sandbox_id
+            assert (
+                output(sandbox, "cat /tmp/mark; echo $E2B_SANDBOX_ID | tee /tmp/mark") == sandbox.sandbox_id
+            )
             assert sandbox.sandbox_id not in host.layers(server)
         taken |= wait_for(lambda: ready - set(host.layers(server)), "the body to go")  # noqa: B023
     assert len(taken) == 3
@@ -174,9 +213,8 @@ def test_the_pool_refills_and_gives_no_body_twice(start_server):
 def test_a_warm_body_that_has_died_is_not_handed_out(start_server):
     server = start_server({POOL: 1})
     server.create().kill()
-    (body,) = wait_for(lambda: [name for name in host.layers(server) if host.has_withdrawn(name)], "a body")
+    (body,) = wait_for(lambda: [name for name in host.layers(server) if host.is_frozen(name)], "a body")
     os.kill(host.agent_pid(body), signal.SIGKILL)
-    wait_for(lambda: not host.sandbox_pids(body), "it to die")
     assert_answers(server.create())
     wait_for(lambda: body not in host.layers(server), "it to be removed")
     server.stop()
@@ -258,12 +296,20 @@ def test_commands_run_on_while_the_server_is_away(start_server, victim):
 
 @pytest.mark.only("gvisor")
 def test_sudo_passes_on_input_folder_status_and_signals(sandbox):
-    assert output(sandbox, "cd /tmp; umask 077; echo in | sudo sh -c 'cat; pwd; id -u; umask'") == "in\n/tmp\n0\n0077"
+    assert (
+        output(sandbox, "cd /tmp; umask 077; echo in | sudo sh -c 'cat; pwd; id -u; umask'")
+        == "in\n/tmp\n0\n0077"
+    )
     assert attempt(sandbox, "sudo sh -c 'exit 7'").exit_code == 7
     assert output(sandbox, "sudo -u nobody id -un") == "nobody"
     assert attempt(sandbox, "timeout 1 sudo sleep 600").exit_code == 124
     assert attempt(sandbox, "pgrep -x sleep").stdout == ""
     assert "first user" in attempt(sandbox, "sudo true", user="nobody").stderr
+
+
+@pytest.mark.only("gvisor")
+def test_a_long_listing_of_symlinks_has_no_complaint(sandbox):
+    assert sandbox.commands.run("ls -l /bin /usr/bin/sh").stderr == ""
 
 
 @pytest.mark.only("gvisor")

@@ -12,7 +12,7 @@ from e2b import (
     VolumeNotFoundException,
     VolumePathNotFoundException,
 )
-from harness import MIB, wait_for
+from harness import MIB, TIER, wait_for
 from outside.client import cli, succeed
 from travel import accepted, fork, launch, numbers, post, prime, roll_back, sandbox_ids, snapshot
 
@@ -181,7 +181,7 @@ def test_sandboxes_share_a_volume_that_outlives_them(create, volume, mounted):
         "12:34",
     ]
     flags = output(mounted, "findmnt --noheadings --output OPTIONS /data").split(",")
-    assert "nodev" in flags
+    assert "nodev" in flags or TIER == "gvisor"  # whose own mount is not the host's
 
     for each in (mounted, other):
         each.kill()

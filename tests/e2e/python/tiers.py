@@ -19,24 +19,34 @@ BOTH = {
         "a_command_with_no_listener",
         "a_start_repeated_with_its_key",
     ],
-    "files": ["an_entry", "a_link_reports", "a_range["],
+    "files": ["an_entry", "a_link_reports", "a_range[10"],
     "terminals": ["resizing", "sudo_works"],
     "ports": ["large_bodies", "websocket_messages_go_both_ways", "a_closed_port"],
-    "limits": ["a_memory_hog_dies_alone_with_the_reason[field", "an_upload_beyond_the_disk", "cpu_time_is_capped"],
+    "limits": ["a_memory_hog_dies_alone_with_the_reason[field", "a_process_hog", "an_upload_beyond_the_disk"],
     "pause": ["a_pause_keeps", "nothing_runs_while_paused", "a_pause_without_memory", "connect_can_reboot"],
     "hibernation": ["a_pause_freezes_first", "rounds_of_hibernation", "all_that_is_on_disk"],
-    "copies": ["processes_carry_on", "outbound_connections", "secrets_follow"],
+    "copies": [
+        "processes_carry_on_with_all_that_they_hold[all",
+        "outbound_connections_are_reset_and_new_ones_work[fork",
+    ],
     "forks": ["copies_start_alike", "the_sources_streams", "a_paused_source"],
     "snapshots": ["a_snapshot_can_be_deleted_while"],
     "rollback": ["a_rollback_can_go_forward", "undo_steps_back"],
-    "diff": ["a_fresh_sandbox", "each_kind_of_change", "changes_since_a_snapshot"],
-    "egress_traffic": ["tls_is_opened_only", "bodies_are_unchanged", "a_server_may_speak_first", "a_half_close", "a_close_inside"],
+    "diff": ["a_fresh_sandbox", "each_kind_of_change", "changes_since_a_snapshot[False"],
+    "egress_traffic": [
+        "tls_is_opened_only",
+        "bodies_are_unchanged[plain",
+        "a_server_may_speak_first",
+        "a_half_close",
+        "a_close_inside",
+    ],
     "secrets": ["a_placeholder_is_swapped_in_headers"],
 }
 GVISOR = {
     "egress_packages": ["apt_installs"],
     "volumes": ["sandboxes_share_a_volume", "a_volume_is_outside"],
-    "watchers": [""],
+    "copies": ["secrets_follow"],
+    "watchers": ["every_kind_of_event_comes_once_in_order"],
 }
 
 

@@ -89,11 +89,15 @@ static int add_files(struct jail *jail, const struct site *site, struct error *e
 
 static void add_arguments(struct jail *jail, bool is_restore)
 {
-    static const char *const arguments[] = {
-        JAIL_RUNSC,         JAIL_RUNSC_STATE,
-        "--ignore-cgroups", "--platform=systrap",
-        "--overlay2=none",  "--network=sandbox", /* with a loopback and nothing else */
-        "--net-raw",        "--panic-log=/proc/self/fd/2"};
+    static const char *const arguments[] = {JAIL_RUNSC,
+                                            JAIL_RUNSC_STATE,
+                                            "--ignore-cgroups",
+                                            "--platform=systrap",
+                                            "--overlay2=none",
+                                            "--network=sandbox", /* with a loopback and nothing else */
+                                            "--net-raw",
+
+                                            "--panic-log=/proc/self/fd/2"};
 
     for (size_t i = 0; i < ARRAY_SIZE(arguments); i++)
         jail_add_argument(jail, "%s", arguments[i]);

@@ -50,7 +50,8 @@ static int place(const struct jail_entry *entry)
     case JAIL_BORROW:
         return borrow(entry, path);
     case JAIL_MOUNT:
-        return fstat(entry->fd, &st) < 0 || make_mount_point(path, S_ISDIR(st.st_mode)) < 0
+        errno = -entry->fd;
+        return entry->fd < 0 || fstat(entry->fd, &st) < 0 || make_mount_point(path, S_ISDIR(st.st_mode)) < 0
                    ? -1
                    : move_mount(entry->fd, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH);
     case JAIL_FILE:

@@ -81,6 +81,8 @@ void jail_add(struct jail *jail, struct jail_entry entry, const char *path_forma
 
     if (jail->entry_count == JAIL_ENTRIES_MAX)
         abort();
+    if (entry.kind == JAIL_MOUNT && entry.fd < 0)
+        entry.fd = -errno;
     va_start(arguments, path_format);
     vsnprintf(entry.path, sizeof entry.path, path_format, arguments);
     va_end(arguments);

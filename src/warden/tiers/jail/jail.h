@@ -12,7 +12,7 @@
 struct jail_entry {
     enum {
         JAIL_BORROW, /* `source` is a path of the worker's; what does not exist is left out */
-        JAIL_MOUNT,  /* `fd` is a mount that is attached nowhere */
+        JAIL_MOUNT,  /* `fd` is a mount that is attached nowhere, or -1 with errno set */
         JAIL_FILE,   /* with `content` */
         JAIL_FOLDER,
         JAIL_PROC,

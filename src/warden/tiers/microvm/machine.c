@@ -14,11 +14,13 @@
 #define QEMU_MEMORY (192 * MIB)
 #define QEMU_THREADS 192
 
+/* Saved machines load only into the devices that they had, so a change here needs a new kind of shape. */
 static const char *const fixed_arguments[][2] = {
     {"/usr/bin/qemu-system-x86_64", "-nodefaults"},
     {"-no-user-config", "-no-reboot"},
     {"-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"},
-    {"-machine", "microvm,memory-backend=ram,pcie=off,usb=off,rtc=off,ioapic2=off,suppress-vmdesc=on"},
+    {"-machine",
+     "microvm,memory-backend=ram,pcie=off,usb=off,rtc=off,pit=off,pic=off,ioapic2=off,suppress-vmdesc=on"},
     {"-display", "none"},
     /* A saved state has no such section. */
     {"-global", "migration.send-configuration=off"},
@@ -117,8 +119,9 @@ static void add_arguments(struct jail *jail, struct shape shape)
     jail_add_argument(jail, "-accel");
     jail_add_argument(jail, shape.is_emulated ? "tcg,tb-size=64" : "kvm");
     jail_add_argument(jail, "-cpu");
-    /* A guest has no use for virtual machines of its own, and they are the widest part of KVM. */
-    jail_add_argument(jail, shape.is_emulated ? "qemu64,-svm" : "host,-vmx,-svm");
+    /* A guest has no use for virtual machines of its own, and they are the widest part of KVM. Without
+     * a timer that always runs (arat), an idle guest would tick. */
+    jail_add_argument(jail, shape.is_emulated ? "qemu64,+arat,-svm" : "host,-vmx,-svm");
     jail_add_argument(jail, "-smp");
     jail_add_argument(jail, "%u", shape.cpus);
     jail_add_argument(jail, "-m");

@@ -20,9 +20,13 @@ checks = {}
 
 
 def keepsake(make):
-    """Takes a generator that sets something up, and then yields whether it works as often as it is asked."""
-    checks[make.__name__] = steps = make()
-    next(steps)
+    """Takes a generator that sets something up, and then yields whether it works as often as it is asked.
+
+    Those that the arguments name are left out.
+    """
+    if make.__name__ not in sys.argv:
+        checks[make.__name__] = steps = make()
+        next(steps)
 
 
 def relay(write, read):
