@@ -33,6 +33,7 @@ void buffer_add_u32(struct buffer *b, uint32_t value);
 void buffer_add_u64(struct buffer *b, uint64_t value);
 void buffer_add_blob(struct buffer *b, struct cursor bytes);
 void buffer_add_string(struct buffer *b, const char *text);
+#define buffer_printf_string(b, ...) (buffer_printf(b, __VA_ARGS__), buffer_add_u8(b, 0))
 
 /* Hands the bytes over as a string to free(), and leaves the buffer empty. */
 char *buffer_take_text(struct buffer *b);

@@ -45,7 +45,7 @@ static int socks_log_in(const struct proxy *proxy, struct stream *stream, struct
 {
     const uint8_t offer[] = {SOCKS_VERSION, *proxy->user ? 2 : 1, SOCKS_NO_LOGIN, SOCKS_PASSWORD};
     _auto_buffer_ struct buffer request = {0};
-    uint8_t reply[2];
+    uint8_t reply[2] = {0};
 
     buffer_add(&request, offer, 2u + offer[1]);
     if (exchange(stream, &request, reply, sizeof reply, err) < 0)
@@ -68,7 +68,7 @@ static int socks_log_in(const struct proxy *proxy, struct stream *stream, struct
 static int socks_connect(const struct address *to, struct stream *stream, struct error *err)
 {
     _auto_buffer_ struct buffer request = {0};
-    uint8_t reply[UINT8_MAX + sizeof to->port];
+    uint8_t reply[UINT8_MAX + sizeof to->port] = {0};
     struct ip ip;
 
     buffer_add(&request, (uint8_t[]){SOCKS_VERSION, SOCKS_CONNECT, 0}, 3);

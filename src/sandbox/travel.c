@@ -31,13 +31,14 @@ int sandbox_save_as(struct sandbox *sandbox, const char *snapshot_id, unsigned f
 
 int sandbox_save(struct sandbox *sandbox, unsigned flags, struct snapshot **ret, struct error *err)
 {
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
-
     _auto_snapshot_ struct snapshot *snapshot = snapshot_new(sandbox);
+    int r = sandbox->state == SANDBOX_GONE
+                ? sandbox_not_found(sandbox, err)
+                : sandbox_save_as(sandbox, snapshot->id, flags, &snapshot->generation, err);
+
+    if (r < 0)
+        return r;
     snapshot->has_memory = flags & WARDEN_WITH_MEMORY;
-    if (sandbox_save_as(sandbox, snapshot->id, flags, &snapshot->generation, err) < 0)
-        return err->code;
     *ret = take_pointer(&snapshot);
     return 0;
 }

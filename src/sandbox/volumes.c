@@ -104,7 +104,8 @@ static int volume_is_gone(const struct volume *volume, struct error *err)
 
 int volume_remove(struct volume *volume, struct error *err)
 {
-    _auto_lock_ struct lock *held = lock_take(&changing), *turn = lock_take(&volume->turn);
+    _auto_lock_ struct lock *held = lock_take(&changing);
+    _auto_lock_ struct lock *turn = lock_take(&volume->turn);
     const struct sandbox *user = find_user(volume);
 
     if (list_empty(&volume->link))

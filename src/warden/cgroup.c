@@ -13,6 +13,7 @@
 
 #define CPU_PERIOD_US 100000
 #define SETTLE_MS 10000
+#define IS_KERNEL_THREAD 0x200000 /* PF_KTHREAD */
 
 struct path {
     char text[CGROUP_PATH_SIZE + 96];
@@ -140,6 +141,60 @@ static int read_counter(struct cgroup cgroup, enum controller controller, const 
     return r;
 }
 
+enum thread_state {
+    THREAD_BUSY,
+    THREAD_ASLEEP,
+    THREAD_OF_KERNEL
+};
+
+static enum thread_state read_thread_state(int host_root_fd, uint64_t tid)
+{
+    _auto_free_ char *path = xasprintf("proc/%" PRIu64 "/task/%" PRIu64 "/stat", tid, tid);
+    _auto_buffer_ struct buffer text = {0};
+    struct cursor field = {0};
+    uint64_t flags;
+
+    /* From inside a pid namespace, the kernel's threads have no number. */
+    if (tid == 0)
+        return THREAD_OF_KERNEL;
+    file_read(host_root_fd, path, 4 * KIB, &text);
+
+    /* The name ends, and then come the state, five numbers and the flags. */
+    const char *name_end = strrchr(buffer_text(&text), ')') ?: "";
+    struct cursor rest = cursor_of_string(name_end);
+    for (int i = 0; i < 8; i++)
+        cursor_field(&rest, ' ', &field);
+    if (text_to_u64(field, &flags) && flags & IS_KERNEL_THREAD)
+        return THREAD_OF_KERNEL;
+    return text_after(name_end, ") S") ? THREAD_ASLEEP : THREAD_BUSY;
+}
+
+/*
+ * Before Linux 6.13, KVM puts a kernel thread in its user's cgroup, and v2 waits for ever for that to freeze.
+ * A freeze wakes every other thread, so one that sleeps afterwards is frozen.
+ */
+static bool is_frozen_but_for_kernel_threads(struct cgroup cgroup)
+{
+    _auto_buffer_ struct buffer list = {0};
+    uint64_t is_asked = 0, tid;
+    bool has_kernel_thread = false;
+
+    read_counter(cgroup, CONTROLLER_FREEZER, "cgroup.freeze", NULL, &is_asked);
+    if (!is_asked)
+        return false;
+    file_read(cgroup.host_root_fd, path_of(cgroup, CONTROLLER_FREEZER, "cgroup.threads").text, 64 * MIB,
+              &list);
+    for (struct cursor rest = buffer_cursor(&list), line;
+         cursor_field(&rest, '\n', &line) && text_to_u64(line, &tid);) {
+        enum thread_state state = read_thread_state(cgroup.host_root_fd, tid);
+
+        if (state == THREAD_BUSY)
+            return false;
+        has_kernel_thread |= state == THREAD_OF_KERNEL;
+    }
+    return has_kernel_thread;
+}
+
 bool cgroup_is_frozen(struct cgroup cgroup)
 {
     _auto_buffer_ struct buffer state = {0};
@@ -148,7 +203,9 @@ bool cgroup_is_frozen(struct cgroup cgroup)
         cgroup.host_root_fd,
         path_of(cgroup, CONTROLLER_FREEZER, cgroup.home->is_v2 ? "cgroup.events" : "freezer.state").text, KIB,
         &state);
-    return strstr(buffer_text(&state), cgroup.home->is_v2 ? "frozen 1" : "FROZEN");
+    if (!cgroup.home->is_v2)
+        return strstr(buffer_text(&state), "FROZEN");
+    return strstr(buffer_text(&state), "frozen 1") || is_frozen_but_for_kernel_threads(cgroup);
 }
 
 static int ask_freezer(struct cgroup cgroup, bool frozen)

@@ -1,9 +1,11 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['channel', 'config', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'traffic', 'uploads']
+foreach name : ['channel', 'config', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'traffic', 'tunnel', 'uploads']
   sources = [name + '_test.c']
   if name == 'output'
     sources += files('../../src/guest/output.c')
+  elif name == 'tunnel'
+    sources += side_sources + files('../../src/guest/loop.c')
   endif
   test(
     name,

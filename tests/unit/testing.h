@@ -28,7 +28,7 @@ static inline size_t random_below(size_t limit)
     state ^= state << 13;
     state ^= state >> 7;
     state ^= state << 17;
-    return (size_t)(state >> 16) % limit;
+    return limit > 0 ? (size_t)(state >> 16) % limit : 0;
 }
 
 static inline void add_random(struct buffer *out, size_t size)

@@ -77,7 +77,7 @@ static int read_body(struct request *request, struct error *err)
     if (request_read_json(request, err) < 0 && text_after(err->message, "invalid JSON"))
         return error_set(err, -EINVAL,
                          "the request's body is not valid JSON in UTF-8, or holds a NUL character");
-    return request->body && json_is_object(request->body) ? 0 : err->code;
+    return json_is_object(request->body) ? 0 : err->code;
 }
 
 static int reply_with_secret(struct request *request, const char *id_or_name, int status,

@@ -40,7 +40,8 @@ static uint64_t resident_pages(uint64_t pid)
     file_read(AT_FDCWD, path, KIB, &text);
 
     struct cursor rest = buffer_cursor(&text);
-    if (cursor_field(&rest, ' ', &field) && cursor_field(&rest, ' ', &field))
+    cursor_field(&rest, ' ', &field); /* its size */
+    if (cursor_field(&rest, ' ', &field))
         text_to_u64(field, &pages);
     return pages;
 }

@@ -112,11 +112,13 @@ static int wake(const struct order *order, struct error *err)
     return 0;
 }
 
+/* As in a container on a large host, a program may reserve more memory than it can use. */
 static int set_up_kernel(struct error *err)
 {
     if (sethostname(HOST_NAME, strlen(HOST_NAME)) < 0 ||
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){OPEN_FILES_MAX, OPEN_FILES_MAX}) < 0 ||
         file_set(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0") < 0 ||
+        file_set(AT_FDCWD, "/proc/sys/vm/overcommit_memory", "1") < 0 ||
         file_set(AT_FDCWD, "/sys/fs/cgroup/cgroup.subtree_control", "+memory +pids") < 0 ||
         mkdir(COMMANDS, 0755) < 0 || (commands_fd = open(COMMANDS, O_PATH | O_CLOEXEC)) < 0 ||
         (duties.commands_cgroup_fd = openat(commands_fd, "cgroup.procs", O_WRONLY | O_CLOEXEC)) < 0 ||

@@ -13,8 +13,8 @@
 
 static void *real_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)
 {
-    return (void *)syscall(SYS_mmap, address, size, protection, flags, fd,
-                           offset); /* NOLINT(performance-no-int-to-ptr) */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return (void *)syscall(SYS_mmap, address, size, protection, flags, fd, offset);
 }
 
 /* Holes stay anonymous, or each first touch would also fill the page cache with zeros. */

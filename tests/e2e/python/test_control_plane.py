@@ -83,7 +83,8 @@ def test_get_info(create):
     metadata = {"owner": "Zoë", "empty": ""}
     sandbox = create(metadata=metadata, timeout=90)
     info = sandbox.get_info()
-    assert (info.sandbox_id, info.metadata, info.state) == (sandbox.sandbox_id, metadata, "running")
+    assert (info.sandbox_id, info.state) == (sandbox.sandbox_id, "running")
+    assert info.metadata == metadata | {"hutch.isolation": "container"}
     assert "base" in (info.template_id, info.name)
     assert (info.end_at - info.started_at).total_seconds() == pytest.approx(90, abs=2)
 

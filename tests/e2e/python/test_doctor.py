@@ -17,7 +17,8 @@ def test_a_working_host_has_no_problem(server):
         "ok"
     }
     assert server.url in found["server"]["message"]
-    assert "not built" in found["microvm"]["message"]
+    assert [found[name]["status"] for name in ("gvisor", "microvm")] == ["note", "note"]
+    assert "--fix gvisor" in found["gvisor"]["message"]
 
 
 def test_it_changes_nothing(tmp_path):

@@ -259,3 +259,21 @@ def test_an_update_changes_the_rules_of_an_open_connection(world, dial):
     (untouched := client.tls(name)).request()
     assert [each.headers["X-Step"] for each in world.requests] == ["1", "2", None]
     assert untouched.certificate == world.certificate()
+
+
+def test_a_rule_that_is_added_cuts_a_connection_that_it_cannot_reach_into(world, dial):
+    name = fresh()
+    client = dial(name)
+    (relayed := client.tls(name)).request()
+    client.sandbox.update_network({"allow_out": [name], "rules": header_rule(name, {"X-Step": "1"})})
+    assert relayed.has_ended()
+    client.tls(name).request()
+    assert [each.headers["X-Step"] for each in world.requests] == [None, "1"]
+
+
+def test_a_policy_that_is_too_large_is_refused_and_harms_nobody(server, world, dial):
+    name = fresh()
+    client = dial(name)
+    rules = {f"{number}.{name}": [{"transform": {"headers": {"X-Big": "x" * 2000}}}] for number in range(110)}
+    assert server.api.put(f"/sandboxes/{client.id}/network", json={"rules": rules}).status_code in (400, 413)
+    assert client.tls(name).request().status == 200

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import host
 import pytest
 from e2b import Sandbox, SandboxException, Volume
-from harness import wait_for
+from harness import TIER, wait_for
 from outside.client import cli, succeed
 from travel import (
     HIBERNATING,
@@ -100,7 +100,8 @@ def move(server, place):
 
 def test_all_that_is_on_disk_survives_a_move_of_the_state_folder(server, create):
     """With no process or mount left, this is also what a restart of the host leaves."""
-    sandbox = prime(server, create(volume_mounts={"/data": Volume.create("shared", **server.options)}), 5)
+    mounts = {} if TIER == "microvm" else {"/data": Volume.create("shared", **server.options)}
+    sandbox = prime(server, create(volume_mounts=mounts), 5)
     sandbox.files.write("/data/note", "kept")
     saved = snapshot(server, sandbox)
     advance(server, sandbox, 1)

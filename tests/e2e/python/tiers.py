@@ -1,6 +1,6 @@
 """Which of the container tier's tests the other tiers run too.
 
-They are far slower here, the microVM being emulated, so they leave out what is decided wholly outside a sandbox.
+They are far slower, the microVM being emulated, so they leave out what is decided outside a sandbox.
 HUTCH_EVERY_TEST=1 runs any test that is asked for.
 """
 

@@ -2,7 +2,7 @@
 
 import host
 from e2b import Sandbox
-from harness import wait_for
+from harness import TIER, wait_for
 
 from guest import PROGRAMS, output
 from wire import routing
@@ -109,6 +109,10 @@ def snapshot_ids(server, **filters):
 
 def host_pids(sandbox):
     """Unlike its cgroup's name, this holds after a rollback too. The agent comes first."""
+    if TIER != "container":
+        pids = host.sandbox_pids(sandbox.sandbox_id)
+        assert pids, "a jail is found only by its first body's name"
+        return pids
     namespace = output(sandbox, "exec readlink /proc/self/ns/pid")
     pids = host.pids_where(lambda process: str((process / "ns/pid").readlink()) == namespace)
     live = host.live_processes()

@@ -14,7 +14,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -42,18 +41,6 @@ struct criu criu;
 void criu_run_free(struct criu_run *run)
 {
     buffer_free(&run->arguments);
-}
-
-void criu_add(struct criu_run *run, const char *format, ...)
-{
-    _auto_free_ char *argument = NULL;
-    va_list arguments;
-
-    va_start(arguments, format);
-    if (vasprintf(&argument, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-    buffer_add_string(&run->arguments, argument);
 }
 
 static int become_with_capabilities(uid_t uid)
@@ -215,8 +202,8 @@ static void thaw_if_stuck(struct cgroup frozen, pid_t pid, int pidfd)
 int criu_run(struct criu_run *run, struct error *err)
 {
     static const char *const always[] = {
-        "--no-default-config", "--work-dir=" CRIU_SCRATCH, "--log-file=log",          "--tcp-established",
-        "--file-locks",        "--manage-cgroups=ignore",  "--network-lock=nftables", "--empty-ns=net"};
+        "--no-default-config", ("--work-dir=" CRIU_SCRATCH), "--log-file=log",          "--tcp-established",
+        "--file-locks",        "--manage-cgroups=ignore",    "--network-lock=nftables", "--empty-ns=net"};
     _auto_close_ int pidfd = -1, asks = -1, hears = -1;
     struct clone_args arguments = {.flags = CLONE_PIDFD | (run->set_up ? CLONE_NEWNS : 0),
                                    .pidfd = (uintptr_t)&pidfd,

@@ -41,6 +41,6 @@ struct criu_run {
 #define CRIU_FIRST_FD 3
 
 void criu_run_free(struct criu_run *run);
-_printf_(2, 3) void criu_add(struct criu_run *run, const char *format, ...);
+#define criu_add(run, ...) buffer_printf_string(&((struct criu_run *)(run))->arguments, __VA_ARGS__)
 /* Fails with CRIU's own reason: -ENOSPC, or else -ENOTRECOVERABLE. */
 int criu_run(struct criu_run *run, struct error *err);

@@ -97,18 +97,6 @@ void jail_add_device(struct jail *jail, const char *name, bool stays)
                      "/dev/%s", name);
 }
 
-void jail_add_argument(struct jail *jail, const char *format, ...)
-{
-    _auto_free_ char *argument = NULL;
-    va_list arguments;
-
-    va_start(arguments, format);
-    if (vasprintf(&argument, format, arguments) < 0)
-        abort();
-    va_end(arguments);
-    buffer_add_string(&jail->arguments, argument);
-}
-
 /* The worker opens it, since the pool is closed to the jail's uids. */
 void jail_add_saved(struct jail *jail, const char *folder)
 {

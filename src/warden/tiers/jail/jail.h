@@ -49,7 +49,7 @@ void jail_close(struct jail *jail);
 _printf_(3, 4) void jail_add(struct jail *jail, struct jail_entry entry, const char *path_format, ...);
 /* From the /dev of jails, which has null, zero, full, random, urandom, tty and kvm. */
 void jail_add_device(struct jail *jail, const char *name, bool stays);
-_printf_(2, 3) void jail_add_argument(struct jail *jail, const char *format, ...);
+#define jail_add_argument(jail, ...) buffer_printf_string(&(jail)->arguments, __VA_ARGS__)
 /* It restores from that folder. */
 void jail_add_saved(struct jail *jail, const char *folder);
 

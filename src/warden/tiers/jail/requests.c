@@ -91,7 +91,8 @@ int jail_save(const struct site *site, const struct record *record, const char *
               struct error *err)
 {
     const uid_t owner = details_decode(record->details).first_uid;
-    _auto_close_ int lock = record_lock(site, record->id), folder_fd = mount_of(folder, true);
+    _auto_close_ int lock = record_lock(site, record->id);
+    _auto_close_ int folder_fd = mount_of(folder, true);
     _auto_json_ json_t *held = details;
 
     if (folder_fd < 0 || chown(folder, owner, owner) < 0)
