@@ -110,23 +110,24 @@ void children_step(void)
         read_log();
 }
 
-/* The first line that tells of a fault, or else the last. */
-static void add_last_words(struct buffer *out)
+/* The first line with that sign, or for none the last. */
+static bool add_line(struct buffer *out, const char *sign)
 {
-    static const char *const signs[] = {"hutch-agent: ", "panic", "fatal error", "failed", "cannot "};
     struct cursor chosen = {0};
-    bool is_telling = false;
 
     for (int reads = 0; reads < 64 && read_log(); reads++)
         ;
-    for (struct cursor rest = buffer_cursor(&log_text), line;
-         !is_telling && cursor_field(&rest, '\n', &line);) {
-        if ((line = cursor_trim(line)).size > 0)
+    for (struct cursor rest = buffer_cursor(&log_text), line; cursor_field(&rest, '\n', &line);)
+        if ((line = cursor_trim(line)).size > 0 &&
+            (!sign || (!chosen.size && memmem(line.data, line.size, sign, strlen(sign)))))
             chosen = line;
-        for (size_t i = 0; i < ARRAY_SIZE(signs); i++)
-            is_telling |= memmem(line.data, line.size, signs[i], strlen(signs[i])) != NULL;
-    }
     text_add_printable(out, cursor_take(&chosen, WORDS_MAX));
+    return chosen.size > 0;
+}
+
+static bool add_fault(struct buffer *out)
+{
+    return add_line(out, "hutch-agent: ") || add_line(out, "panic") || add_line(out, "fatal error");
 }
 
 int child_await(pid_t pid, struct error *err)
@@ -144,7 +145,8 @@ int child_await(pid_t pid, struct error *err)
     reap();
     if (status == 0)
         return 0;
-    add_last_words(&words);
+    if (!add_fault(&words) && !add_line(&words, "failed"))
+        add_line(&words, NULL);
     return WIFSIGNALED(status)
                ? error_set(err, -EIO, "its runner was ended by signal %d", WTERMSIG(status))
                : error_set(err, strstr(buffer_text(&log_text), "no space left") ? -ENOSPC : -EIO, "%s",
@@ -157,9 +159,9 @@ int children_explain(struct error *err)
 
     usleep(TIME_TO_EXIT_US);
     reap();
-    add_last_words(&words);
-    if (words.size > 0)
+    if (last_signal == SIGKILL || (last_signal && !add_fault(&words)))
+        return error_set(err, -EIO, "its kernel's process was ended by signal %d", last_signal);
+    if (words.size > 0 || add_fault(&words) || add_line(&words, NULL))
         return error_set(err, -EIO, "its kernel stopped, and its last words were: %s", buffer_text(&words));
-    return last_signal ? error_set(err, -EIO, "its kernel's process was ended by signal %d", last_signal)
-                       : error_set(err, -EIO, "its kernel stopped");
+    return error_set(err, -EIO, "its kernel stopped");
 }

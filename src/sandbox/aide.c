@@ -46,8 +46,7 @@ int aide_start(struct aide *aide, enum isolation of_files, const struct attachme
     request.attachment_count = (uint32_t)count;
     memcpy(request.attachments, attachments, count * sizeof *attachments);
     text_copy(request.template_id, sizeof request.template_id, BASE_TEMPLATE);
-    warden_send(&call, request);
-    if (warden_wait(&call, err) < 0 || warden_check_fds(&call, 2, err) < 0) {
+    if (body_await_start(&call, &request, err) < 0 || warden_check_fds(&call, 2, err) < 0) {
         error_prepend(err, "cannot start a helper sandbox");
         return warden_failed(err);
     }

@@ -50,6 +50,36 @@ int body_copy(const char *body, const char *snapshot_id, struct error *err)
     return warden_wait(&call, err) < 0 ? warden_failed(err) : 0;
 }
 
+/* Fewer than the warden keeps. */
+static struct limits booted_sizes[4];
+
+static bool may_have_to_boot(const struct warden_request *request)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(booted_sizes); i++)
+        if (booted_sizes[i].millicpus == request->limits.millicpus &&
+            booted_sizes[i].memory == request->limits.memory && booted_sizes[i].disk == request->limits.disk)
+            return false;
+    return isolation_is_machine(request->isolation) && request->operation != WARDEN_RESTORE;
+}
+
+/* Those that may need a boot wait here, and not in the warden, where each would hold up a worker. */
+int body_await_start(struct warden_call *call, const struct warden_request *request, struct error *err)
+{
+    static struct lock booting = LOCK_INIT(booting);
+    static size_t boots;
+
+    if (may_have_to_boot(request))
+        lock_await_free(&booting);
+
+    _auto_lock_ struct lock *turn = may_have_to_boot(request) ? lock_take(&booting) : NULL;
+    warden_send(call, *request);
+
+    int r = warden_wait(call, err);
+    if (r == 0 && turn)
+        booted_sizes[boots++ % ARRAY_SIZE(booted_sizes)] = request->limits;
+    return r;
+}
+
 int body_start(const struct sandbox *sandbox, const char *body, const char *memory_id,
                struct warden_call *call, struct error *err)
 {
@@ -58,8 +88,7 @@ int body_start(const struct sandbox *sandbox, const char *body, const char *memo
     if (memory_id && check_memory_can_be_saved(sandbox->isolation, err) < 0)
         return err->code;
     text_copy(request.snapshot_id, sizeof request.snapshot_id, memory_id ?: "");
-    warden_send(call, request);
-    if (warden_wait(call, err) == 0)
+    if (body_await_start(call, &request, err) == 0)
         return 0;
     if (memory_id)
         error_prepend(err, "its memory cannot be brought back");

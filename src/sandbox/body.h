@@ -22,6 +22,8 @@ int body_connect(struct sandbox *sandbox, struct warden_call *call, enum channel
 /* Before its processes are ended: a machine has writes that the host has not seen. It is frozen afterwards.
  */
 void body_flush(const struct sandbox *sandbox);
+/* Sends a request that starts a body, and waits for its answer. */
+int body_await_start(struct warden_call *call, const struct warden_request *request, struct error *err);
 void body_disconnect(struct sandbox *sandbox);
 /* A failure is logged. The next start finds what is left. */
 void body_destroy(const char *body);

@@ -8,6 +8,7 @@
 #include "sandbox/warm.h"
 
 #define REOPEN_MS 30000
+#define KILL_PATIENCE_MS 5000
 
 int sandbox_destroy(struct sandbox *sandbox, struct error *err)
 {
@@ -91,16 +92,15 @@ static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receip
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
     const struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
 
-    if (warm_take(&request, sandbox->body, &call))
-        return add_row(sandbox, receipt, err) ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
-    warden_send(&call, request);
     /* Where it may wait long for a kernel, its time starts afterwards. */
     if (sandbox->isolation != ISOLATION_CONTAINER) {
-        if (warden_wait(&call, err) < 0)
+        if (!warm_take(&request, sandbox->body, &call) && body_await_start(&call, &request, err) < 0)
             return warden_failed(err);
         sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
+        return add_row(sandbox, receipt, err) ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
     }
 
+    warden_send(&call, request);
     int r = add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)
         r = warden_failed(err);
@@ -145,8 +145,21 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
     return 0;
 }
 
+/* Whatever has its turn may be waiting for a guest that hangs. */
+static void hurry_kill(void *argument)
+{
+    _auto_sandbox_ struct sandbox *sandbox = argument;
+    struct error ignored;
+
+    if (fiber_sleep(KILL_PATIENCE_MS) == 0 && sandbox->state != SANDBOX_GONE)
+        warden_ask(WARDEN_STOP, sandbox->body, &ignored);
+}
+
 int sandbox_kill(struct sandbox *sandbox, struct error *err)
 {
+    if (sandbox->turn.held && sandbox->isolation != ISOLATION_CONTAINER)
+        fiber_spawn(hurry_kill, sandbox_ref(sandbox));
+
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
     return sandbox->state == SANDBOX_GONE ? sandbox_not_found(sandbox, err) : sandbox_destroy(sandbox, err);

@@ -73,8 +73,15 @@ static bool have_same_places(const json_t *mounts, const json_t *others)
     return json_array_size(mounts) == json_array_size(others);
 }
 
-int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, struct error *err)
+int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, uint64_t disk,
+                    struct error *err)
 {
+    if (isolation_is_machine(isolation) && isolation_is_machine(snapshot->isolation) &&
+        disk < snapshot->options.limits.disk)
+        return error_set(
+            err, -EINVAL,
+            "the snapshot's disk has %llu MB and cannot shrink: give hutch.disk_mb at least that",
+            snapshot->options.limits.disk / MIB);
     if (isolation_is_machine(isolation) == isolation_is_machine(snapshot->isolation))
         return 0;
     return error_set(
@@ -154,7 +161,7 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
     if (snapshot->from != sandbox->from)
         return error_set(err, -EINVAL,
                          "the snapshot is of another template than the sandbox: create a sandbox from it");
-    if (check_files_fit(snapshot, sandbox->isolation, err) < 0 ||
+    if (check_files_fit(snapshot, sandbox->isolation, sandbox->options.limits.disk, err) < 0 ||
         (with_memory && check_memory_fits(snapshot, &sandbox->options, sandbox->isolation, err) < 0))
         return err->code;
     return roll_back(sandbox, snapshot, with_memory, err);

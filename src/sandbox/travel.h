@@ -10,7 +10,8 @@ int sandbox_snapshot(struct sandbox *sandbox, bool with_memory, bool is_to_last,
 /* Whether a sandbox with these options can have that snapshot's memory. */
 int check_memory_fits(const struct snapshot *snapshot, const struct sandbox_options *options,
                       enum isolation isolation, struct error *err);
-int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, struct error *err);
+int check_files_fit(const struct snapshot *snapshot, enum isolation isolation, uint64_t disk,
+                    struct error *err);
 /* On failure it is as it was. */
 int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool with_memory,
                       struct error *err);

@@ -35,8 +35,7 @@ static int add_body(struct warm_pool *pool, struct error *err)
     request.isolation = pool->isolation;
     request.limits = this_server->config.defaults;
     text_copy(request.template_id, sizeof request.template_id, BASE_TEMPLATE);
-    warden_send(&call, request);
-    if (warden_wait(&call, err) < 0 || warden_check_fds(&call, 2, err) < 0 ||
+    if (body_await_start(&call, &request, err) < 0 || warden_check_fds(&call, 2, err) < 0 ||
         warden_ask(WARDEN_FREEZE, body.id, err) < 0) {
         body_destroy(body.id);
         return err->code;

@@ -173,7 +173,8 @@ static int check_isolation(const struct api_handover *server, const struct creat
         return error_set(
             err, -EINVAL,
             "the %s tier cannot have volumeMounts: leave them out, or set hutch.isolation to gvisor", name);
-    return order->origin ? check_files_fit(order->origin, order->isolation, err) : 0;
+    return order->origin ? check_files_fit(order->origin, order->isolation, order->options.limits.disk, err)
+                         : 0;
 }
 
 static int apply_metadata_option(const struct api_handover *server, const char *key, const char *text,

@@ -88,11 +88,11 @@ static int read_mount_path(const char *given, json_t *others, struct buffer *out
 
     const char *path = buffer_text(out);
     if (!is_plain || out->size == 0 || out->size >= ATTACHMENT_PATH_SIZE || is_within(path, "/dev") ||
-        is_within(path, "/proc") || is_within(path, "/sys"))
+        is_within(path, "/proc") || is_within(path, "/sys") || is_within(path, "/.hutch"))
         return error_set(err, -EINVAL,
                          "a volume cannot be mounted at \"%.200s\": give an absolute path of under %d bytes, "
                          "with no .. or colon, "
-                         "outside of /dev, /proc and /sys",
+                         "outside of /dev, /proc, /sys and /.hutch",
                          given, ATTACHMENT_PATH_SIZE);
     for (size_t i = 0; i < json_array_size(others); i++) {
         const char *other = json_string_value(json_object_get(json_array_get(others, i), "path"));

@@ -172,7 +172,7 @@ int handle_diff(struct request *request, struct error *err)
     if (patch && !units_parse_bool(patch, &diff.wants_patch))
         return error_set(err, -EINVAL, "patch must be true or false");
     if ((*name && (find_snapshot(request, name, &before, err) < 0 ||
-                   check_files_fit(before, request->sandbox->isolation, err) < 0)) ||
+                   check_files_fit(before, request->sandbox->isolation, UINT64_MAX, err) < 0)) ||
         sandbox_snapshot(request->sandbox, false, false, &now, err) < 0)
         return err->code;
     if (before) {

@@ -66,13 +66,20 @@ static int open_sockets(struct capture *capture, struct error *err)
     return 0;
 }
 
-/* gVisor says EBADF when a symlink is asked for one, and `ls -l` would complain of each. */
-static int deny_attributes(struct error *err)
+/*
+ * Two things that gVisor does otherwise than Linux: it lets root signal the first process, and it says EBADF
+ * when a symlink is asked for an attribute, of which `ls -l` would complain.
+ */
+static int mend_calls(struct error *err)
 {
     struct sock_filter program[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_lgetxattr, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EOPNOTSUPP),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_kill, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 1, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
 
@@ -93,7 +100,7 @@ int main(int argc, char **argv)
     duties.lacks_attributes = duties.invents_inode_numbers = true;
     duties.count_memory_kills = memory_guard_kills;
     if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 &&
-        sudo_listen(&err) == 0 && deny_attributes(&err) == 0)
+        sudo_listen(&err) == 0 && mend_calls(&err) == 0)
         return steward_run(&steward);
     dprintf(STDERR_FILENO, "hutch-agent: %s\n", err.message);
     return EXIT_FAILURE;

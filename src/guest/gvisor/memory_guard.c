@@ -61,6 +61,19 @@ static void kill_largest(void)
     kills += victim > 0 && kill((pid_t)victim, SIGKILL) == 0;
 }
 
+/* Slower than sysinfo, but without the files that are mapped, which the host can take back. */
+static uint64_t own_memory(void)
+{
+    _auto_buffer_ struct buffer text = {0};
+    uint64_t kilobytes = 0;
+
+    file_read(AT_FDCWD, "/proc/meminfo", 16 * KIB, &text);
+    for (struct cursor rest = buffer_cursor(&text), line, number; cursor_field(&rest, '\n', &line);)
+        if (cursor_accept(&line, "AnonPages:") && cursor_until(&line, cursor_of_string(" kB"), &number))
+            text_to_u64(cursor_trim(number), &kilobytes);
+    return kilobytes * KIB;
+}
+
 static bool has_running_command(void)
 {
     list_for_each (struct process, process, &processes, link)
@@ -79,7 +92,7 @@ void memory_guard_step(void)
     if (loop_now_ms() >= look_at_ms && sysinfo(&info) == 0) {
         uint64_t used = (uint64_t)(info.totalram - info.freeram) * info.mem_unit;
 
-        if (used > limit)
+        if (used > limit && (used = own_memory()) > limit)
             kill_largest();
         look_at_ms = info.procs <= 1 ? NEVER
                      : used > limit

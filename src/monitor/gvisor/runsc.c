@@ -44,8 +44,14 @@ int runner_save(int folder_fd, struct error *err)
     if (!is_halted && run_command("pause", -1, err) < 0)
         return err->code;
     is_halted = true;
-    return run_command("checkpoint\0--leave-running\0--compression=none\0--image-path=/proc/self/fd/3",
-                       folder_fd, err);
+
+    int r = run_command("checkpoint\0--leave-running\0--compression=none\0--image-path=/proc/self/fd/3",
+                        folder_fd, err);
+    if (r < 0 && strstr(err->message, "deleted and invalidated"))
+        return error_set(err, r,
+                         "gVisor cannot save a process that has a deleted file open, or a deleted working "
+                         "folder: end that process, or set memory to false");
+    return r;
 }
 
 int runner_go_on(struct error *err)

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import host
@@ -94,6 +95,8 @@ def test_what_a_machine_cannot_have_is_refused_by_name(server, create):
     sandbox = create()
     foreign = snapshot(server, create(metadata={"hutch.isolation": "container"}), memory=False)
     assert_error(post(server, sandbox, "rollback", snapshot=foreign), 400, "container")
+    smaller = {"templateID": snapshot(server, sandbox, memory=False), "metadata": {"hutch.disk_mb": "64"}}
+    assert_error(server.api.post("/sandboxes", json=smaller), 400, "hutch.disk_mb")
     larger = {"templateID": snapshot(server, sandbox), "memoryMB": 4096}
     assert_error(server.api.post("/sandboxes", json=larger), 400, "hutch.memory_mb")
 
@@ -228,11 +231,27 @@ def test_a_warm_body_that_has_died_is_not_handed_out(start_server):
 def test_a_runner_that_dies_ends_its_sandbox_alone(server, create):
     sandbox, neighbour = create(), create()
     command = sandbox.commands.run("exec sleep 600", background=True)
+    attempt(sandbox, "echo build failed >/dev/console", user="root")
     os.kill(runner_pid(sandbox.sandbox_id), signal.SIGKILL)
     with pytest.raises(SandboxException):
         command.wait()
     assert "signal 9" in ending(server, sandbox)
     assert_answers(neighbour)
+
+
+def test_a_kill_does_not_wait_for_the_snapshot_of_a_guest_that_hangs(server, sandbox):
+    os.kill(runner_pid(sandbox.sandbox_id), signal.SIGSTOP)
+    with ThreadPoolExecutor(1) as thread:
+        saving = thread.submit(post, server, sandbox, "snapshots")
+        wait_for(lambda: any(entry.startswith("images/") for entry in host.pool_entries(server)), "the save")
+        assert sandbox.kill(request_timeout=60) is True
+        assert saving.result().status_code == 409
+    wait_for(lambda: not host.pool_entries(server), "all of it to be removed")
+
+
+def test_root_cannot_stop_the_agent(sandbox):
+    attempt(sandbox, "kill -STOP 1; kill -KILL 1; kill -KILL -1", user="root")
+    assert_answers(sandbox)
 
 
 def test_a_guest_that_hangs_is_ended_but_a_paused_one_is_not(start_server):
@@ -305,6 +324,14 @@ def test_sudo_passes_on_input_folder_status_and_signals(sandbox):
     assert attempt(sandbox, "timeout 1 sudo sleep 600").exit_code == 124
     assert attempt(sandbox, "pgrep -x sleep").stdout == ""
     assert "first user" in attempt(sandbox, "sudo true", user="nobody").stderr
+
+
+@pytest.mark.only("gvisor")
+def test_a_mapped_file_may_be_larger_than_memory(create):
+    sandbox = create(memory_mb=64)
+    sandbox.commands.run("head -c 150M /dev/zero >large")
+    scan = "import mmap, time; f = open('large'); m = mmap.mmap(f.fileno(), 0, prot=1); print(m.find(b'x')); time.sleep(1)"
+    assert output(sandbox, scan, shell=["python", "-c"]) == "-1"
 
 
 @pytest.mark.only("gvisor")
