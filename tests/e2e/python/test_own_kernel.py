@@ -330,8 +330,8 @@ def test_sudo_passes_on_input_folder_status_and_signals(sandbox):
 def test_a_mapped_file_may_be_larger_than_memory(create):
     sandbox = create(memory_mb=64)
     sandbox.commands.run("head -c 150M /dev/zero >large")
-    scan = "import mmap, time; f = open('large'); m = mmap.mmap(f.fileno(), 0, prot=1); print(m.find(b'x')); time.sleep(1)"
-    assert output(sandbox, scan, shell=["python", "-c"]) == "-1"
+    scan = "import mmap, os; m = mmap.mmap(os.open('large', 0), 0, prot=1); print(m.find(b'x'))"
+    assert output(sandbox, f"{scan}; os.system('sleep 1')", shell=["python", "-c"]) == "-1"
 
 
 @pytest.mark.only("gvisor")
