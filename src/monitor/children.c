@@ -121,7 +121,7 @@ static bool add_line(struct buffer *out, const char *sign)
         if ((line = cursor_trim(line)).size > 0 &&
             (!sign || (!chosen.size && memmem(line.data, line.size, sign, strlen(sign)))))
             chosen = line;
-    text_add_printable(out, cursor_take(&chosen, WORDS_MAX));
+    text_add_printable(out, cursor_of(chosen.data, MIN_OF(chosen.size, (size_t)WORDS_MAX)));
     return chosen.size > 0;
 }
 

@@ -114,7 +114,7 @@ sandboxTest("refusals name their cause", async () => {
   await assert.rejects(Sandbox.create("no-such-template"), /no-such-template/);
   await assert.rejects(Sandbox.create({ mcp: { exa: {} } }), /mcp/);
   await assert.rejects(Sandbox.create({ metadata: { "hutch.isolation": "microvm" } }), /microvm/);
-  await assert.rejects(Sandbox.create({ network: { allowOut: ["example.com"] } }), /allowOut/);
+  await assert.rejects(Sandbox.create({ network: { allowOut: ["not a host"] } }), /not a host/);
 });
 
 sandboxTest("a port is reached by its host name, over HTTP and WebSocket", async (sandbox) => {

@@ -49,7 +49,9 @@ def pristine_state(tmp_path_factory):
     with removing(first):
         if TIER != "container":
             shutil.copytree(Path(FETCHED) / "tiers", first.state_dir / "tiers")
-        first.start().create().kill()  # A microVM boots here, once for all.
+        first.start()
+        if TIER == "microvm":
+            first.create().kill()  # It boots here, once for all.
         first.end()
         yield first.state_dir
 

@@ -230,20 +230,21 @@ def test_memory_that_cannot_be_brought_back_is_kept_and_never_dropped_silently(s
     launch(sandbox, "import time; held = open('/data/open'); print(1, flush=True); time.sleep(600)")
     saved = snapshot(server, sandbox)
     advance(server, sandbox, 1)
-    bystander.files.write("/data/open", "longer than it was")
+    bystander.files.rename("/data/open", "/data/aside")
     assert_error(post(server, sandbox, "rollback", snapshot=saved), 409, "memory")
     assert numbers(server, sandbox) == (2, 2)
+    bystander.files.rename("/data/aside", "/data/open")
 
     hibernate(server, sandbox)
-    bystander.files.write("/data/open", "short")
+    bystander.files.rename("/data/open", "/data/aside")
     for _ in range(2):
         assert_error(post(server, sandbox, "connect"), 409, "memory")
         assert detail(server, sandbox)["hibernated"] is True
-    bystander.files.write("/data/open", "longer than it was")
+    bystander.files.rename("/data/aside", "/data/open")
     assert numbers(server, sandbox.connect()) == (2, 2)
 
     hibernate(server, sandbox)
-    bystander.files.write("/data/open", "short")
+    bystander.files.remove("/data/open")
     assert numbers(server, sandbox.connect(on_resume="reboot")) == (2, None)
 
 
