@@ -277,3 +277,13 @@ def test_a_policy_that_is_too_large_is_refused_and_harms_nobody(server, world, d
     rules = {f"{number}.{name}": [{"transform": {"headers": {"X-Big": "x" * 2000}}}] for number in range(110)}
     assert server.api.put(f"/sandboxes/{client.id}/network", json={"rules": rules}).status_code in (400, 413)
     assert client.tls(name).request().status == 200
+
+
+def test_a_connection_is_in_step_after_large_plain_replies(world, dial):
+    name = fresh()
+    client = dial(name)
+    client.sandbox.files.write("sent", random.Random(2).randbytes(5 * MIB + 3))
+    url = f"http://{name}/echo"
+    connects = curl(client.sandbox, f"--data-binary @sent -w '%{{num_connects}}' {url} -o a {url} -o b")
+    assert connects == "10"
+    client.sandbox.commands.run("cmp sent a && cmp sent b")
