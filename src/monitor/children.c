@@ -127,7 +127,8 @@ static bool add_line(struct buffer *out, const char *sign)
 
 static bool add_fault(struct buffer *out)
 {
-    return add_line(out, "hutch-agent: ") || add_line(out, "panic") || add_line(out, "fatal error");
+    return add_line(out, "hutch-agent: ") || add_line(out, "Kernel panic") || add_line(out, "panic: ") ||
+           add_line(out, "fatal error");
 }
 
 int child_await(pid_t pid, struct error *err)
