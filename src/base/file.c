@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/close_range.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -62,6 +63,18 @@ void fd_close_others(const int *keep, size_t count)
             return;
         first = kept + 1;
     }
+}
+
+int fd_arrange(int *fds, int count)
+{
+    /* First out of the way, or one could land on another that has yet to move. */
+    for (int i = 0; i < count; i++)
+        if ((fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) < 0)
+            return -errno;
+    for (int i = 0; i < count; i++)
+        if (dup2(fds[i], i) < 0)
+            return -errno;
+    return syscall(SYS_close_range, count, ~0u, CLOSE_RANGE_CLOEXEC) < 0 ? -errno : 0;
 }
 
 int memory_file(struct cursor content)

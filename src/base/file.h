@@ -13,6 +13,8 @@ int fd_set_nonblocking(int fd);
 /* Closes every descriptor from 3 up but those listed. */
 void fd_close_others(const int *keep, size_t count);
 
+/* Before an exec: makes fds[i] descriptor i, and has the exec close all from `count` up. Overwrites `fds`. */
+int fd_arrange(int *fds, int count);
 /* A file in memory that holds those bytes, to be read from its start. Returns it or -errno. */
 int memory_file(struct cursor content);
 

@@ -38,21 +38,11 @@ int children_prepare(struct error *err)
 
 static int arrange(const int *fds, int count)
 {
-    int lifted[RUNNER_FD_END];
+    int real[RUNNER_FD_END];
 
     for (int i = 0; i < count; i++)
-        if ((lifted[i] = fcntl(fds[i] == LOG ? log_fds[1]
-                               : fds[i] < 0  ? null_fd
-                                             : fds[i],
-                               F_DUPFD, count)) < 0)
-            return -1;
-    for (int i = 0; i < count; i++) {
-        if (dup2(lifted[i], i) < 0)
-            return -1;
-        lifted[i] = i;
-    }
-    fd_close_others(lifted, (size_t)count);
-    return 0;
+        real[i] = fds[i] == LOG ? log_fds[1] : fds[i] < 0 ? null_fd : fds[i];
+    return fd_arrange(real, count);
 }
 
 pid_t child_start(struct cursor arguments, const int *fds, int count, int (*set_up)(void), struct error *err)
@@ -75,7 +65,7 @@ pid_t child_start(struct cursor arguments, const int *fds, int count, int (*set_
     _exit(EXIT_FAILURE);
 }
 
-/* The start is kept, since a cause comes before its consequences. */
+/* Old text gives way to new, unless it tells of a panic: the cause comes before its consequences. */
 static bool read_log(void)
 {
     char bytes[4 * KIB];
@@ -88,16 +78,11 @@ static bool read_log(void)
     return n > 0;
 }
 
-static void note_status(int status)
-{
-    if (WIFSIGNALED(status))
-        last_signal = WTERMSIG(status);
-}
-
 static void reap(void)
 {
     for (int status; waitpid(-1, &status, WNOHANG) > 0;)
-        note_status(status);
+        if (WIFSIGNALED(status))
+            last_signal = WTERMSIG(status);
 }
 
 void children_step(void)

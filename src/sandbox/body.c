@@ -133,9 +133,8 @@ void body_destroy(const char *body)
 int sandbox_store(const struct sandbox *sandbox, enum sandbox_state state, int64_t end_at_ms,
                   struct error *err)
 {
-    bool outlives_power_loss =
-        state == SANDBOX_STOPPED || state == SANDBOX_HIBERNATED || state == SANDBOX_WAKING;
     bool has_hibernation = state == SANDBOX_HIBERNATED || state == SANDBOX_WAKING;
+    bool outlives_power_loss = has_hibernation || state == SANDBOX_STOPPED;
 
     return store_update_sandbox(
         &(struct sandbox_row){.id = sandbox->id,

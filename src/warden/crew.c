@@ -91,11 +91,7 @@ __attribute__((noreturn)) static void execute_self(int program_fd, char *command
 
     fds[STDIN_FILENO] = fds[STDOUT_FILENO] = open("/dev/null", O_RDWR | O_CLOEXEC);
     fds[STDERR_FILENO] = STDERR_FILENO;
-    for (int i = 0; i < count; i++)
-        ok = ok && (fds[i] = fcntl(fds[i], F_DUPFD_CLOEXEC, count)) >= 0;
-    for (int i = 0; i < count; i++)
-        ok = ok && dup2(fds[i], i) == i;
-    if (ok && close_range((unsigned)count, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
+    if (ok && fd_arrange(fds, count) == 0)
         execveat(program_fd, "", (char *[]){"hutch", command, NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
     log_error("cannot start %s: %s", command, strerror(errno));
     _exit(EXIT_FAILURE);

@@ -65,16 +65,12 @@ static int become_with_capabilities(uid_t uid)
 
 static int arrange_descriptors(const struct criu_run *run)
 {
-    int lifted[ARRAY_SIZE(run->kept_fds)], count = 0;
+    int fds[CRIU_FIRST_FD + ARRAY_SIZE(run->kept_fds)] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    int count = CRIU_FIRST_FD;
 
-    for (; count < (int)ARRAY_SIZE(lifted) && run->kept_fds[count] >= 0; count++)
-        if ((lifted[count] = fcntl(run->kept_fds[count], F_DUPFD, CRIU_FIRST_FD + (int)ARRAY_SIZE(lifted))) <
-            0)
-            return -1;
-    for (int i = 0; i < count; i++)
-        if (dup2(lifted[i], CRIU_FIRST_FD + i) < 0)
-            return -1;
-    return close_range((unsigned)(CRIU_FIRST_FD + count), ~0u, 0);
+    for (size_t i = 0; i < ARRAY_SIZE(run->kept_fds) && run->kept_fds[i] >= 0; i++)
+        fds[count++] = run->kept_fds[i];
+    return fd_arrange(fds, count);
 }
 
 static int execute(const struct criu_run *run, pid_t parent, struct error *err)

@@ -23,8 +23,7 @@ static int make_mount_point(const char *path, bool is_folder)
 
 static int borrow(const struct jail_entry *entry, const char *path)
 {
-    struct mount_attr attributes = {.attr_set =
-                                        entry->is_writable ? 0 : MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID};
     char target[PATH_MAX] = "";
     struct stat st;
 
@@ -101,11 +100,7 @@ static int execute_monitor(struct cell *cell, struct error *err)
     cell->fds[STDIN_FILENO] = cell->fds[STDOUT_FILENO] = cell->fds[STDERR_FILENO] = open("/dev/null", O_RDWR);
     for (size_t i = 0; i < ARRAY_SIZE(others); i++)
         ok = ok && (*others[i] = fcntl(*others[i], F_DUPFD_CLOEXEC, MONITOR_FD_END)) >= 0;
-    for (int i = 0; i < MONITOR_FD_END; i++)
-        ok = ok && (cell->fds[i] = fcntl(cell->fds[i], F_DUPFD_CLOEXEC, MONITOR_FD_END)) >= 0;
-    for (int i = 0; i < MONITOR_FD_END; i++)
-        ok = ok && dup2(cell->fds[i], i) == i;
-    if (ok && close_range(MONITOR_FD_END, ~0u, CLOSE_RANGE_CLOEXEC) == 0)
+    if (ok && fd_arrange(cell->fds, MONITOR_FD_END) == 0)
         execveat(program, "", (char *[]){"hutch-monitor", NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
     return error_errno(err, "start the monitor");
 }

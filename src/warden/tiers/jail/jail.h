@@ -21,7 +21,6 @@ struct jail_entry {
     const char *source;
     int fd;
     struct cursor content;
-    bool is_writable;
     bool stays; /* once the runner has started */
 };
 
