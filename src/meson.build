@@ -1,4 +1,5 @@
-foreach folder : ['base', 'http', 'wire', 'store', 'guest', 'monitor', 'warden', 'egress', 'sandbox', 'api', 'cli']
+foreach folder : ['base', 'http', 'wire', 'tree', 'store', 'guest', 'monitor', 'images', 'warden', 'egress', 'sandbox',
+                  'template', 'api', 'cli']
   subdir(folder)
 endforeach
 
@@ -7,7 +8,7 @@ src = include_directories('.')
 # Agents and monitors are static and on musl: they must run in any root, start in microseconds and stay small.
 static_base = files('base/buffer.c', 'base/clock.c', 'base/error.c', 'base/file.c', 'base/memory.c', 'base/text.c', 'wire/frame.c')
 static_side = side_sources + files('wire/capture_routes.c', 'wire/message.c', 'wire/side.c')
-agent_base = guest_sources + files('wire/guest.c')
+agent_base = guest_sources + tree_sources + files('wire/guest.c')
 monitor_base = static_side + monitor_sources + files('guest/loop.c')
 static_compiler = find_program('musl-gcc')
 # The kernel's headers are with the system's libc.
@@ -50,19 +51,6 @@ ram_shim = shared_module('ram-shim', 'monitor/microvm/ram_shim.c', include_direc
 criu_shim = shared_module('criu-shim', 'warden/tiers/container/criu_shim.c', link_args: ['-s'],
                           override_options: ['b_sanitize=none'])
 
-# The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
-embedded_files = custom_target(
-  'embedded_files.h',
-  input: static_programs + ['../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
-          '../scripts/build-criu', criu_shim, ram_shim, 'warden/tiers/gvisor/helper', 'warden/tiers/microvm/helper'],
-  output: 'embedded_files.h',
-  command: [
-    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
-    '"', '@INPUT@',
-  ],
-  capture: true,
-)
-
 # Debian 12 and Ubuntu 24.04 have llhttp only as the sources that Node builds.
 llhttp = dependency('libllhttp', required: false)
 if not llhttp.found()
@@ -77,19 +65,51 @@ if not llhttp.found()
   )
 endif
 
+base_libraries = [
+  dependency('libevent_core'),
+  dependency('jansson'),
+  dependency('inih'),
+  dependency('threads'),
+  cc.find_library('boost_context', static: true),
+]
+base_dep = declare_dependency(
+  link_with: static_library('base', base_sources, include_directories: src, dependencies: base_libraries),
+  include_directories: src,
+  dependencies: base_libraries,
+)
+
+# A program of its own, since its libraries would slow every start of the CLI and every clone of a worker.
+images_program = executable(
+  'hutch-images',
+  images_sources + tree_sources,
+  dependencies: [base_dep, dependency('libarchive'), dependency('libcurl'), dependency('libcrypto'), dependency('zlib')],
+  link_args: ['-s'],
+)
+
+# The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
+embedded_files = custom_target(
+  'embedded_files.h',
+  input: static_programs + ['../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
+          '../scripts/build-criu', criu_shim, ram_shim, 'warden/tiers/gvisor/helper', 'warden/tiers/microvm/helper',
+                           images_program],
+  output: 'embedded_files.h',
+  command: [
+    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    '"', '@INPUT@',
+  ],
+  capture: true,
+)
+
 layers = [
-  ['base', base_sources, [
-    dependency('libevent_core'), dependency('jansson'), dependency('inih'), dependency('threads'),
-    cc.find_library('boost_context', static: true),
-  ]],
   ['http', http_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
-  ['server', wire_sources + store_sources + warden_sources + egress_sources + sandbox_sources + api_sources + [embedded_files], [
+  ['server', wire_sources + store_sources + warden_sources + egress_sources + sandbox_sources + template_sources
+             + api_sources + [embedded_files], [
     dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'),
   ]],
 ]
 
-# Gives base_dep, http_dep and server_dep, each holding those before it.
-below = []
+# Gives http_dep and server_dep, each holding those before it.
+below = [base_dep]
 foreach layer : layers
   library = static_library(layer[0], layer[1], include_directories: src, dependencies: layer[2] + below)
   below = [declare_dependency(link_with: library, include_directories: src, dependencies: layer[2] + below)]

@@ -24,6 +24,21 @@ struct limits {
 #define LEAST_DISK (16 * MIB)
 #define LEAST_PIDS 32
 
+struct build_config {
+    char base_image[PATH_MAX];
+    uint64_t max_size;
+    uint64_t max_files;
+    uint64_t max_templates;
+    uint64_t ready_timeout_ms;
+    char egress[HOST_LIST_SIZE];
+    uint64_t disk;
+    uint64_t timeout_ms;
+    uint64_t max_parallel;
+    uint64_t cache_retention_ms;
+    struct address mirror; /* of Docker Hub. No host: there is none */
+    char insecure[HOST_LIST_SIZE];
+};
+
 struct config {
     struct address listen;
     struct address public_url;
@@ -55,6 +70,7 @@ struct config {
     bool emulate_microvm;
     uint64_t warm_gvisors;
     uint64_t warm_microvms;
+    uint64_t max_warm;
     uint64_t first_uid;
     uint64_t uid_ranges;
     char cgroup_parent[PATH_MAX];
@@ -62,6 +78,7 @@ struct config {
     uint64_t storage_headroom;
     uint64_t storage_max_size; /* 0: whatever the host has */
     char base_from[PATH_MAX];
+    struct build_config builds;
 
     struct egress_config egress;
 };

@@ -1,0 +1,5 @@
+images_sources = files('main.c')
+
+foreach folder : ['registry', 'site', 'trees']
+  subdir(folder)
+endforeach

@@ -1,0 +1,3 @@
+#include "images/images.h"
+
+const struct images_command site_commands[] = {{0}};

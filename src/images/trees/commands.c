@@ -1,0 +1,3 @@
+#include "images/images.h"
+
+const struct images_command tree_commands[] = {{0}};

@@ -1,0 +1,3 @@
+images_sources += files(
+  'commands.c',
+)

@@ -1,0 +1,4 @@
+template_sources = files(
+)
+
+subdir('dockerfile')

@@ -1,0 +1,2 @@
+tree_sources = files(
+)
