@@ -10,6 +10,7 @@ base_sources = files(
   'fiber.c',
   'file.c',
   'hosts.c',
+  'image_name.c',
   'ip.c',
   'isolation.c',
   'json.c',
