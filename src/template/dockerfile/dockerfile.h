@@ -24,7 +24,7 @@ struct dockerfile {
     size_t count;
     size_t target;
     size_t step_count; /* instructions of the needed stages, FROMs included */
-    json_t *images;    /* every name that needed stages use in FROM or COPY --from, once */
+    json_t *images;    /* every name that needed stages use in FROM or COPY --from, but "scratch" */
     bool uses_context;
 
     struct instruction *instructions;
@@ -47,14 +47,15 @@ void dockerfile_free(struct dockerfile *file);
  * `settings` comes in as what the stage starts from, and is changed to what it ends with. Any of its fields
  * may be absent: {"env": {}, "user": "", "workdir": "", "shell": [], "cmd": [], "entrypoint": [], "labels":
  * {}}.
+ * A stage other than the target may add "args", which those that start from it inherit.
  *
  * There is one action for each instruction after FROM: an object with "line", "text" and a "kind" of
  *   "none"    perhaps with a "note" for the log
  *   "run"     "argv", "env", "user" ("" is root), "workdir" ("" is /), and perhaps "script"
  *   "folder"  "path", "user"
  *   "copy"    "from" (absent: the context; an integer: a stage; a string: an image or template), "sources"
- *             (cleaned patterns), "inline" ([{"name", "content"}]), "to" (absolute, with a final "/" if a
- *             folder was meant), "owner", "mode" ("" or octal), "unpack"
+ *             (clean, relative patterns; "." is the root), "inline" ([{"name", "content"}]), "to" (absolute,
+ * with a final "/" if a folder was meant), "owner", "mode" ("" or octal), "unpack"
  */
 int dockerfile_actions(const struct dockerfile *file, size_t stage, json_t *settings, json_t **ret_actions,
                        struct error *err);
