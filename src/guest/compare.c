@@ -1,16 +1,14 @@
 /* Walks two trees side by side, and tells where they differ. Neither changes meanwhile. */
-#include "guest/agent.h"
+#include "guest/likeness.h"
 #include "guest/loop.h"
 #include "guest/operations.h"
-#include "guest/walk.h"
+#include "tree/walk.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
 
 #define ENTRIES_PER_TURN 512
 #define COMPARED_SIZE_MAX (64 * MIB)
-#define LAYER_BITS 8 /* An overlay puts the number of a layer into the top of an inode's. */
 #define PATH_SIZE_MAX (32 * KIB)
 
 struct side {
@@ -55,14 +53,6 @@ static int order_of(const struct side *before, const struct side *after)
     return (*a == '/' ? 1 : *a ? *a + 1 : 0) - (*b == '/' ? 1 : *b ? *b + 1 : 0);
 }
 
-/* No program can set the change time. */
-static bool are_one_file(const struct stat *a, const struct stat *b)
-{
-    return (duties.invents_inode_numbers || a->st_ino << LAYER_BITS == b->st_ino << LAYER_BITS) &&
-           memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0 &&
-           memcmp(&a->st_mtim, &b->st_mtim, sizeof a->st_mtim) == 0;
-}
-
 /* Any change beneath a folder would have put a copy of it into the layer. */
 static bool are_untouched_folders(const struct compare_call *self)
 {
@@ -71,31 +61,6 @@ static bool are_untouched_folders(const struct compare_call *self)
     return S_ISDIR(self->before.st.st_mode) && are_one_file(&self->before.st, &self->after.st) &&
            fstatat(self->template_fd, path_of(&self->after) + 1, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
            are_one_file(&st, &self->after.st);
-}
-
-static bool have_same_bytes(const struct side *before, const struct side *after)
-{
-    _auto_close_ int a = openat(before->walk.folder_fd, before->walk.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    _auto_close_ int b = openat(after->walk.folder_fd, after->walk.name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    char of_a[32 * KIB], of_b[sizeof of_a];
-
-    for (;;) {
-        ssize_t n = read(a, of_a, sizeof of_a);
-
-        if (n < 0 || read(b, of_b, sizeof of_b) != n || memcmp(of_a, of_b, (size_t)n) != 0)
-            return false;
-        if (n == 0)
-            return true;
-    }
-}
-
-static bool have_same_target(const struct side *before, const struct side *after)
-{
-    char a[PATH_MAX], b[PATH_MAX];
-    ssize_t n = readlinkat(before->walk.folder_fd, before->walk.name, a, sizeof a);
-
-    return n >= 0 && readlinkat(after->walk.folder_fd, after->walk.name, b, sizeof b) == n &&
-           memcmp(a, b, (size_t)n) == 0;
 }
 
 static bool have_same_content(const struct side *before, const struct side *after)
@@ -110,8 +75,9 @@ static bool have_same_content(const struct side *before, const struct side *afte
         return false;
     if (are_one_file(a, b))
         return true;
-    return S_ISLNK(a->st_mode) ? have_same_target(before, after)
-                               : (uint64_t)a->st_size <= COMPARED_SIZE_MAX && have_same_bytes(before, after);
+    return S_ISLNK(a->st_mode)
+               ? have_same_target(&before->walk, &after->walk)
+               : (uint64_t)a->st_size <= COMPARED_SIZE_MAX && have_same_bytes(&before->walk, &after->walk);
 }
 
 static int compare_next(struct compare_call *self)

@@ -1,7 +1,8 @@
 /* A container's agent. The warden has made all ready. */
 #include "guest/agent.h"
+#include "guest/chores/chores.h"
 
-int main(void)
+int main(int argc, char **argv)
 {
-    return agent_run();
+    return argc > 1 ? chore_run(argc, argv) : agent_run();
 }

@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define PATH_KEEPER "/etc/profile.d/00-hutch.sh"
 #define GROUPS_MAX 64
 #define SPARE_PROCESSES 16
 
@@ -29,6 +30,7 @@ struct launch {
     int group_count;
     struct buffer cwd;
     struct buffer user_envs;
+    struct buffer kept_path;
     char **argv;
     char **envp;
     const char *search_path;
@@ -40,6 +42,7 @@ static void launch_free(struct launch *launch)
 {
     buffer_free(&launch->cwd);
     buffer_free(&launch->user_envs);
+    buffer_free(&launch->kept_path);
     free(launch->argv);
     free(launch->envp);
     for (int i = 0; i < 3; i++)
@@ -67,6 +70,19 @@ static void set_variables(char **envp, struct cursor list)
     }
 }
 
+/* An image's /etc/profile may overwrite PATH in a login shell. A script of the template then puts it back. */
+static void keep_path(struct launch *launch)
+{
+    char **argument = launch->argv;
+
+    while (*argument && !text_equal(*argument, "-l"))
+        argument++;
+    if (!*argument || access(PATH_KEEPER, F_OK) < 0)
+        return;
+    buffer_printf_string(&launch->kept_path, "HUTCH_PATH=%s", launch->search_path);
+    set_variables(launch->envp, buffer_cursor(&launch->kept_path));
+}
+
 static void prepare_arguments(struct launch *launch, const struct command *command)
 {
     const struct user *user = &launch->user;
@@ -80,11 +96,12 @@ static void prepare_arguments(struct launch *launch, const struct command *comma
                   user->home, 0, user->name, 0, user->name, 0, user->shell, 0);
 
     struct cursor layers[] = {buffer_cursor(&launch->user_envs), command->sandbox_envs, command->envs};
-    launch->envp = xcalloc(count_strings(layers[0]) + count_strings(layers[1]) + count_strings(layers[2]) + 1,
+    launch->envp = xcalloc(count_strings(layers[0]) + count_strings(layers[1]) + count_strings(layers[2]) + 2,
                            sizeof(char *));
     for (size_t i = 0; i < ARRAY_SIZE(layers); i++)
         set_variables(launch->envp, layers[i]);
     launch->search_path = text_after(launch->envp[0], "PATH=");
+    keep_path(launch);
 }
 
 static int prepare_identity(struct launch *launch, const struct command *command, struct error *err)
@@ -95,7 +112,8 @@ static int prepare_identity(struct launch *launch, const struct command *command
     if (r < 0)
         return r;
     launch->group_count = GROUPS_MAX;
-    if (getgrouplist(launch->user.name, launch->user.gid, launch->groups, &launch->group_count) < 0) {
+    if (!launch->user.joins_groups ||
+        getgrouplist(launch->user.name, launch->user.gid, launch->groups, &launch->group_count) < 0) {
         launch->groups[0] = launch->user.gid;
         launch->group_count = 1;
     }
@@ -178,12 +196,12 @@ __attribute__((noreturn)) static void give_up(const char *what, int code)
     _exit(code == ENOENT ? 127 : 126);
 }
 
-static int execute(const struct launch *launch)
+static int execute_program(const struct launch *launch, const char *program)
 {
-    const char *program = launch->argv[0];
     struct cursor folders = cursor_of_string(launch->search_path), folder;
     int failure = ENOENT;
 
+    launch->argv[0] = (char *)program; /* BusyBox goes by it. */
     if (strchr(program, '/')) {
         execve(program, launch->argv, launch->envp);
         return errno;
@@ -200,6 +218,20 @@ static int execute(const struct launch *launch)
         if (errno == EACCES && access(path, F_OK) == 0)
             failure = EACCES;
     }
+    return failure;
+}
+
+/* The SDKs ask for /bin/bash, whatever the image has. */
+static int execute(const struct launch *launch)
+{
+    const char *program = launch->argv[0];
+    int failure = execute_program(launch, program);
+
+    if (failure == ENOENT && text_equal(program, "/bin/bash") &&
+        (failure = execute_program(launch, "bash")) == ENOENT)
+        failure = execute_program(launch, "/bin/sh");
+    if (failure == ENOENT && text_equal(launch->argv[0], "/bin/sh"))
+        give_up("the sandbox's image has no shell to run this with: /bin/sh", failure);
     return failure;
 }
 

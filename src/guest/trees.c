@@ -4,7 +4,7 @@
 #include "guest/loop.h"
 #include "guest/metadata.h"
 #include "guest/operations.h"
-#include "guest/walk.h"
+#include "tree/walk.h"
 
 #include <fcntl.h>
 

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest/loop.h"
-#include "guest/walk.h"
+#include "tree/walk.h"
 
 #include <sys/inotify.h>
 

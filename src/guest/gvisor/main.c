@@ -1,5 +1,7 @@
-/* gVisor's agent, and under another pid its sudo. */
+/* gVisor's agent, and under another pid its chores and its sudo. */
+#include "base/text.h"
 #include "guest/agent.h"
+#include "guest/chores/chores.h"
 #include "guest/gvisor/stand_ins.h"
 #include "guest/side/steward.h"
 
@@ -94,10 +96,10 @@ int main(int argc, char **argv)
     struct steward steward = {.is_redirected = true, .begin = begin, .wake = wake, .step = step};
     struct error err;
 
-    if (getpid() != 1)
-        return sudo_client(argv);
-    prctl(PR_CAPBSET_DROP, CAP_NET_RAW); /* It is for the redirection alone. */
     duties.lacks_attributes = duties.invents_inode_numbers = true;
+    if (getpid() != 1)
+        return argc > 0 && text_equal(argv[0], "/proc/self/exe") ? chore_run(argc, argv) : sudo_client(argv);
+    prctl(PR_CAPBSET_DROP, CAP_NET_RAW); /* It is for the redirection alone. */
     duties.count_memory_kills = memory_guard_kills;
     if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 &&
         sudo_listen(&err) == 0 && mend_calls(&err) == 0)

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "guest/loop.h"
+#include "guest/user.h"
 #include "wire/message.h"
 
 #include <fcntl.h>
@@ -18,7 +19,8 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#define REAL_SUDO "/.hutch/sudo"
+#define TEMPLATE_SUDO "/.hutch-sudo"
+#define BASE_SUDO "/.hutch/sudo"
 #define FIRST_USER 1000
 
 enum {
@@ -33,12 +35,20 @@ static int listener = -1;
 /* gVisor does not say who has connected, so the socket's owner is the one who may. */
 int sudo_listen(struct error *err)
 {
+    struct user user;
+    uid_t owner = user_find("user", &user, err) == 0 ? user.uid : FIRST_USER;
+
     listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (listener < 0 || bind(listener, (const struct sockaddr *)&address, sizeof address) < 0 ||
-        chmod(address.sun_path, 0600) < 0 || chown(address.sun_path, FIRST_USER, FIRST_USER) < 0 ||
+        chmod(address.sun_path, 0600) < 0 || chown(address.sun_path, owner, (gid_t)-1) < 0 ||
         listen(listener, SOMAXCONN) < 0)
         return error_errno(err, "make a socket for sudo");
     return 0;
+}
+
+static const char *real_sudo(void)
+{
+    return access(TEMPLATE_SUDO, F_OK) == 0 ? TEMPLATE_SUDO : BASE_SUDO;
 }
 
 static void add_words(struct buffer *out, char **words)
@@ -75,7 +85,7 @@ __attribute__((noreturn)) static void become_sudo(const int fds[FD_COUNT])
         struct cursor rest = buffer_cursor(&words);
         char **argv = take_words(&rest);
 
-        execve(REAL_SUDO, argv, take_words(&rest));
+        execve(real_sudo(), argv, take_words(&rest));
     }
     dprintf(STDERR_FILENO, "sudo: cannot start: %s\n", strerror(errno));
     _exit(EXIT_FAILURE);
@@ -152,7 +162,7 @@ int sudo_client(char **argv)
 
     umask(mask);
     if (geteuid() == 0)
-        execv(REAL_SUDO, argv);
+        execv(real_sudo(), argv);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
             return EXIT_FAILURE;

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "guest/agent.h"
+#include "guest/chores/chores.h"
 #include "guest/microvm/machine.h"
 #include "guest/side/steward.h"
 #include "guest/spawn.h"
@@ -135,11 +136,13 @@ static int capture_traffic(struct capture *capture, struct error *err)
     return capture_add_routes(err) ?: capture_open_sockets(capture, err) ?: capture_steer(capture, namespace_fd, err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     struct steward steward = {.begin = begin, .hold = hold, .wake = wake};
     struct error err;
 
+    if (getpid() != 1)
+        return chore_run(argc, argv);
     if (devices_set_up(&err) == 0 && set_up_kernel(&err) == 0 && capture_traffic(&steward.capture, &err) == 0)
         return steward_run(&steward);
     dprintf(STDERR_FILENO, "hutch-agent: %s\n", err.message);

@@ -1,4 +1,4 @@
-#include "guest/walk.h"
+#include "tree/walk.h"
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -32,11 +32,13 @@ static int descend(struct walk *walk, int folder_fd)
 
     if (!folder || fstat(fd, &level.identity) < 0)
         return -errno;
-    for (struct dirent *entry; (entry = folder_next(folder));) {
+    for (struct dirent *entry; (errno = 0, entry = folder_next(folder));) {
         if (level.count == capacity)
             level.names = xrealloc(level.names, (capacity = capacity * 2 + 4) * sizeof(char *));
         level.names[level.count++] = xstrdup(entry->d_name);
     }
+
+    int r = -errno; /* A listing that broke off must not pass for a whole one. */
     if (level.count > 0)
         qsort(level.names, level.count, sizeof(char *), compare_names);
 
@@ -46,13 +48,18 @@ static int descend(struct walk *walk, int folder_fd)
     walk->level = xmalloc(sizeof level);
     *walk->level = level;
     walk->depth++;
-    return 0;
+    return r;
 }
 
 int walk_start(struct walk *walk, const char *folder)
 {
     buffer_add_text(&walk->path, folder);
     return descend(walk, open(folder, OPEN_FOLDER));
+}
+
+int walk_start_at(struct walk *walk, int dir_fd, const char *folder)
+{
+    return descend(walk, openat(dir_fd, folder, OPEN_FOLDER));
 }
 
 int walk_enter(struct walk *walk)
@@ -95,7 +102,6 @@ static int ascend(struct walk *walk)
 int walk_next(struct walk *walk)
 {
     struct walk_level *level = walk->level;
-    struct stat st;
 
     if (!level)
         return WALK_END;
@@ -104,10 +110,10 @@ int walk_next(struct walk *walk)
         return ascend(walk);
 
     walk->name = level->names[level->next++];
-    buffer_printf(&walk->path, "%s%s", level->path_size > 1 ? "/" : "", walk->name);
-    return fstatat(walk->folder_fd, walk->name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode)
-               ? WALK_FOLDER
-               : WALK_FILE;
+    buffer_printf(&walk->path, "%s%s", level->path_size != 1 ? "/" : "", walk->name);
+    if (fstatat(walk->folder_fd, walk->name, &walk->st, AT_SYMLINK_NOFOLLOW) < 0)
+        walk->st = (struct stat){0};
+    return S_ISDIR(walk->st.st_mode) ? WALK_FOLDER : WALK_FILE;
 }
 
 void walk_free(struct walk *walk)

@@ -1,0 +1,11 @@
+/* The commands that make, read and empty templates' trees. */
+#pragma once
+
+#include "images/images.h"
+#include "tree/budget.h"
+
+int trees_unpack(const json_t *order, json_t *result, struct error *err);
+int trees_export(const json_t *order, json_t *result, struct error *err);
+
+struct budget order_budget(const json_t *order);
+void result_set_spent(json_t *result, const struct budget *budget);
