@@ -1,3 +1,17 @@
 images_sources += files(
+  'blob.c',
+  'bundle.c',
+  'candidates.c',
+  'challenge.c',
   'commands.c',
+  'fetch.c',
+  'import.c',
+  'login.c',
+  'manifest.c',
+  'repository.c',
+  'resolve.c',
+  'store.c',
+  'transfer.c',
+  'uploads.c',
+  'web.c',
 )
