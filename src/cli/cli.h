@@ -21,6 +21,7 @@ int command_fork(int argc, char **argv);
 int command_rollback(int argc, char **argv);
 int command_undo(int argc, char **argv);
 int command_diff(int argc, char **argv);
+int command_template(int argc, char **argv);
 int command_volume(int argc, char **argv);
 int command_net(int argc, char **argv);
 int command_allow(int argc, char **argv);

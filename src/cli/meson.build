@@ -9,3 +9,4 @@ cli_sources = files(
 )
 
 subdir('client')
+subdir('template')

@@ -58,8 +58,8 @@ int endpoint_find(const char *state_dir, struct endpoint *ret, struct error *err
     return 0;
 }
 
-static int ask(const struct endpoint *server, const char *method, const char *target, json_t *body,
-               struct http_client **ret, struct error *err)
+int endpoint_ask(const struct endpoint *server, const char *method, const char *target, json_t *body,
+                 struct http_client **ret, struct error *err)
 {
     _auto_buffer_ struct buffer fields = {0};
 
@@ -77,7 +77,7 @@ int endpoint_call(const struct endpoint *server, const char *method, const char 
                   json_t **ret, struct error *err)
 {
     _auto_call_ struct http_client *call = NULL;
-    int r = ask(server, method, target, body, &call, err);
+    int r = endpoint_ask(server, method, target, body, &call, err);
 
     return r < 0 ? r : client_read_json(call, ret, err);
 }
@@ -94,7 +94,7 @@ int endpoint_list(const struct endpoint *server, const char *path, const char *q
         _auto_json_ json_t *page = NULL;
         int r;
 
-        if ((r = ask(server, "GET", buffer_text(&target), NULL, &call, err)) < 0 ||
+        if ((r = endpoint_ask(server, "GET", buffer_text(&target), NULL, &call, err)) < 0 ||
             (r = client_read_json(call, &page, err)) < 0)
             return r;
         if (json_array_extend(all, page) < 0)
