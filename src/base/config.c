@@ -301,7 +301,10 @@ int config_finish(struct config *config, struct error *err)
             err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",
             isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
     derive_addresses(config);
-    return egress_config_check(&config->egress, err);
+    if (egress_config_check(&config->egress, err) < 0 ||
+        host_list_check(&config->egress, "build.egress", config->builds.egress, err) < 0)
+        return err->code;
+    return host_list_check(&config->egress, "registry.insecure", config->builds.insecure, err);
 }
 
 const char *config_public_url(const struct config *config, char ret[AUTHORITY_SIZE + 8])

@@ -91,15 +91,18 @@ int proxy_read(const char *text, struct proxy *ret, struct error *err)
     return 0;
 }
 
+int host_list_check(const struct egress_config *config, const char *setting, const char *list,
+                    struct error *err)
+{
+    int r = check_list(list, config->presets, err);
+
+    if (r < 0)
+        error_prepend(err, "%s", setting);
+    return r;
+}
+
 int egress_config_check(const struct egress_config *config, struct error *err)
 {
-    const struct {
-        const char *name, *list;
-    } lists[] = {{"default", config->fallback},
-                 {"ceiling", config->ceiling},
-                 {"allow_private", config->allow_private},
-                 {"no_proxy", config->no_proxy}};
-
     for (struct cursor rest = cursor_of_string(config->presets), name, its;
          preset_next(&rest, &name, &its);) {
         _auto_free_ char *reference = xasprintf("@%.*s", (int)name.size, name.data);
@@ -109,11 +112,9 @@ int egress_config_check(const struct egress_config *config, struct error *err)
             return err->code;
         }
     }
-    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-        if (check_list(lists[i].list, config->presets, err) < 0) {
-            error_prepend(err, "egress.%s", lists[i].name);
-            return err->code;
-        }
-    }
-    return 0;
+    if (host_list_check(config, "egress.default", config->fallback, err) < 0 ||
+        host_list_check(config, "egress.ceiling", config->ceiling, err) < 0 ||
+        host_list_check(config, "egress.allow_private", config->allow_private, err) < 0)
+        return err->code;
+    return host_list_check(config, "egress.no_proxy", config->no_proxy, err);
 }

@@ -47,5 +47,7 @@ int resolvers_read(const char *text, struct resolvers *ret, struct error *err);
 int proxy_read(const char *text, struct proxy *ret, struct error *err);
 int preset_read(struct egress_config *config, const char *name, const char *entries, struct error *err);
 
-/* Whether every preset that is referred to exists. */
+/* Both check that every preset that is referred to exists. */
+int host_list_check(const struct egress_config *config, const char *setting, const char *list,
+                    struct error *err);
 int egress_config_check(const struct egress_config *config, struct error *err);

@@ -56,7 +56,8 @@ bool connection_judge(struct connection *connection, enum use use, const char *p
         tenant_judge(connection->tenant, &attempt, connection->is_resolved ? &connection->resolved : NULL);
     char number[IP_TEXT_SIZE];
     /* Under the server's `public`, only the address can be allowed. */
-    if (cause == CAUSE_DENY_OUT && attempt.name && connection->is_resolved)
+    if (cause == CAUSE_DENY_OUT && attempt.name && connection->is_resolved &&
+        connection->tenant->policy.role == ROLE_SANDBOX)
         return verdict_set(&connection->verdict, cause,
                            "%s is at %s, which is in denyOut: to reach it, run \"hutch allow %s %s\"",
                            attempt.name, ip_format(&connection->resolved, number), connection->tenant->id,
@@ -69,7 +70,9 @@ static bool is_to_be_opened(const struct connection *connection)
     const struct tenant *tenant = connection->tenant;
 
     return connection->attempt.use != USE_FULL || rules_find(&tenant->policy.rules, &connection->attempt) ||
-           secrets_have_placeholder_for(&tenant->secrets, &connection->attempt);
+           secrets_have_placeholder_for(&tenant->secrets, &connection->attempt) ||
+           (policy_reads_mirrors(&tenant->policy) &&
+            logins_need_opened_tls(&tenant->egress->logins, &connection->attempt));
 }
 
 void connections_judge_again(struct tenant *tenant, bool proxy_changed)
@@ -247,7 +250,9 @@ static void serve(void *argument)
     _auto_(tenant_unref) struct tenant *tenant = connection->tenant;
 
     connection->fiber = fiber_current();
-    if (connection->attempt.port == DNS_PORT) {
+    if (tenant->policy.role == ROLE_PULL) {
+        connection_serve_pull(connection);
+    } else if (connection->attempt.port == DNS_PORT) {
         dns_serve_stream(tenant, connection->guest.stream);
     } else if (!connection->is_cut && !carry(connection) && !connection->is_cut) {
         close_outer(connection);

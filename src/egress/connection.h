@@ -42,6 +42,8 @@ int connection_spend(struct connection *connection, size_t size);
 
 /* In dial.c. Sets connection->outer, or fills the verdict and returns false. */
 bool connection_dial(struct connection *connection);
+/* In pull_proxy.c. Serves until the connection is done with. */
+void connection_serve_pull(struct connection *connection);
 /* In forward.c. Both serve until the connection is done with. */
 void connection_forward_http(struct connection *connection);
 void connection_refuse(struct connection *connection);

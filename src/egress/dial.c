@@ -171,8 +171,9 @@ static int reach(struct connection *connection, enum chooser chooser, const stru
         error_prepend(err, "egress.upstream_proxy");
         return r;
     }
-    /* Most proxies refuse a CONNECT to this port. */
-    connection->outer_is_to_proxy = !proxy->is_socks && chooser == GUEST && attempt->port == HTTP_PORT;
+    /* Most proxies refuse a CONNECT to this port. A pull's requests are not ours to rewrite. */
+    connection->outer_is_to_proxy = !proxy->is_socks && chooser == GUEST && attempt->port == HTTP_PORT &&
+                                    connection->tenant->policy.role != ROLE_PULL;
     return connection->outer_is_to_proxy ? 0 : tunnel_to(connection, proxy, attempt, err);
 }
 

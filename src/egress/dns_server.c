@@ -99,6 +99,10 @@ static bool answer(struct tenant *tenant, struct cursor message, size_t size_max
 
     if (!dns_query_parse(message, &query))
         return false;
+    if (tenant->policy.role == ROLE_PULL) {
+        dns_reply_write(out, &query, ns_r_refused, 0);
+        return true;
+    }
     if (!dns_is_within_rate(tenant, &verdict)) {
         dns_reply_write(out, &query, ns_r_refused, 0);
     } else if (!*query.name || is_reverse_lookup(query.name)) {

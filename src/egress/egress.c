@@ -1,5 +1,6 @@
 #include "egress/egress.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "egress/address_class.h"
 #include "egress/report.h"
@@ -10,6 +11,19 @@
 
 static struct egress egress;
 
+static int read_logins(struct error *err)
+{
+    _auto_close_ int fd = EGRESS_FD_LOGINS;
+    _auto_(buffer_wipe) struct buffer lines = {0};
+    /* The egress before this one has read it too. */
+    int r = lseek(fd, 0, SEEK_SET) < 0 ? -errno : fd_read_all(fd, MIB, &lines);
+
+    if (r < 0)
+        return error_system(err, r, "read the logins for the host's mirrors");
+    logins_read(buffer_cursor(&lines), &egress.logins);
+    return 0;
+}
+
 int egress_prepare(const struct egress_handover *handover, struct error *err)
 {
     _auto_close_ int host_network = EGRESS_FD_HOST_NETWORK;
@@ -18,7 +32,7 @@ int egress_prepare(const struct egress_handover *handover, struct error *err)
     if (setns(host_network, CLONE_NEWNET) < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
         return error_errno(err, "enter the host's network");
     egress.descriptor_limit = files.rlim_cur;
-    return own_addresses_open(err) ?: resolver_open(&handover->config.egress.resolvers, err);
+    return read_logins(err) ?: own_addresses_open(err) ?: resolver_open(&handover->config.egress.resolvers, err);
 }
 
 static void obey(json_t *message, struct capture *capture)

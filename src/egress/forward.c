@@ -70,13 +70,18 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
 {
     const struct tenant *tenant = connection->tenant;
     const struct attempt *attempt = &connection->attempt;
+    struct attempt request = *attempt;
     bool is_tls = connection->guest.is_tls;
     char number[IP_TEXT_SIZE];
     struct error err;
 
+    request.use = use_of(&x->request);
+    request.path = buffer_text(&x->request.target);
     if (!host_agrees(connection, http_header(&x->request, "Host"), is_tls) ||
-        !connection_judge(connection, use_of(&x->request), buffer_text(&x->request.target)))
+        !connection_judge(connection, request.use, request.path))
         return false;
+    if (policy_reads_mirrors(&tenant->policy))
+        logins_apply(&tenant->egress->logins, &request, is_tls, &x->request, outgoing);
 
     /* A rule may hold a credential as it is, which must not leave the operator's network in the clear. */
     bool may_carry_rule = is_tls || (connection->is_resolved && !tenant_uses_proxy_for(tenant, attempt) &&
@@ -94,10 +99,7 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
                            "TRACE would show what hutch adds to requests to %s: use another method",
                            attempt_host(attempt, number));
 
-    struct attempt request = *attempt;
     const struct preset *preset = bounds_package_preset(&tenant->egress->bounds, attempt);
-    request.use = use_of(&x->request);
-    request.path = buffer_text(&x->request.target);
     return verdict_set(&connection->verdict, CAUSE_NONE, "%s%s%s%s", x->request.method,
                        outgoing->used.size > 0 ? " with the secret " : "", buffer_text(&outgoing->used),
                        preset && !hosts_match(&preset->hosts, &request) ? BEYOND_PRESET : "");

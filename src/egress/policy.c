@@ -7,6 +7,37 @@
 
 #define LIST_SIZE_MAX 1024
 
+static bool is_one_host(const struct host_entry *entry)
+{
+    return entry->kind == ENTRY_NAME || (entry->kind == ENTRY_NETWORK && entry->bits == IP_BITS);
+}
+
+static bool is_less_than_all(const struct host_entry *entry)
+{
+    return entry->kind == ENTRY_NETWORK ? entry->bits > 0 : *entry->name != '\0';
+}
+
+/* These lists open private addresses, which an entry that is too wide must not do by the way. */
+static bool has_match(const struct hosts *hosts, const struct attempt *attempt,
+                      bool (*counts)(const struct host_entry *entry))
+{
+    for (size_t i = 0; i < hosts->count; i++)
+        if (counts(&hosts->entries[i]) && host_entry_matches(&hosts->entries[i], attempt))
+            return true;
+    return false;
+}
+
+static int read_registries(const struct config *config, struct hosts *ret, struct error *err)
+{
+    struct address mirror = config->builds.mirror;
+    char entry[AUTHORITY_SIZE];
+
+    mirror.port = address_port(&mirror);
+    return hosts_add_list(ret, config->builds.insecure, config->egress.presets, err)
+               ?: *mirror.host ? hosts_add(ret, address_format(&mirror, entry), NULL, err)
+                               : 0;
+}
+
 int bounds_init(struct bounds *bounds, const struct config *config, struct error *err)
 {
     const struct egress_config *egress = &config->egress;
@@ -15,7 +46,9 @@ int bounds_init(struct bounds *bounds, const struct config *config, struct error
     *bounds = (struct bounds){.config = config};
     if ((r = hosts_add_list(&bounds->ceiling, egress->ceiling, egress->presets, err)) < 0 ||
         (r = hosts_add_list(&bounds->allow_private, egress->allow_private, egress->presets, err)) < 0 ||
-        (r = hosts_add_list(&bounds->no_proxy, egress->no_proxy, egress->presets, err)) < 0)
+        (r = hosts_add_list(&bounds->no_proxy, egress->no_proxy, egress->presets, err)) < 0 ||
+        (r = hosts_add_list(&bounds->mirrors, "@host-pip @host-npm @host-apt", egress->presets, err)) < 0 ||
+        (r = read_registries(config, &bounds->registries, err)) < 0)
         return r;
     for (struct cursor rest = cursor_of_string(egress->presets), name, its;
          r == 0 && preset_next(&rest, &name, &its);) {
@@ -35,6 +68,8 @@ void bounds_free(struct bounds *bounds)
     hosts_free(&bounds->ceiling);
     hosts_free(&bounds->allow_private);
     hosts_free(&bounds->no_proxy);
+    hosts_free(&bounds->mirrors);
+    hosts_free(&bounds->registries);
     for (size_t i = 0; i < bounds->preset_count; i++) {
         free(bounds->presets[i].reference);
         hosts_free(&bounds->presets[i].hosts);
@@ -188,6 +223,26 @@ void policy_free(struct policy *policy)
     *policy = (struct policy){0};
 }
 
+int policy_take_role(struct policy *policy, const char *name, struct error *err)
+{
+    if (!name)
+        return 0;
+    if (text_equal(name, "pull")) {
+        policy->role = ROLE_PULL;
+    } else if (text_equal(name, "build")) {
+        policy->role = ROLE_BUILD;
+        policy->fallback_name = "build.egress";
+    } else {
+        return error_set(err, -EINVAL, "there is no role \"%.100s\"", name);
+    }
+    return 0;
+}
+
+bool policy_reads_mirrors(const struct policy *policy)
+{
+    return policy->role == ROLE_BUILD && policy->fallback.count > 0 && !hosts_are_everything(&policy->denied);
+}
+
 static int check_ceiling(const struct bounds *bounds, const struct hosts *hosts, const char *field,
                          struct error *err)
 {
@@ -273,9 +328,17 @@ static bool is_denied(const struct policy *policy, const struct attempt *attempt
 enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
                         const struct attempt *attempt, const struct ip *resolved)
 {
-    const struct attempt any_use = used_for(attempt, USE_SOME);
-    enum cause cause = bounds_judge(bounds, attempt, resolved);
+    const struct attempt any_use = used_for(attempt, USE_SOME), full_use = used_for(attempt, USE_FULL);
 
+    /* Nobody looks at what goes through a tunnel. */
+    if (policy->role == ROLE_PULL)
+        return has_match(&bounds->registries, &full_use, is_less_than_all)
+                   ? CAUSE_NONE
+                   : bounds_judge(bounds, &full_use, resolved);
+    if (policy_reads_mirrors(policy) && has_match(&bounds->mirrors, attempt, is_one_host))
+        return hosts_match(&bounds->ceiling, attempt) ? CAUSE_NONE : CAUSE_CEILING;
+
+    enum cause cause = bounds_judge(bounds, attempt, resolved);
     if (cause != CAUSE_NONE || hosts_match(&policy->allowed, attempt))
         return cause;
     if (hosts_match(&policy->fallback, attempt) && !hosts_are_everything(&policy->denied))

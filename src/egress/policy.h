@@ -11,6 +11,8 @@ struct bounds {
     struct hosts ceiling;
     struct hosts allow_private;
     struct hosts no_proxy;
+    struct hosts mirrors;    /* the host's own, for builds */
+    struct hosts registries; /* those that the settings name, for pulls */
     struct preset {
         char *reference; /* with its @ */
         struct hosts hosts;
@@ -28,7 +30,14 @@ struct own_proxy {
     const char *roots; /* PEM; NULL: the usual ones */
 };
 
+enum role {
+    ROLE_SANDBOX,
+    ROLE_BUILD,
+    ROLE_PULL
+};
+
 struct policy {
+    enum role role;
     json_t *network; /* holds the strings that the others point to */
     struct hosts allowed;
     struct hosts denied;
@@ -47,6 +56,9 @@ const struct preset *bounds_package_preset(const struct bounds *bounds, const st
 int policy_read(const struct bounds *bounds, json_t *network, bool allow_internet, const char *own_fallback,
                 struct policy *ret, struct error *err);
 void policy_free(struct policy *policy);
+/* `name` is as wire/egress.h has it, or NULL. */
+int policy_take_role(struct policy *policy, const char *name, struct error *err);
+bool policy_reads_mirrors(const struct policy *policy);
 /* Refuses what could never hold, and what egress should not be given. */
 int policy_check(const struct bounds *bounds, const struct policy *policy, struct error *err);
 

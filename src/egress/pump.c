@@ -89,8 +89,9 @@ static void run(void *argument)
     struct connection *connection = pump->connection;
     _auto_(lane_close) struct lane lane = {connection->tenant, {-1, -1}};
     _auto_free_ uint8_t *bytes = xmalloc(COPY_SIZE);
-    struct first_line line = {pump->is_outward && connection->attempt.name ? LINE_NOT_BEGUN : LINE_IS_OTHER,
-                              0};
+    bool must_not_be_http =
+        pump->is_outward && connection->attempt.name && connection->tenant->policy.role != ROLE_PULL;
+    struct first_line line = {must_not_be_http ? LINE_NOT_BEGUN : LINE_IS_OTHER, 0};
     ssize_t n;
 
     do {

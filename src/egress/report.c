@@ -27,6 +27,11 @@ const char *attempt_host(const struct attempt *attempt, char storage[IP_TEXT_SIZ
     return attempt->name ?: ip_format(&attempt->ip, storage);
 }
 
+static const char *allowed_by(const struct policy *policy, const struct attempt *attempt)
+{
+    return hosts_match(&policy->allowed, attempt) ? "allowOut" : policy->fallback_name;
+}
+
 bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const struct attempt *attempt,
                      enum cause cause)
 {
@@ -35,11 +40,18 @@ bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const
     const struct preset *preset;
 
     if (cause == CAUSE_NONE)
-        return verdict_set(verdict, cause, "by %s",
-                           hosts_match(&tenant->policy.allowed, attempt) ? "allowOut"
-                                                                         : tenant->policy.fallback_name);
+        return verdict_set(verdict, cause, "by %s", allowed_by(&tenant->policy, attempt));
 
     entry_for(host, attempt->port, entry);
+    if (tenant->policy.role == ROLE_PULL && cause == CAUSE_PRIVATE)
+        return verdict_set(verdict, cause,
+                           "%s is a private address or the server's own: its operator can list it in "
+                           "egress.allow_private, or if it has no trusted TLS in registry.insecure",
+                           entry);
+    if (tenant->policy.role == ROLE_BUILD && cause != CAUSE_PRIVATE && cause != CAUSE_CEILING)
+        return verdict_set(verdict, cause,
+                           "%s is %s in builds: the server's operator can add %s to build.egress", entry,
+                           cause == CAUSE_READ_ONLY ? "open only for reading" : "not allowed", entry);
     switch (cause) {
     case CAUSE_READ_ONLY:
         return verdict_set(verdict, cause,
@@ -74,7 +86,8 @@ void report_flush(struct tenant *tenant)
     json_object_foreach (tenant->unreported, key, decision)
         json_array_append(decisions, decision);
     json_decref(take_pointer(&tenant->unreported));
-    if (json_array_size(decisions) > 0 || tenant->sent != tenant->sent_reported)
+    if (tenant->policy.role != ROLE_PULL &&
+        (json_array_size(decisions) > 0 || tenant->sent != tenant->sent_reported))
         egress_link_send(&tenant->egress->link,
                          json_pack("{ss ss ss sI sO}", "op", "report", "id", tenant->id, "team", tenant->team,
                                    "sent", (json_int_t)tenant->sent, "decisions", decisions),
@@ -128,7 +141,7 @@ void report_decision(struct tenant *tenant, const char *kind, const struct attem
 {
     char number[IP_TEXT_SIZE];
 
-    if (tenant->is_gone)
+    if (tenant->is_gone || tenant->policy.role == ROLE_PULL)
         return;
     if (!tenant->unreported)
         tenant->unreported = json_object();

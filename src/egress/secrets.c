@@ -243,6 +243,7 @@ int outgoing_make(const struct secrets *secrets, json_t *rule, const struct atte
     static const struct secrets none;
     struct making making = {is_verified_tls ? secrets : &none, attempt, ret, 0};
     struct cursor fields = buffer_cursor(&request->fields);
+    bool hides_login = ret->masker.values.size > 0;
     int r = apply_rule(&making, rule, is_verified_tls, request, err);
 
     /* Also those that this request does not carry: a server may hand back what it was sent before. */
@@ -250,8 +251,8 @@ int outgoing_make(const struct secrets *secrets, json_t *rule, const struct atte
         if (hosts_match(&secrets->items[i].hosts, attempt))
             masker_add(&ret->masker, buffer_cursor(&secrets->items[i].value));
 
-    bool wants_plain_reply =
-        is_verified_tls && ret->masker.values.size > 0 && !is_ruled(rule, "Accept-Encoding");
+    bool wants_plain_reply = (hides_login || (is_verified_tls && ret->masker.values.size > 0)) &&
+                             !is_ruled(rule, "Accept-Encoding");
     if (wants_plain_reply)
         http_add_field(&ret->own_fields, "Accept-Encoding", "identity");
     for (struct http_field field; r == 0 && http_next_field(&fields, &field);) {

@@ -34,7 +34,7 @@ struct outgoing {
 
 void outgoing_free(struct outgoing *outgoing);
 /* `rule` may be NULL. Unless `is_verified_tls`, no secret goes in. Fails if a rule's secret cannot be used.
- */
+ * `ret` may already hold a mirror's login. */
 int outgoing_make(const struct secrets *secrets, json_t *rule, const struct attempt *attempt,
                   bool is_verified_tls, const struct http_head *request, struct outgoing *ret,
                   struct error *err);

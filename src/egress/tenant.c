@@ -82,13 +82,13 @@ static int read_message(struct tenant *tenant, json_t *message, struct error *er
 {
     const struct traffic_limits *most = &tenant->egress->handover->config.egress.limits;
     json_int_t connections, dns_rate, most_sent, sent;
-    const char *team, *fallback = NULL;
+    const char *team, *fallback = NULL, *role = NULL;
     json_t *network, *secrets;
     int allow_internet;
 
-    if (json_unpack(message, "{ss so sb s?s so s[III] sI}", "team", &team, "network", &network,
+    if (json_unpack(message, "{ss so sb s?s so s[III] sI s?s}", "team", &team, "network", &network,
                     "allow_internet", &allow_internet, "fallback", &fallback, "secrets", &secrets, "limits",
-                    &connections, &dns_rate, &most_sent, "sent", &sent) < 0)
+                    &connections, &dns_rate, &most_sent, "sent", &sent, "role", &role) < 0)
         return error_set(err, -EBADMSG, "its description is damaged");
     text_copy(tenant->team, sizeof tenant->team, team);
     tenant->limits = (struct traffic_limits){MIN_OF((uint64_t)connections, most->connections),
@@ -98,7 +98,7 @@ static int read_message(struct tenant *tenant, json_t *message, struct error *er
     tenant->sent_reported = MAX_OF(tenant->sent_reported, (uint64_t)sent);
     secrets_read(secrets, team, &tenant->egress->handover->private_key, &tenant->secrets);
     return policy_read(&tenant->egress->bounds, network, allow_internet, fallback, &tenant->policy, err)
-               ?: prepare_proxy(tenant, team, err);
+               ?: policy_take_role(&tenant->policy, role, err) ?: prepare_proxy(tenant, team, err);
 }
 
 static json_t *proxy_address(const struct policy *policy)

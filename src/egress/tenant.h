@@ -1,6 +1,7 @@
 /* A sandbox as egress knows it, and what they all share. */
 #pragma once
 
+#include "egress/logins.h"
 #include "egress/policy.h"
 #include "egress/secrets.h"
 #include "egress/stand_ins.h"
@@ -10,6 +11,7 @@
 struct egress {
     const struct egress_handover *handover;
     struct bounds bounds;
+    struct logins logins;
     struct egress_link link;
     struct tls_context *authority; /* towards sandboxes */
     struct tls_context *roots;     /* towards servers */

@@ -154,7 +154,8 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
     _auto_close_ int api_end = link[0], egress_end = link[1];
     int fds[EGRESS_FD_END] = {[EGRESS_FD_HANDOVER] = handover,
                               [EGRESS_FD_LINK] = egress_end,
-                              [EGRESS_FD_HOST_NETWORK] = orders->host_network_fd};
+                              [EGRESS_FD_HOST_NETWORK] = orders->host_network_fd,
+                              [EGRESS_FD_LOGINS] = egress_logins_fd()};
     pid_t pid = add_member(crew, EGRESS_NAME);
     if (pid == 0)
         execute_self(orders->program_fd, "internal-egress", fds, EGRESS_FD_END);

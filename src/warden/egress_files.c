@@ -4,6 +4,7 @@
 #include "base/hosts.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "warden/embedded.h"
 #include "warden/program.h"
 #include "warden/tls_files.h"
@@ -15,6 +16,8 @@
 #define CA_FILE "egress-ca-private.pem"
 #define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
 #define PEM_SIZE_MAX (4 * MIB)
+
+static int logins_fd = -1;
 
 int egress_key_load(const struct state_folder *state, struct seal_key *ret, struct error *err)
 {
@@ -101,19 +104,55 @@ static void learn(char presets[PRESETS_SIZE], struct cursor name, struct cursor 
         log_warn("@%s stays empty: %s", preset, err.message);
 }
 
-int egress_furnish(const struct site *site, char presets[PRESETS_SIZE], struct error *err)
+/* They may hold passwords, and workers would inherit them. */
+static void forget_installers_variables(void)
+{
+    for (char **variable = environ; *variable;) {
+        char *text = *variable;
+        size_t name_length = strcspn(text, "=");
+
+        if (!text[name_length] || (!text_after(text, "PIP_") && !text_after_nocase(text, "npm_config_"))) {
+            variable++;
+            continue;
+        }
+
+        _auto_free_ char *name = xmemdup(text, name_length);
+        explicit_bzero(text + name_length + 1, strlen(text + name_length + 1));
+        unsetenv(name);
+    }
+}
+
+static int run_furnish(const struct site *site, struct cursor roots, struct buffer *ret_learned,
+                       struct error *err)
 {
     _auto_free_ char *base = xasprintf("%s/templates/" BASE_TEMPLATE, site->state.path);
+
+    if ((logins_fd = memory_file((struct cursor){0})) < 0)
+        return error_system(err, logins_fd, "make a file for the mirrors' logins");
+
+    _auto_close_ int inherited = fcntl(logins_fd, F_DUPFD, STDERR_FILENO + 1);
+    _auto_free_ char *number = xasprintf("%d", inherited);
+    if (inherited < 0 || setenv("HUTCH_LOGINS_FD", number, 1) < 0 ||
+        setenv("HUTCH_LEARN_MIRRORS", site->config->egress.learn_mirrors ? "yes" : "no", 1) < 0)
+        return error_errno(err, "prepare for furnish");
+    return program_run_script("furnish", embedded_furnish_script(), base, roots, ret_learned, err);
+}
+
+int egress_logins_fd(void)
+{
+    return logins_fd;
+}
+
+int egress_furnish(const struct site *site, char presets[PRESETS_SIZE], struct error *err)
+{
     _auto_buffer_ struct buffer roots = {0}, learned = {0};
     int r;
 
-    if (setenv("HUTCH_LEARN_MIRRORS", site->config->egress.learn_mirrors ? "yes" : "no", 1) < 0)
-        return error_errno(err, "set a variable for furnish");
     if ((r = load_authority(site, false, &roots, err)) < 0 ||
         (r = egress_extra_roots_load(site->config, &roots, err)) < 0 ||
-        (r = program_run_script("furnish", embedded_furnish_script(), base, buffer_cursor(&roots), &learned,
-                                err)) < 0)
+        (r = run_furnish(site, buffer_cursor(&roots), &learned, err)) < 0)
         return r;
+    forget_installers_variables();
     for (struct cursor rest = buffer_cursor(&learned), name, words; preset_next(&rest, &name, &words);)
         learn(presets, name, words);
     return 0;

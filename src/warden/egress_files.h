@@ -12,5 +12,8 @@ int egress_extra_roots_load(const struct config *config, struct buffer *out, str
 /* What follows a struct egress_handover. */
 int egress_pems_load(const struct site *site, struct buffer *out, struct error *err);
 
-/* Brings the layer that lies over `base` up to date, and learns the package presets. */
+/* Once, at the start: renews the layer that lies over `base` and the workshop's files, and learns the package
+ * presets and the logins for them. */
 int egress_furnish(const struct site *site, char presets[PRESETS_SIZE], struct error *err);
+/* Borrowed. Only egress reads it, so that no process that we fork has a login in its memory. */
+int egress_logins_fd(void);

@@ -8,6 +8,10 @@
  *               sync {id, serial}                 is answered after all that is unreported of that sandbox
  *   to api      report {id, team, sent, decisions}
  *               synced {serial}
+ *
+ * A policy may have a "role". One that is "pull" can use nothing but PULL_PROXY_URL, and is never reported
+ * on. One that is "build" has build.egress as its fallback, and unless that is "deny" also reads the host's
+ * mirrors.
  */
 #pragma once
 
@@ -29,8 +33,15 @@ enum {
     EGRESS_FD_HANDOVER = 3,
     EGRESS_FD_LINK,
     EGRESS_FD_HOST_NETWORK,
+    /* Lines of URL KIND CREDENTIAL, for the host's mirrors. KIND is "token", or says how USER:PASSWORD is
+     * written: "plain", "escaped" as in a URL, or "base64". */
+    EGRESS_FD_LOGINS,
     EGRESS_FD_END
 };
+
+/* It takes only CONNECT. A refusal has its reason and cure in that header. */
+#define PULL_PROXY_URL "http://198.18.0.1:3128"
+#define PULL_REASON_HEADER "Hutch-Reason"
 
 /* In place of a host, for decisions that are only counted. */
 #define OTHER_HOSTS "(other)"

@@ -2,6 +2,7 @@
 #include "testing.h"
 
 #include "egress/address_class.h"
+#include "egress/logins.h"
 #include "egress/policy.h"
 
 #include <stdio.h>
@@ -354,6 +355,113 @@ static void covering_implies_matching(void **state)
     assert_true(covered > 100);
 }
 
+static void take_role(const char *role, const char *const *settings, const char *fallback)
+{
+    assert_int_equal(read_policy(settings, "{}", fallback), 0);
+    assert_int_equal(policy_take_role(&policy, role, &err), 0);
+}
+
+static void a_pull_has_the_operators_bounds_and_registries(void **state)
+{
+    take_role("pull", NULL, "deny");
+    assert_int_equal(judge("registry.example.com:443", "203.0.113.9"), CAUSE_NONE);
+    for (size_t i = 0; i < ARRAY_SIZE(closed); i++)
+        assert_int_equal(judge("registry.example.com:443", closed[i]), CAUSE_PRIVATE);
+
+    take_role("pull",
+              SETTINGS("registry.mirror=https://hub.example.com", "registry.insecure=127.0.0.1:5000",
+                       "egress.ceiling=*.example.org",
+                       "egress.allow_private=read:a.example.org, b.example.org"),
+              "deny");
+    assert_int_equal(judge("hub.example.com:443", "10.0.0.1"), CAUSE_NONE);
+    assert_int_equal(judge("hub.example.com:22", "10.0.0.1"), CAUSE_PRIVATE);
+    assert_int_equal(judge("127.0.0.1:5000", NULL), CAUSE_NONE);
+    assert_int_equal(judge("127.0.0.1:5001", NULL), CAUSE_PRIVATE);
+    assert_int_equal(judge("other.example.com:443", "203.0.113.9"), CAUSE_CEILING);
+    assert_int_equal(judge_use("a.example.org:443", "10.0.0.1", USE_SOME, NULL), CAUSE_PRIVATE);
+    assert_int_equal(judge("b.example.org:443", "10.0.0.1"), CAUSE_NONE);
+
+    take_role("pull", SETTINGS("registry.insecure=0.0.0.0/0, *"), "deny");
+    assert_int_equal(judge("registry.example.com:443", "10.0.0.1"), CAUSE_PRIVATE);
+    assert_int_equal(policy_take_role(&policy, "push", &err), -EINVAL);
+}
+
+#define MIRRORS "presets.host-npm=read:m.example.com:443, post:m.example.com:443/audit, read:*.example.org"
+
+static void only_a_build_reads_the_hosts_private_mirrors(void **state)
+{
+    take_role("build", SETTINGS(MIRRORS), "a.example.com");
+    assert_int_equal(judge_use("m.example.com:443", "10.0.0.1", USE_READ, "/"), CAUSE_NONE);
+    assert_int_equal(judge_use("m.example.com:443", "10.0.0.1", USE_POST, "/audit"), CAUSE_NONE);
+    assert_int_equal(judge_use("m.example.com:443", "10.0.0.1", USE_POST, "/login"), CAUSE_PRIVATE);
+    assert_int_equal(judge("m.example.com:443", "203.0.113.9"), CAUSE_NOT_ALLOWED);
+    assert_int_equal(judge_use("m.example.com:22", "10.0.0.1", USE_READ, "/"), CAUSE_PRIVATE);
+    assert_int_equal(judge_use("any.example.org:443", "10.0.0.1", USE_READ, "/"), CAUSE_PRIVATE);
+    assert_int_equal(judge("a.example.com:443", "203.0.113.9"), CAUSE_NONE);
+    assert_int_equal(judge("a.example.com:443", "10.0.0.1"), CAUSE_PRIVATE);
+
+    take_role("build", SETTINGS(MIRRORS), "deny");
+    assert_int_equal(judge_use("m.example.com:443", "203.0.113.9", USE_READ, "/"), CAUSE_NOT_ALLOWED);
+    take_role("build", SETTINGS(MIRRORS, "egress.ceiling=a.example.com"), "a.example.com");
+    assert_int_equal(judge_use("m.example.com:443", "10.0.0.1", USE_READ, "/"), CAUSE_CEILING);
+    take_role(NULL, SETTINGS(MIRRORS), "public");
+    assert_false(policy_reads_mirrors(&policy));
+    assert_int_equal(judge_use("m.example.com:443", "10.0.0.1", USE_READ, "/"), CAUSE_PRIVATE);
+}
+
+static void the_presets_of_builds_must_exist(void **state)
+{
+    config_init(&config);
+    assert_int_equal(config_assign(&config, "build.egress=@nothing", &err), 0);
+    assert_int_equal(config_finish(&config, &err), -EINVAL);
+    assert_non_null(strstr(err.message, "build.egress: there is no preset @nothing"));
+}
+
+static void a_login_goes_only_to_reads_below_its_url(void **state)
+{
+    static const char lines[] = "https://m.example.com/npm/ token first-token\n"
+                                "https://m.example.com/npm/deeper escaped me:p%40ss%\n"
+                                "http://203.0.113.9:8080 base64 bWU6cEBzcyU=\n";
+    static const struct {
+        const char *url, *host_header, *target;
+        enum use use;
+        const char *header;
+    } cases[] = {
+        {"https://m.example.com", "m.example.com", "/npm", USE_READ, "Bearer first-token"},
+        {"https://m.example.com", "m.example.com", "/npm/@a%2fb?x=/..", USE_READ, "Bearer first-token"},
+        {"https://m.example.com", "m.example.com", "/npm/deeper/a", USE_READ, "Basic bWU6cEBzcyU="},
+        {"http://203.0.113.9:8080", "203.0.113.9:8080", "/", USE_READ, "Basic bWU6cEBzcyU="},
+        {"http://203.0.113.9:8080", "neighbour.example.com", "/", USE_READ, NULL},
+        {"https://m.example.com", "m.example.com", "/npm/a", USE_POST, NULL},
+        {"https://m.example.com", "m.example.com", "/npm/a", USE_FULL, NULL},
+        {"https://m.example.com", "m.example.com", "/npm2", USE_READ, NULL},
+        {"https://m.example.com", "m.example.com", "/npm/../admin", USE_READ, NULL},
+        {"https://m.example.com", "m.example.com", "/npm/a%2F%2e%252E/", USE_READ, NULL},
+        {"https://m.example.com:8443", "m.example.com", "/npm/a", USE_READ, NULL},
+        {"http://m.example.com:443", "m.example.com", "/npm/a", USE_READ, NULL},
+        {"https://n.example.com", "n.example.com", "/npm/a", USE_READ, NULL},
+    };
+    _auto_(logins_free) struct logins logins;
+
+    logins_read(cursor_of_string(lines), &logins);
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        _auto_(http_head_free) struct http_head request = {0};
+        _auto_(outgoing_free) struct outgoing outgoing = {0};
+        struct address address;
+
+        assert_true(address_parse_url(cases[i].url, &address));
+        address.port = address_port(&address);
+
+        struct attempt attempt = attempt_on(&address, cases[i].use);
+        attempt.path = cases[i].target;
+        http_add_field(&request.fields, "Host", cases[i].host_header);
+        logins_apply(&logins, &attempt, address.tls, &request, &outgoing);
+        assert_string_equal(http_header(&(struct http_head){.fields = outgoing.own_fields}, "Authorization")
+                                ?: "",
+                            cases[i].header ?: "");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -374,6 +482,10 @@ int main(void)
         cmocka_unit_test(presets_must_exist_and_end),
         cmocka_unit_test(a_wrong_proxy_url_is_not_repeated),
         cmocka_unit_test(covering_implies_matching),
+        cmocka_unit_test(a_pull_has_the_operators_bounds_and_registries),
+        cmocka_unit_test(only_a_build_reads_the_hosts_private_mirrors),
+        cmocka_unit_test(the_presets_of_builds_must_exist),
+        cmocka_unit_test(a_login_goes_only_to_reads_below_its_url),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget);
