@@ -1,3 +1,8 @@
-#include "images/images.h"
+#include "images/site/site.h"
 
-const struct images_command site_commands[] = {{0}};
+const struct images_command site_commands[] = {
+    {"furnish", site_furnish},
+    {"scrub", site_scrub},
+    {"machine", site_machine},
+    {0},
+};
