@@ -91,7 +91,7 @@ static int run_helper(const char *program, const char *key, struct buffer *out)
     _auto_close_ int input = memory_file(cursor_of_string(key));
     char *argv[] = {(char *)program, "get", NULL};
     posix_spawn_file_actions_t actions;
-    int ends[2], status;
+    int ends[2], status = 0;
     pid_t pid;
 
     if (input < 0)
