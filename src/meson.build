@@ -86,15 +86,22 @@ images_program = executable(
   link_args: ['-s'],
 )
 
+recipes = custom_target(
+  'recipes',
+  output: 'recipes',
+  depfile: 'recipes.d',
+  command: [files('../scripts/pack-recipes'), '@OUTPUT@', '@DEPFILE@'],
+)
+
 # The header holds each file's checksum too, so that what embeds it is compiled again when it changes.
 embedded_files = custom_target(
   'embedded_files.h',
   input: static_programs + ['../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
           '../scripts/build-criu', criu_shim, ram_shim, 'warden/tiers/gvisor/helper', 'warden/tiers/microvm/helper',
-                           images_program],
+                           images_program, recipes],
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM RECIPES; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,

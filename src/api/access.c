@@ -1,6 +1,7 @@
 #include "api/access.h"
 
 #include "api/e2b/signature.h"
+#include "api/upload_url.h"
 #include "base/text.h"
 #include "sandbox/endings.h"
 #include "sandbox/journal.h"
@@ -156,6 +157,8 @@ int access_perform(struct request *request, struct error *err)
         r = admit_to_sandbox(request, err);
     else if (request->route->scope == SCOPE_VOLUME)
         r = admit_to_volume(request, err);
+    else if (request->route->scope == SCOPE_UPLOAD && query_get(&request->query, "signature"))
+        r = upload_url_admit(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
     if (r < 0)

@@ -8,6 +8,9 @@
 #include "sandbox/warden_client.h"
 #include "sandbox/warm.h"
 #include "sandbox/watchdog.h"
+#include "template/build.h"
+#include "template/cache.h"
+#include "template/recipes.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -50,12 +53,18 @@ static void serve(void *argument)
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
-        (run->result = sandboxes_recover(run->err)) < 0 ||
+        (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
+        (run->result = catalog_open(run->err)) < 0 || (run->result = builds_open(run->err)) < 0 ||
         (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
         return;
-    warm_pools_open();
+    templates_release();
+    catalog_apply();
+    cache_open();
+    recipes_open();
     http_serve(&run->server);
+    builds_close();
     warm_pools_close();
+    catalog_close();
     journal_flush();
     store_close();
 }

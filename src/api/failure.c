@@ -47,6 +47,7 @@ static const struct meaning meanings[] = {
     {ECANCELED, 499, 499, "canceled"},
     {ENOSYS, 501, 501, "unimplemented"},
     {EPORTCLOSED, 502, 503, "unavailable"},
+    {EINPROGRESS, 503, 503, "unavailable"},
     {ETIMEDOUT, 504, 504, "deadline_exceeded"},
     {ENOSPC, 507, 429, "resource_exhausted"},
     {EDQUOT, 507, 429, "resource_exhausted"},

@@ -7,6 +7,7 @@ void request_free(struct request *request)
     query_free(&request->query);
     buffer_free(&request->sandbox_id);
     buffer_free(&request->path_name);
+    buffer_free(&request->path_item);
     sandbox_unref(&request->sandbox);
     volume_unref(&request->volume);
     buffer_free(&request->subject);
@@ -35,4 +36,14 @@ int request_read_json(struct request *request, struct error *err)
     int r = http_request_read_all(request->http, JSON_BODY_SIZE_MAX, &text, err);
 
     return r < 0 ? r : request_parse_json(request, buffer_cursor(&text), err);
+}
+
+static int next_of_body(struct source *source, struct cursor *ret, struct error *err)
+{
+    return http_request_read(container_of(source, struct body_source, source)->http, ret, err);
+}
+
+struct body_source request_body(const struct request *request)
+{
+    return (struct body_source){{next_of_body}, request->http};
 }

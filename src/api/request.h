@@ -2,6 +2,7 @@
 #pragma once
 
 #include "http/exchange.h"
+#include "http/source.h"
 #include "http/url.h"
 #include "sandbox/volumes.h"
 
@@ -16,6 +17,7 @@ enum scope {
     SCOPE_WRITE,   /* the same; the call changes something */
     SCOPE_SANDBOX, /* one sandbox's access token */
     SCOPE_SIGNED,  /* that, or a signature made with it */
+    SCOPE_UPLOAD,  /* a team's API key, or a URL that was signed for it */
     SCOPE_VOLUME,  /* one volume's token */
     SCOPE_TRAFFIC, /* its traffic token, if it asks for one */
 };
@@ -33,7 +35,8 @@ struct request;
 
 struct route {
     const char *method;
-    const char *path; /* "{id}" stands for a sandbox, "{name}" for any other word, a last "*" for anything */
+    const char *path; /* "{id}" stands for a sandbox, "{name}" and "{item}" for other words, a last "*" for
+                         anything */
     enum scope scope;
     enum dialect dialect;
     const char *action; /* its name in the sandbox's log; NULL keeps it out */
@@ -49,7 +52,7 @@ struct request {
     const char *team;  /* once admitted */
     const char *actor; /* the kind of credential that admitted it */
     struct buffer sandbox_id;
-    struct buffer path_name;
+    struct buffer path_name, path_item;
     struct sandbox *sandbox; /* once admitted, if the route has one */
     struct volume *volume;   /* the same */
     uint16_t port;           /* 0 on the control plane */
@@ -75,3 +78,11 @@ static inline int replied(int write_result)
 {
     return 0;
 }
+
+/* The request's body, piece by piece. */
+struct body_source {
+    struct source source;
+    struct http_exchange *http;
+};
+
+struct body_source request_body(const struct request *request);

@@ -59,7 +59,7 @@ static int aim(struct request *request, struct error *err)
 }
 
 static bool path_matches(const char *pattern, struct cursor path, struct cursor *ret_id,
-                         struct cursor *ret_name)
+                         struct cursor *ret_name, struct cursor *ret_item)
 {
     for (;;) {
         size_t length = strcspn(pattern, "{*");
@@ -71,7 +71,9 @@ static bool path_matches(const char *pattern, struct cursor path, struct cursor 
         if (*pattern != '{')
             return *pattern == '*' || path.size == 0;
 
-        struct cursor rest = path, *word = text_after(pattern, "{id}") ? ret_id : ret_name;
+        struct cursor rest = path, *word = text_after(pattern, "{id}")     ? ret_id
+                                           : text_after(pattern, "{name}") ? ret_name
+                                                                           : ret_item;
         pattern += strcspn(pattern, "}") + 1;
         if (!cursor_field(&rest, '/', word) || word->size == 0)
             return false;
@@ -100,15 +102,16 @@ static int find_route(struct request *request, struct error *err)
     int shown = (int)MIN_OF(http->path.size, (size_t)200);
 
     for (const struct route *route = routes_for(request->port); route->path; route++) {
-        struct cursor id = {0}, name = {0};
+        struct cursor id = {0}, name = {0}, item = {0};
 
-        if (!path_matches(route->path, http->path, &id, &name))
+        if (!path_matches(route->path, http->path, &id, &name, &item))
             continue;
         if (!method_matches(route, http->request.method)) {
             other_method = route->method;
             continue;
         }
-        if (!url_decode(&request->sandbox_id, id, false) || !url_decode(&request->path_name, name, false))
+        if (!url_decode(&request->sandbox_id, id, false) || !url_decode(&request->path_name, name, false) ||
+            !url_decode(&request->path_item, item, false))
             return error_set(err, -EINVAL, "an id in the path holds a broken %% escape or a NUL");
         request->route = route;
         return 0;

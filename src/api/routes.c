@@ -3,21 +3,6 @@
 #include "api/e2b/handlers.h"
 #include "api/native/handlers.h"
 
-static int refuse(struct error *err, const char *feature)
-{
-    return error_set(err, -ENOSYS, "%s not implemented in this version of hutch", feature);
-}
-
-static int no_templates(struct request *request, struct error *err)
-{
-    return refuse(err, "templates other than base are");
-}
-
-static int no_interpreter(struct request *request, struct error *err)
-{
-    return refuse(err, "the code interpreter is");
-}
-
 /* clang-format off */
 const struct route control_routes[] = {
     {"GET",    "/health",                          SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_health},
@@ -43,7 +28,24 @@ const struct route control_routes[] = {
     {"POST",   "/sandboxes/{id}/fork",             SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.fork",    handle_fork},
     {"POST",   "/sandboxes/{id}/snapshots",        SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.snapshot", handle_create_snapshot},
     {"GET",    "/snapshots",                       SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_snapshots},
+    {"GET",    "/templates",                       SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_templates},
+    {"GET",    "/v2/templates",                    SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_templates_v2},
+    {"GET",    "/default-templates",               SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_default_templates},
+    {"POST",   "/v3/templates",                    SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_request_build},
+    {"POST",   "/templates/tags",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_assign_tags},
+    {"DELETE", "/templates/tags",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_remove_tags},
+    {"GET",    "/templates/aliases/{name}",        SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_template_alias},
+    {"GET",    "/templates/{name}",                SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_get_template},
+    {"GET",    "/v2/templates/{name}",             SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_get_template_v2},
+    {"PATCH",  "/templates/{name}",                SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_update_template},
+    {"PATCH",  "/v2/templates/{name}",             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_update_template},
     {"DELETE", "/templates/{name}",                SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_delete_template},
+    {"GET",    "/templates/{name}/tags",           SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_tags},
+    {"GET",    "/templates/{name}/files/{item}",   SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_upload_link},
+    {"GET",    "/templates/{name}/builds",         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_builds},
+    {"POST",   "/v2/templates/{name}/builds/{item}", SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_start_build},
+    {"GET",    "/templates/{name}/builds/{item}/status", SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_build_status},
+    {"GET",    "/templates/{name}/builds/{item}/logs", SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_build_logs},
 
     {"POST",   "/volumes",                         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_create_volume},
     {"GET",    "/volumes",                         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_volumes},
@@ -71,9 +73,14 @@ const struct route control_routes[] = {
     {"GET",    "/hutch/v1/server",                 SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_server},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 
-    {NULL,     "/templates*",                      SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
-    {NULL,     "/v2/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
-    {NULL,     "/v3/templates*",                   SCOPE_READ,   DIALECT_CONTROL, NULL,              no_templates},
+    {"GET",    "/hutch/v1/templates",              SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_template_rows},
+    {"GET",    "/hutch/v1/templates/{name}/export", SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_export_template},
+    {"PUT",    "/hutch/v1/templates/{name}/pool",  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_set_pool},
+    {"POST",   "/hutch/v1/builds",                 SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_build},
+    {"DELETE", "/hutch/v1/builds/{name}",          SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_cancel_build},
+    {"GET",    "/hutch/v1/uploads/{name}",         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_find_upload},
+    {"PUT",    "/hutch/v1/uploads/{name}",         SCOPE_UPLOAD, DIALECT_CONTROL, NULL,              handle_put_upload},
+    {"POST",   "/hutch/v1/prune",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_prune},
     {0},
 };
 
@@ -109,7 +116,12 @@ const struct route envd_routes[] = {
 };
 
 const struct route interpreter_routes[] = {
-    {NULL, "*", SCOPE_TRAFFIC, DIALECT_FILES, NULL, no_interpreter},
+    {"POST",   "/execute",                         SCOPE_SANDBOX, DIALECT_FILES, "cell.execute",    handle_execute},
+    {"GET",    "/contexts",                        SCOPE_TRAFFIC, DIALECT_FILES, NULL,              handle_interpreter},
+    {"POST",   "/contexts",                        SCOPE_TRAFFIC, DIALECT_FILES, "context.create",  handle_interpreter},
+    {"POST",   "/contexts/{name}/restart",         SCOPE_TRAFFIC, DIALECT_FILES, "context.restart", handle_interpreter},
+    {"DELETE", "/contexts/{name}",                 SCOPE_TRAFFIC, DIALECT_FILES, "context.remove",  handle_interpreter},
+    {"GET",    "/health",                          SCOPE_TRAFFIC, DIALECT_FILES, NULL,              handle_interpreter},
     {0},
 };
 

@@ -177,3 +177,13 @@ int json_field_string_map(const json_t *object, const char *name, json_t **ret, 
     *ret = map;
     return 0;
 }
+
+const char *json_get_text(const json_t *object, const char *name)
+{
+    return json_string_value(json_object_get(object, name)) ?: "";
+}
+
+int64_t json_get_integer(const json_t *object, const char *name)
+{
+    return json_integer_value(json_object_get(object, name));
+}

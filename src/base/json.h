@@ -34,3 +34,7 @@ int json_field_object(const json_t *object, const char *name, json_t **ret, stru
 int json_field_array(const json_t *object, const char *name, json_t **ret, struct error *err);
 /* An object whose values are all strings. */
 int json_field_string_map(const json_t *object, const char *name, json_t **ret, struct error *err);
+
+/* For documents of our own: "" and 0 where a field is absent. */
+const char *json_get_text(const json_t *object, const char *name);
+int64_t json_get_integer(const json_t *object, const char *name);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -35,4 +36,13 @@ void random_name(char *to, size_t size)
     fill_from("abcdefghijkmnpqrstuvwxyz23456789", 32, to, size);
     if (to[0] <= '9')
         to[0] = (char)(to[0] - '2' + 'a');
+}
+
+void random_uuid(char ret[UUID_SIZE])
+{
+    char digits[31];
+
+    random_hex(digits, sizeof digits);
+    snprintf(ret, UUID_SIZE, "%.8s-%.4s-4%.3s-8%.3s-%.12s", digits, digits + 8, digits + 12, digits + 15,
+             digits + 18);
 }

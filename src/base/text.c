@@ -170,3 +170,12 @@ size_t text_distance(const char *a, const char *b)
     }
     return row[length];
 }
+
+void hex_format(struct cursor bytes, char *ret)
+{
+    for (uint8_t byte; cursor_u8(&bytes, &byte);) {
+        *ret++ = "0123456789abcdef"[byte >> 4];
+        *ret++ = "0123456789abcdef"[byte & 0xF];
+    }
+    *ret = '\0';
+}

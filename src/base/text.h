@@ -36,3 +36,6 @@ uint32_t text_hash(const char *text);
 
 /* The number of single-letter edits between two words, ignoring case. For "did you mean". */
 size_t text_distance(const char *a, const char *b);
+
+/* Two lower-case digits for each byte, and a NUL. */
+void hex_format(struct cursor bytes, char *ret);

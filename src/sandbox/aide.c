@@ -3,8 +3,11 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/body.h"
+#include "sandbox/furnish.h"
+#include "sandbox/network.h"
 
 #define AIDE_MEMORY (512 * MIB)
+#define WORKSHOP_PIDS 128
 
 static void on_lost(void *aide, const char *why)
 {
@@ -24,16 +27,27 @@ static int choose_tier(enum isolation of_files, enum isolation *ret, struct erro
     return 0;
 }
 
-int aide_start(struct aide *aide, enum isolation of_files, const struct attachment *attachments, size_t count,
-               struct error *err)
+int aide_start(struct aide *aide, enum isolation of_files, struct sandbox_template *from,
+               const struct attachment *attachments, size_t count, struct error *err)
+{
+    enum isolation isolation;
+
+    if (choose_tier(of_files, &isolation, err) < 0 || (from && template_furnish(from, isolation, err) < 0))
+        return err->code;
+    if (isolation_is_machine(isolation) && from)
+        return aide_start_on(aide, isolation, template_tree(from)->id, attachments, count, err);
+    if (this_server->base_is_empty)
+        return aide_start_on(aide, ISOLATION_CONTAINER, WORKSHOP_TEMPLATE, attachments, count, err);
+    return aide_start_on(aide, isolation, BASE_TEMPLATE, attachments, count, err);
+}
+
+int aide_start_on(struct aide *aide, enum isolation isolation, const char *tree,
+                  const struct attachment *attachments, size_t count, struct error *err)
 {
     const struct config *config = &this_server->config;
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
-    enum isolation isolation;
 
     *aide = (struct aide){0};
-    if (choose_tier(of_files, &isolation, err) < 0)
-        return err->code;
     random_name(aide->id, sizeof aide->id);
 
     struct warden_request request = warden_request_for(WARDEN_CREATE, aide->id);
@@ -43,9 +57,16 @@ int aide_start(struct aide *aide, enum isolation of_files, const struct attachme
     /* Another size of machine would have to boot. */
     if (isolation_is_machine(isolation))
         request.limits = config->defaults;
-    request.attachment_count = (uint32_t)count;
-    memcpy(request.attachments, attachments, count * sizeof *attachments);
-    text_copy(request.template_id, sizeof request.template_id, BASE_TEMPLATE);
+    text_copy(request.template_id, sizeof request.template_id, tree);
+    while (request.attachment_count < count)
+        request.attachments[request.attachment_count++] = *attachments++;
+    if (text_equal(tree, WORKSHOP_TEMPLATE)) {
+        request.attachments[request.attachment_count++] =
+            (struct attachment){.kind = ATTACH_HOST_PROGRAMS, .path = "/usr"};
+        request.limits.disk = MIN_OF(config->builds.disk, config->ceilings.disk);
+        request.limits.pids = MIN_OF(WORKSHOP_PIDS, config->ceilings.pids);
+        request.flags = WARDEN_UNRESERVED;
+    }
     if (body_await_start(&call, &request, err) < 0 || warden_check_fds(&call, 2, err) < 0) {
         error_prepend(err, "cannot start a helper sandbox");
         return warden_failed(err);
@@ -58,6 +79,8 @@ int aide_start(struct aide *aide, enum isolation of_files, const struct attachme
 void aide_stop(struct aide *aide)
 {
     channel_free(&aide->channel);
+    if (aide->has_network)
+        network_detach_puller(aide->id);
     if (*aide->id)
         body_destroy(aide->id);
     *aide = (struct aide){0};

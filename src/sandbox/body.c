@@ -1,6 +1,7 @@
 #include "sandbox/body.h"
 
 #include "base/text.h"
+#include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
 #include "store/store.h"
@@ -25,7 +26,8 @@ struct warden_request body_request(const struct sandbox *sandbox, const char *bo
 
     request.isolation = sandbox->isolation;
     request.limits = sandbox->options.limits;
-    text_copy(request.template_id, sizeof request.template_id, sandbox->from->id);
+    text_copy(request.template_id, sizeof request.template_id, template_tree(sandbox->from)->id);
+    request.flags = sandbox_is_hidden(sandbox) ? WARDEN_UNRESERVED : 0;
     request.attachment_count =
         (uint32_t)MIN_OF(json_array_size(sandbox->options.volumes), (size_t)ATTACHMENTS_MAX);
     for (size_t i = 0; i < request.attachment_count; i++) {
@@ -51,13 +53,17 @@ int body_copy(const char *body, const char *snapshot_id, struct error *err)
 }
 
 /* Fewer than the warden keeps. */
-static struct limits booted_sizes[4];
+static struct booted {
+    struct limits limits;
+    char tree[SANDBOX_ID_SIZE];
+} booted[8];
 
 static bool may_have_to_boot(const struct warden_request *request)
 {
-    for (size_t i = 0; i < ARRAY_SIZE(booted_sizes); i++)
-        if (booted_sizes[i].millicpus == request->limits.millicpus &&
-            booted_sizes[i].memory == request->limits.memory && booted_sizes[i].disk == request->limits.disk)
+    for (const struct booted *one = booted; one < booted + ARRAY_SIZE(booted); one++)
+        if (one->limits.millicpus == request->limits.millicpus &&
+            one->limits.memory == request->limits.memory && one->limits.disk == request->limits.disk &&
+            text_equal(one->tree, request->template_id))
             return false;
     return isolation_is_machine(request->isolation) && request->operation != WARDEN_RESTORE;
 }
@@ -75,8 +81,12 @@ int body_await_start(struct warden_call *call, const struct warden_request *requ
     warden_send(call, *request);
 
     int r = warden_wait(call, err);
-    if (r == 0 && turn)
-        booted_sizes[boots++ % ARRAY_SIZE(booted_sizes)] = request->limits;
+    if (r == 0 && turn) {
+        struct booted *one = &booted[boots++ % ARRAY_SIZE(booted)];
+
+        one->limits = request->limits;
+        text_copy(one->tree, sizeof one->tree, request->template_id);
+    }
     return r;
 }
 
@@ -85,7 +95,8 @@ int body_start(const struct sandbox *sandbox, const char *body, const char *memo
 {
     struct warden_request request = body_request(sandbox, body, memory_id ? WARDEN_RESTORE : WARDEN_BOOT);
 
-    if (memory_id && check_memory_can_be_saved(sandbox->isolation, err) < 0)
+    if ((memory_id && check_memory_can_be_saved(sandbox->isolation, err) < 0) ||
+        template_furnish(sandbox->from, sandbox->isolation, err) < 0)
         return err->code;
     text_copy(request.snapshot_id, sizeof request.snapshot_id, memory_id ?: "");
     if (body_await_start(call, &request, err) == 0)

@@ -42,6 +42,8 @@ void sandbox_drop_hibernation(struct sandbox *sandbox);
 
 /* In lifecycle.c. */
 int sandbox_destroy(struct sandbox *sandbox, struct error *err);
+/* It is gone afterwards, and its body is the caller's. */
+int sandbox_shed(struct sandbox *sandbox, struct error *err);
 void sandbox_on_channel_lost(void *sandbox, const char *why);
 /* In pause.c. */
 int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *err);

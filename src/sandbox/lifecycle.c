@@ -1,10 +1,14 @@
 /* A sandbox's start and end, and its adoption by a new server. */
 #include "sandbox/lifecycle.h"
 
+#include "base/random.h"
 #include "sandbox/body.h"
 #include "sandbox/endings.h"
+#include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/run.h"
+#include "sandbox/starter.h"
 #include "sandbox/warm.h"
 
 #define REOPEN_MS 30000
@@ -26,6 +30,18 @@ int sandbox_destroy(struct sandbox *sandbox, struct error *err)
     if (sandbox->options.checkpoints > 0)
         sandbox_drop_checkpoints(sandbox, 0);
     return warden_wait(&call, err) < 0 ? warden_failed(err) : r;
+}
+
+int sandbox_shed(struct sandbox *sandbox, struct error *err)
+{
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+
+    if (sandbox->state != SANDBOX_RUNNING)
+        return sandbox_not_found(sandbox, err);
+    sandbox->state = SANDBOX_GONE;
+    registry_remove(sandbox);
+    body_disconnect(sandbox);
+    return store_delete_sandbox(sandbox->id, true, err);
 }
 
 static int strand(struct sandbox *sandbox, struct error *err)
@@ -86,38 +102,93 @@ static int add_row(const struct sandbox *sandbox, const struct receipt_row *rece
                              receipt, err);
 }
 
-/* The row is written while the warden works. After a crash, either one without the other is removed. */
-static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
+/* For one that may have waited long for a kernel, its turn or its start command. Its time starts now. */
+static int add_row_late(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
-    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
-    const struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
+    sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
+    return add_row(sandbox, receipt, err);
+}
 
-    /* Where it may wait long for a kernel, its time starts afterwards. */
-    if (sandbox->isolation != ISOLATION_CONTAINER) {
-        if (!warm_take(&request, sandbox->body, &call) && body_await_start(&call, &request, err) < 0)
-            return warden_failed(err);
-        sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
-        return add_row(sandbox, receipt, err) ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
-    }
+/* The row is written while the warden works. After a crash, either one without the other is removed. */
+static int start_quickly(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call;
 
-    warden_send(&call, request);
+    warden_send(&call, body_request(sandbox, sandbox->body, WARDEN_CREATE));
+
     int r = add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)
         r = warden_failed(err);
     return r ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
 }
 
-static int start_copy(struct sandbox *sandbox, const struct snapshot *origin,
-                      const struct receipt_row *receipt, struct error *err)
+static int start_cold(struct sandbox *sandbox, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
+    const struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
+    _auto_buffer_ struct buffer output = {0}, end = {0};
+
+    if (body_await_start(&call, &request, err) < 0)
+        return warden_failed(err);
+    if (body_connect(sandbox, &call, CHANNEL_NEW, err) < 0)
+        return err->code;
+    if (starter_run(sandbox, sandbox->start_output ?: &output, err) == 0)
+        return 0;
+
+    const struct error why = *err;
+    keep_tail(&end, cursor_trim(buffer_cursor(&output)), ERROR_MESSAGE_SIZE / 2);
+    return error_set(err, why.code, "%.200s%s%s", why.message, end.size > 0 ? ": " : "", buffer_text(&end));
+}
+
+static int start_copy(struct sandbox *sandbox, const struct snapshot *origin, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
     int r = body_copy(sandbox->body, origin->id, err)
                 ?: body_start(sandbox, sandbox->body, origin->has_memory ? origin->id : NULL, &call, err)
                 ?: body_connect(sandbox, &call, origin->has_memory ? CHANNEL_RESTORED : CHANNEL_NEW, err);
 
-    /* It may have waited long for its turn. */
-    sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
-    return r ?: add_row(sandbox, receipt, err);
+    if (r == 0 && !origin->has_memory)
+        starter_run_again(sandbox);
+    return r;
+}
+
+/* Returns 1 if it has started from a pool or from its template's warm image. */
+static int start_warm(struct sandbox *sandbox, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
+    struct error ignored;
+
+    if (warm_take(sandbox, &call))
+        return body_connect(sandbox, &call,
+                            template_has_start(sandbox->from) ? CHANNEL_OF_PREDECESSOR : CHANNEL_NEW, err)
+                   ?: 1;
+
+    _auto_snapshot_ struct snapshot *image = warm_image_for(sandbox);
+    if (!image)
+        return 0;
+
+    int r = start_copy(sandbox, image, err);
+    if (r != -ENOTRECOVERABLE)
+        return r ?: 1;
+    /* As after a change of processor. The next sandbox makes another. */
+    log_warn("the warm image of %s is dropped: %s", template_text(sandbox->from, "name"), err->message);
+    snapshot_forget(image, &ignored);
+    body_destroy(sandbox->body);
+    random_name(sandbox->body, sizeof sandbox->body);
+    return 0;
+}
+
+static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
+{
+    int r = template_furnish(sandbox->from, sandbox->isolation, err)
+                ?: sandbox->start_output ? 0
+                                         : start_warm(sandbox, err);
+
+    if (r == 0 && sandbox->isolation == ISOLATION_CONTAINER && !template_has_start(sandbox->from))
+        return start_quickly(sandbox, receipt, err);
+    if (r == 0)
+        r = start_cold(sandbox, err);
+    return r < 0 ? r : add_row_late(sandbox, receipt, err);
 }
 
 int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const struct receipt_row *receipt,
@@ -133,11 +204,13 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
                          (unsigned long long)most);
     registry_add(sandbox);
 
-    int r = origin ? start_copy(sandbox, origin, receipt, err) : start_fresh(sandbox, receipt, err);
+    int r = origin ? start_copy(sandbox, origin, err) ?: add_row_late(sandbox, receipt, err)
+                   : start_fresh(sandbox, receipt, err);
     if (r < 0) {
         if (sandbox_destroy(sandbox, &leftover) < 0)
             log_error("%s", leftover.message);
-        error_prepend(err, "cannot create a sandbox");
+        if (!sandbox->start_output)
+            error_prepend(err, "cannot create a sandbox");
         return r;
     }
     sandbox->state = SANDBOX_RUNNING;

@@ -54,8 +54,7 @@ static const char *tag_of(const char *name, char ret[TAG_SIZE])
     for (size_t i = 0; i < length; i++)
         lower[i] = (uint8_t)tolower((uint8_t)name[i]);
     SHA256(lower, length, digest);
-    for (size_t i = 0; i < TAG_SIZE / 2; i++)
-        snprintf(ret + 2 * i, 3, "%02x", digest[i]);
+    hex_format(cursor_of(digest, TAG_SIZE / 2), ret);
     return ret;
 }
 
@@ -232,7 +231,8 @@ static void send_policy(const struct sandbox *sandbox)
     const struct sandbox_options *options = &sandbox->options;
     const struct traffic_limits *limits = &options->traffic;
 
-    egress_send(json_pack("{ss ss ss sO sb ss* so s[III] sI}", "op", "policy", "id", sandbox->id, "team",
+    egress_send(json_pack("{ss ss* ss ss sO sb ss* so s[III] sI}", "op", "policy", "role",
+                          sandbox_is_hidden(sandbox) ? "build" : NULL, "id", sandbox->id, "team",
                           sandbox->team, "network", options->network, "allow_internet",
                           !json_is_false(options->allow_internet_access), "fallback",
                           option(options, "hutch.egress"), "secrets", describe_secrets(sandbox), "limits",
@@ -241,20 +241,48 @@ static void send_policy(const struct sandbox *sandbox)
                 NULL);
 }
 
-int network_attach(struct sandbox *sandbox, struct error *err)
+static int capture_traffic(const char *body, struct capture *ret, struct error *err)
 {
-    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
     _auto_(warden_call_close) struct warden_call call;
 
-    warden_send(&call, warden_request_for(WARDEN_CAPTURE, sandbox->body));
+    warden_send(&call, warden_request_for(WARDEN_CAPTURE, body));
     if (warden_wait(&call, err) < 0 || warden_check_fds(&call, CAPTURE_FD_COUNT, err) < 0)
         return err->code;
     for (int i = 0; i < CAPTURE_FD_COUNT; i++)
-        capture.fds[i] = take_fd(&call.fds[i]);
+        ret->fds[i] = take_fd(&call.fds[i]);
+    return 0;
+}
+
+int network_attach(struct sandbox *sandbox, struct error *err)
+{
+    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
+
+    if (capture_traffic(sandbox->body, &capture, err) < 0)
+        return err->code;
     send_policy(sandbox);
     egress_send(json_pack("{ss ss}", "op", "capture", "id", sandbox->id), &capture);
     sandbox->egress_generation = egress_generation();
     return 0;
+}
+
+int network_attach_puller(const char *body, const char *team, struct error *err)
+{
+    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
+
+    if (capture_traffic(body, &capture, err) < 0)
+        return err->code;
+    egress_send(json_pack("{ss ss ss ss s{} sb ss s[] s[III] si}", "op", "policy", "role", "pull", "id", body,
+                          "team", team, "network", "allow_internet", true, "fallback", "deny", "secrets",
+                          "limits", (json_int_t)INT64_MAX, (json_int_t)INT64_MAX, (json_int_t)INT64_MAX,
+                          "sent", 0),
+                NULL);
+    egress_send(json_pack("{ss ss}", "op", "capture", "id", body), &capture);
+    return 0;
+}
+
+void network_detach_puller(const char *body)
+{
+    egress_send(json_pack("{ss ss}", "op", "drop", "id", body), NULL);
 }
 
 static bool is_attached(const struct sandbox *sandbox)

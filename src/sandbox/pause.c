@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "sandbox/body.h"
 #include "sandbox/metrics.h"
+#include "sandbox/starter.h"
 
 /* Stored first: after a crash, adoption finishes what the row says. */
 int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *err)
@@ -123,8 +124,12 @@ static int start_again(struct sandbox *sandbox, bool with_memory, struct error *
     if (!with_memory)
         sandbox_drop_hibernation(sandbox);
     body_disconnect(sandbox);
-    return body_start(sandbox, sandbox->body, with_memory ? sandbox->hibernation : NULL, &call, err)
-               ?: body_connect(sandbox, &call, with_memory ? CHANNEL_RESTORED : CHANNEL_NEW, err);
+    if (body_start(sandbox, sandbox->body, with_memory ? sandbox->hibernation : NULL, &call, err) < 0 ||
+        body_connect(sandbox, &call, with_memory ? CHANNEL_RESTORED : CHANNEL_NEW, err) < 0)
+        return err->code;
+    if (!with_memory)
+        starter_run_again(sandbox);
+    return 0;
 }
 
 static int refuse_without_memory(const struct sandbox *sandbox, const char *why, struct error *err)

@@ -1,15 +1,12 @@
 #include "sandbox/lifecycle.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "sandbox/body.h"
 #include "sandbox/volumes.h"
 
-#define ID_LIST_SIZE_MAX (64 * MIB)
-
 static int load(const struct sandbox_row *row, void *unused, struct error *err)
 {
-    const struct sandbox_template *from = template_find(row->template_id);
+    _auto_template_ struct sandbox_template *from = template_by_id(row->template_id);
     struct sandbox_options options;
     enum sandbox_state state;
     enum isolation isolation;
@@ -35,22 +32,6 @@ static int load(const struct sandbox_row *row, void *unused, struct error *err)
     sandbox->sent_bytes = row->sent_bytes;
     registry_add(sandbox);
     return 0;
-}
-
-/* As the keys of an object. */
-static int list_of_warden(enum warden_operation operation, json_t *set, struct error *err)
-{
-    _auto_(warden_call_close) struct warden_call call;
-    _auto_buffer_ struct buffer ids = {0};
-    const char *id;
-
-    warden_send(&call, warden_request_for(operation, ""));
-    int r = warden_wait(&call, err);
-    if (r == 0 && (r = fd_read_all(call.fds[0], ID_LIST_SIZE_MAX, &ids)) < 0)
-        return error_system(err, r, "read a list of the warden's");
-    for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);)
-        json_object_set_new(set, id, json_true());
-    return r;
 }
 
 static void remove_all(enum warden_operation operation, json_t *ids)
@@ -110,6 +91,8 @@ static void adopt_all(void)
         /* It stays listed, so that it can be killed, and the others are served. */
         if (sandbox && sandbox_adopt(sandbox, &err) < 0)
             log_error("cannot take over sandbox %s: %s", id, err.message);
+        if (sandbox && sandbox_is_hidden(sandbox))
+            sandbox_kill(sandbox, &err);
     }
 }
 
@@ -118,9 +101,9 @@ int sandboxes_recover(struct error *err)
     _auto_json_ json_t *bodies = json_object(), *snapshot_ids = json_object(), *volume_ids = json_object();
     _auto_buffer_ struct buffer stale = {0};
 
-    if (list_of_warden(WARDEN_LIST_SANDBOXES, bodies, err) < 0 ||
-        list_of_warden(WARDEN_LIST_SNAPSHOTS, snapshot_ids, err) < 0 ||
-        list_of_warden(WARDEN_LIST_VOLUMES, volume_ids, err) < 0 || store_each_sandbox(load, NULL, err) < 0 ||
+    if (warden_list(WARDEN_LIST_SANDBOXES, bodies, err) < 0 ||
+        warden_list(WARDEN_LIST_SNAPSHOTS, snapshot_ids, err) < 0 ||
+        warden_list(WARDEN_LIST_VOLUMES, volume_ids, err) < 0 || store_each_sandbox(load, NULL, err) < 0 ||
         volumes_open(err) < 0 || snapshots_open(err) < 0)
         return err->code;
     strike_known(bodies, snapshot_ids, volume_ids, &stale);

@@ -9,13 +9,6 @@
 
 #define BUCKETS 1024
 
-/* templates/base/furnish writes both files. These programs bring roots of their own, and ignore the system's.
- */
-#define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
-static const char *const trust_envs[] = {"SSL_CERT_FILE=" SYSTEM_ROOTS, "REQUESTS_CA_BUNDLE=" SYSTEM_ROOTS,
-                                         "PIP_CERT=" SYSTEM_ROOTS,
-                                         "NODE_EXTRA_CA_CERTS=/usr/local/share/ca-certificates/hutch.crt"};
-
 static const char *const state_names[] = {"starting", "running",    "frozen", "stopped",
                                           "stranded", "hibernated", "waking", "gone"};
 
@@ -36,12 +29,13 @@ int check_memory_can_be_saved(enum isolation isolation, struct error *err)
         refusal->message);
 }
 
-struct sandbox *sandbox_new(const char *team, const struct sandbox_template *from, enum isolation isolation,
+struct sandbox *sandbox_new(const char *team, struct sandbox_template *from, enum isolation isolation,
                             struct sandbox_options *options)
 {
     struct sandbox *sandbox = xmalloc(sizeof *sandbox);
 
-    *sandbox = (struct sandbox){.references = 1, .from = from, .isolation = isolation, .options = *options};
+    *sandbox = (struct sandbox){
+        .references = 1, .from = template_ref(from), .isolation = isolation, .options = *options};
     *options = (struct sandbox_options){0};
     text_copy(sandbox->team, sizeof sandbox->team, team);
     random_name(sandbox->id, sizeof sandbox->id);
@@ -52,6 +46,28 @@ struct sandbox *sandbox_new(const char *team, const struct sandbox_template *fro
     sandbox->end_at_ms = sandbox->started_at_ms + sandbox->options.timeout_ms;
     waiters_init(&sandbox->turn.released);
     return sandbox;
+}
+
+struct sandbox *sandbox_new_hidden(struct sandbox_template *from, enum isolation isolation,
+                                   struct limits limits)
+{
+    const struct config *config = &this_server->config;
+    struct sandbox_options options = {
+        .limits = limits,
+        .traffic = config->egress.limits,
+        .metadata = json_pack("{ss}", "hutch.egress", config->builds.egress),
+        .envs = json_object(),
+        .network = json_object(),
+        .allow_internet_access = json_null(),
+        .volumes = json_array(),
+        .timeout_ms = (int64_t)(config->builds.timeout_ms + config->builds.ready_timeout_ms)};
+
+    return sandbox_new(HIDDEN_TEAM, from, isolation, &options);
+}
+
+bool sandbox_is_hidden(const struct sandbox *sandbox)
+{
+    return text_equal(sandbox->team, HIDDEN_TEAM);
 }
 
 struct sandbox *sandbox_ref(struct sandbox *sandbox)
@@ -74,6 +90,7 @@ void sandbox_unref(struct sandbox **pointer)
     free(sandbox->metrics.samples);
     json_decref(sandbox->recent_denials);
     options_free(&sandbox->options);
+    template_unref(&sandbox->from);
     free(sandbox);
 }
 
@@ -165,11 +182,9 @@ void sandbox_add_envs(const struct sandbox *sandbox, struct buffer *out)
     json_t *value;
 
     buffer_printf(out, "E2B_SANDBOX=true%cE2B_SANDBOX_ID=%s%cE2B_TEMPLATE_ID=%s%cHUTCH_ISOLATION=%s%c", 0,
-                  sandbox->id, 0, sandbox->from->id, 0, isolation_name(sandbox->isolation), 0);
-    for (const char *const *variable = sandbox->from->envs; *variable; variable++)
-        buffer_add_string(out, *variable);
-    for (size_t i = 0; i < ARRAY_SIZE(trust_envs); i++)
-        buffer_add_string(out, trust_envs[i]);
+                  sandbox->id, 0, template_text(sandbox->from, "templateID"), 0,
+                  isolation_name(sandbox->isolation), 0);
+    add_template_envs(json_object_get(sandbox->from->details, "env"), out);
     network_add_placeholders(&sandbox->options, out);
     json_object_foreach (sandbox->options.envs, name, value) {
         buffer_printf(out, "%s=", name);

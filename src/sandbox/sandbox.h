@@ -7,6 +7,8 @@
 #include "wire/warden.h"
 
 #define TOKEN_SIZE 65
+/* No key is of this team. It has the sandboxes and snapshots of builds and of warm images. */
+#define HIDDEN_TEAM "(builds)"
 
 /*
  *   STARTING -> RUNNING <-> FROZEN           pause and resume, with memory
@@ -49,12 +51,14 @@ struct sandbox {
     char team[TEAM_SIZE];
     char access_token[TOKEN_SIZE];
     char traffic_token[TOKEN_SIZE];
-    const struct sandbox_template *from;
+    struct sandbox_template *from;
     enum isolation isolation;
     struct sandbox_options options;
     int64_t started_at_ms; /* no two have the same, so it orders pages */
 
     enum sandbox_state state;
+    struct buffer *
+        start_output; /* while STARTING. If set, it runs its start command itself, and this gets the output */
     char body[SANDBOX_ID_SIZE];        /* see body.h */
     char hibernation[SANDBOX_ID_SIZE]; /* the warden's snapshot, while HIBERNATED or WAKING */
     int64_t end_at_ms;                 /* for a paused one, when it was paused */
@@ -82,7 +86,7 @@ int check_memory_can_be_saved(enum isolation isolation, struct error *err);
 extern struct list sandboxes;
 
 /* With a fresh id and tokens. Takes the options. */
-struct sandbox *sandbox_new(const char *team, const struct sandbox_template *from, enum isolation isolation,
+struct sandbox *sandbox_new(const char *team, struct sandbox_template *from, enum isolation isolation,
                             struct sandbox_options *options);
 struct sandbox *sandbox_ref(struct sandbox *sandbox);
 void sandbox_unref(struct sandbox **sandbox);
@@ -95,6 +99,11 @@ struct sandbox *registry_find(const char *id);
 struct sandbox *registry_find_even_starting(const char *id);
 /* Each followed by a NUL. For walks that wait, during which sandboxes leave the list. */
 void registry_list_ids(struct buffer *out);
+
+/* One of HIDDEN_TEAM, with build.egress. */
+struct sandbox *sandbox_new_hidden(struct sandbox_template *from, enum isolation isolation,
+                                   struct limits limits);
+bool sandbox_is_hidden(const struct sandbox *sandbox);
 
 bool sandbox_is_paused(const struct sandbox *sandbox);
 /* Paused, and its processes will go on. */

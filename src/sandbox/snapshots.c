@@ -31,7 +31,7 @@ struct snapshot *snapshot_new(const struct sandbox *source)
     text_copy(snapshot->team, sizeof snapshot->team, source->team);
     text_copy(snapshot->sandbox_id, sizeof snapshot->sandbox_id, source->id);
     text_copy(snapshot->body, sizeof snapshot->body, source->body);
-    snapshot->from = source->from;
+    snapshot->from = template_ref(source->from);
     snapshot->isolation = source->isolation;
     snapshot->options = options_copy(&source->options);
     return snapshot;
@@ -65,6 +65,7 @@ void snapshot_unref(struct snapshot **pointer)
         return;
     snapshot_discard_files(snapshot->id);
     options_free(&snapshot->options);
+    template_unref(&snapshot->from);
     free(snapshot);
 }
 
@@ -76,21 +77,31 @@ static void unlist(struct snapshot *snapshot)
     snapshot_unref(&snapshot);
 }
 
-int snapshot_keep(struct snapshot *snapshot, struct error *err)
+static int store(struct snapshot *snapshot, struct error *err)
 {
     static int64_t latest_ms;
     _auto_buffer_ struct buffer options = {0};
 
     snapshot->created_at_ms = latest_ms = MAX_OF(clock_unix_ms(), latest_ms + 1);
     options_encode(&snapshot->options, &options);
-
-    /* The database answers in order, so the list follows it. */
-    int r = store_add_snapshot(
+    return store_add_snapshot(
         &(struct snapshot_row){snapshot->id, snapshot->team, snapshot->name, snapshot->sandbox_id,
                                snapshot->body, snapshot->from->id, isolation_name(snapshot->isolation),
                                buffer_text(&options), snapshot->is_checkpoint, snapshot->has_memory,
                                (int64_t)snapshot->generation, snapshot->created_at_ms},
         err);
+}
+
+int snapshot_renew(struct snapshot *snapshot, struct error *err)
+{
+    return list_empty(&snapshot->link) ? 0 : store(snapshot, err);
+}
+
+int snapshot_keep(struct snapshot *snapshot, struct error *err)
+{
+    /* The database answers in order, so the list follows it. */
+    int r = store(snapshot, err);
+
     if (r < 0)
         return r;
     list_for_each (struct snapshot, other, &snapshots, link)
@@ -99,6 +110,34 @@ int snapshot_keep(struct snapshot *snapshot, struct error *err)
             unlist(other);
     list_append(&snapshots, &snapshot_ref(snapshot)->link);
     return 0;
+}
+
+int snapshot_keep_hidden(struct snapshot *snapshot, const char *cache_key, struct error *err)
+{
+    snapshot_name_parse(HIDDEN_TEAM, cache_key, snapshot->name);
+    return snapshot_keep(snapshot, err);
+}
+
+size_t snapshots_forget_hidden(bool (*is_unwanted)(const struct snapshot *snapshot, void *argument),
+                               void *argument)
+{
+    struct error err;
+    size_t count = 0;
+
+    /* The list may change during each wait. */
+    for (struct list *link = snapshots.next; link != &snapshots; link = link->next) {
+        struct snapshot *snapshot = container_of(link, struct snapshot, link);
+
+        if (!text_equal(snapshot->team, HIDDEN_TEAM) || !is_unwanted(snapshot, argument))
+            continue;
+        if (snapshot_forget(snapshot, &err) < 0) {
+            log_error("%s", err.message);
+            break;
+        }
+        count++;
+        link = &snapshots;
+    }
+    return count;
 }
 
 int snapshot_forget(struct snapshot *snapshot, struct error *err)
@@ -171,7 +210,7 @@ static int load(const struct snapshot_row *row, struct error *err)
     snapshot->generation = (uint64_t)row->generation;
     snapshot->created_at_ms = row->created_at_ms;
     list_append(&snapshots, &snapshot->link);
-    if (!(snapshot->from = template_find(row->template_id)) ||
+    if (!(snapshot->from = template_by_id(row->template_id)) ||
         !isolation_parse(row->isolation, &snapshot->isolation) ||
         options_decode(row->options, &snapshot->options, err) < 0)
         return error_set(err, -EBADMSG,
@@ -182,7 +221,8 @@ static int load(const struct snapshot_row *row, struct error *err)
 static struct snapshot *find_expired(int64_t retention_ms)
 {
     list_for_each (struct snapshot, snapshot, &snapshots, link)
-        if (!snapshot->is_checkpoint && snapshot->created_at_ms + retention_ms <= clock_unix_ms())
+        if (!snapshot->is_checkpoint && !text_equal(snapshot->team, HIDDEN_TEAM) &&
+            snapshot->created_at_ms + retention_ms <= clock_unix_ms())
             return snapshot;
     return NULL;
 }

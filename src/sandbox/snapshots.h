@@ -15,7 +15,7 @@ struct snapshot {
     char name[SNAPSHOT_NAME_SIZE]; /* NAME:TAG, or empty */
     char sandbox_id[SANDBOX_ID_SIZE];
     char body[SANDBOX_ID_SIZE];
-    const struct sandbox_template *from;
+    struct sandbox_template *from;
     enum isolation isolation;
     struct sandbox_options options; /* its source's */
     bool is_checkpoint;
@@ -37,6 +37,13 @@ void snapshot_unref(struct snapshot **snapshot);
 
 /* Stores and lists it, in the place of any of the same name. */
 int snapshot_keep(struct snapshot *snapshot, struct error *err);
+/* These three are for those of HIDDEN_TEAM, which snapshot_find() finds by their keys. */
+int snapshot_keep_hidden(struct snapshot *snapshot, const char *cache_key, struct error *err);
+/* Its age counts from now. */
+int snapshot_renew(struct snapshot *snapshot, struct error *err);
+/* Returns how many. */
+size_t snapshots_forget_hidden(bool (*is_unwanted)(const struct snapshot *snapshot, void *argument),
+                               void *argument);
 /* Whoever holds a reference can go on using it. */
 int snapshot_forget(struct snapshot *snapshot, struct error *err);
 /* Has the warden delete files that no struct snapshot stands for, and does not wait. */

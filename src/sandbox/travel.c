@@ -5,6 +5,7 @@
 #include "sandbox/body.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
+#include "sandbox/starter.h"
 
 #define RESUMED_FOR_MS 300000
 
@@ -129,6 +130,8 @@ static int swap_body(struct sandbox *sandbox, const char *fresh, struct warden_c
 
     int r = body_connect(sandbox, call, past, err);
     body_destroy(old);
+    if (r == 0 && past == CHANNEL_NEW)
+        starter_run_again(sandbox);
     if (r < 0 && sandbox_pause_now(sandbox, false, &leftover) < 0)
         log_error("%s", leftover.message);
     metrics_watch(sandbox);
@@ -158,7 +161,7 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
 
     if (sandbox->state == SANDBOX_GONE)
         return sandbox_not_found(sandbox, err);
-    if (snapshot->from != sandbox->from)
+    if (template_tree(snapshot->from) != template_tree(sandbox->from))
         return error_set(err, -EINVAL,
                          "the snapshot is of another template than the sandbox: create a sandbox from it");
     if (check_files_fit(snapshot, sandbox->isolation, sandbox->options.limits.disk, err) < 0 ||

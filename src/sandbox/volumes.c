@@ -153,7 +153,7 @@ static int start_aide(struct volume *volume, struct error *err)
         fiber_spawn(stop_aide_when_idle, volume_ref(volume));
     volume->is_watched = true;
 
-    int r = aide_start(&volume->aide, ISOLATION_CONTAINER, &attachment, 1, err)
+    int r = aide_start(&volume->aide, ISOLATION_CONTAINER, NULL, &attachment, 1, err)
                 ?: guest_call_open(&call, volume->aide.channel, GUEST_CONFINE, cursor_of(MOUNT_POINT, sizeof MOUNT_POINT), err)
                 ?: guest_call_await_end(&call, err);
     volume->aide.is_lost |= r < 0;

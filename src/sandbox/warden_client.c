@@ -4,6 +4,8 @@
 #include "base/socket.h"
 #include "base/text.h"
 
+#define ID_LIST_SIZE_MAX (64 * MIB)
+
 static struct socket *lanes[WARDEN_LANE_COUNT];
 static struct list pending = LIST_INIT(pending);
 static uint64_t last_serial;
@@ -66,6 +68,7 @@ static enum warden_lane lane_for(const struct warden_request *request)
     case WARDEN_EXPLAIN:
     case WARDEN_REOPEN:
     case WARDEN_CAPTURE:
+    case WARDEN_CREATE_TREE:
         return WARDEN_LANE_QUICK;
     case WARDEN_FLUSH:
     case WARDEN_SNAPSHOT:
@@ -73,6 +76,7 @@ static enum warden_lane lane_for(const struct warden_request *request)
     case WARDEN_RESTORE:
     case WARDEN_DELETE_SNAPSHOT:
     case WARDEN_CREATE_VOLUME:
+    case WARDEN_SYNC_TREES:
         return WARDEN_LANE_HEAVY;
     default:
         return WARDEN_LANE_SLOW;
@@ -142,6 +146,22 @@ int warden_ask(enum warden_operation operation, const char *sandbox_id, struct e
 
     warden_send(&call, warden_request_for(operation, sandbox_id));
     return warden_wait(&call, err);
+}
+
+int warden_list(enum warden_operation operation, json_t *set, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call;
+    _auto_buffer_ struct buffer ids = {0};
+    const char *id;
+
+    warden_send(&call, warden_request_for(operation, ""));
+
+    int r = warden_wait(&call, err);
+    if (r == 0 && (r = fd_read_all(call.fds[0], ID_LIST_SIZE_MAX, &ids)) < 0)
+        return error_system(err, r, "read a list of the warden's");
+    for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);)
+        json_object_set_new(set, id, json_true());
+    return r;
 }
 
 void warden_end_stuck_sandbox(const char *sandbox_id)

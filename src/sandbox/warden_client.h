@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/fiber.h"
+#include "base/json.h"
 #include "wire/warden.h"
 
 struct warden_call {
@@ -30,5 +31,7 @@ void warden_call_close(struct warden_call *call);
 struct warden_request warden_request_for(enum warden_operation operation, const char *sandbox_id);
 /* For operations whose answer is only success or failure. */
 int warden_ask(enum warden_operation operation, const char *sandbox_id, struct error *err);
+/* Adds the ids as the keys of an object. */
+int warden_list(enum warden_operation operation, json_t *set, struct error *err);
 /* For one that holds its channel locked. Any thread may call it, and no answer is awaited. */
 void warden_end_stuck_sandbox(const char *sandbox_id);

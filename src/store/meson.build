@@ -6,4 +6,5 @@ store_sources = files(
   'schema.c',
   'secrets.c',
   'shelves.c',
+  'templates.c',
 )

@@ -46,6 +46,15 @@ static const char *const migrations[] = {
     "CREATE TABLE volumes ("
     "  id TEXT PRIMARY KEY, team TEXT NOT NULL, name TEXT NOT NULL, token TEXT NOT NULL,"
     "  size INTEGER NOT NULL, UNIQUE (team, name));",
+
+    "CREATE TABLE template_versions (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE templates (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE builds (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE build_lines ("
+    "  build_id TEXT NOT NULL, position INTEGER NOT NULL, time_ms INTEGER NOT NULL, level INTEGER NOT NULL,"
+    "  step TEXT NOT NULL, message TEXT NOT NULL, PRIMARY KEY (build_id, position)) WITHOUT ROWID;"
+    "CREATE TRIGGER lines_follow_build AFTER DELETE ON builds"
+    "  BEGIN DELETE FROM build_lines WHERE build_id = old.id; END;",
 };
 
 static int read_version(void *ret, int count, char **values, char **names)

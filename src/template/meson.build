@@ -1,4 +1,18 @@
 template_sources = files(
+  'build.c',
+  'build_log.c',
+  'builder.c',
+  'cache.c',
+  'catalog.c',
+  'copy.c',
+  'image_details.c',
+  'origin.c',
+  'plan_dockerfile.c',
+  'plan_e2b.c',
+  'recipes.c',
+  'stage.c',
+  'step.c',
+  'uploads.c',
 )
 
 subdir('dockerfile')

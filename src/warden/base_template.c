@@ -82,3 +82,8 @@ int base_template_ensure(const struct site *site, struct error *err)
         return error_errno(err, "finish %s", target);
     return remove_tree(cache, err);
 }
+
+bool base_template_is_empty(const struct site *site)
+{
+    return faccessat(site->state.fd, FINISHED "/.empty", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}

@@ -25,8 +25,10 @@ static int clear_way(const struct site *site, const struct launch *launch, struc
         return r;
     /* The keeper sees to the headroom. A larger disk gets its room now, since a writer can outrun the growth.
      */
-    return pool_insist_on_room(&site->pool,
-                               launch->limits->disk > site->pool.headroom ? launch->limits->disk : 0, 0, err);
+    return pool_insist_on_room(
+        &site->pool,
+        launch->limits->disk > site->pool.headroom && !launch->is_unreserved ? launch->limits->disk : 0, 0,
+        err);
 }
 
 int lifecycle_start(const struct site *site, const struct tier *tier, const struct launch *launch,

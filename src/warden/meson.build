@@ -49,7 +49,9 @@ warden_sources = files(
   'tiers/microvm/machine.c',
   'tiers/microvm/microvm.c',
   'tiers/microvm/originals.c',
+  'tiers/microvm/template_files.c',
   'tls_files.c',
+  'trees.c',
   'uid_ranges.c',
   'worker.c',
 )

@@ -80,7 +80,7 @@ int stage_enter(const struct site *site, const char *const *host_paths, struct e
         return r;
     if (mkdir("proc", 0755) < 0 || mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0)
         return error_errno(err, "mount /proc in the worker's root");
-    for (; host_paths && *host_paths; host_paths++)
+    for (; *host_paths; host_paths++)
         if ((r = borrow(*host_paths, err)) < 0)
             return r;
     r = pivot_here();

@@ -12,7 +12,7 @@
 #define STAGE_TIERS "/" TIERS_FOLDER
 #define STAGE_HOST_CPUS "/cpus" /* the host's /sys/devices/system/cpu */
 
-/* `host_paths` may be NULL. Those that exist are at the same place in the stage. */
+/* `host_paths` ends with NULL. Those that exist are at the same place in the stage. */
 int stage_enter(const struct site *site, const char *const *host_paths, struct error *err);
 /* Makes the working folder the root, and lets go of the old one. Returns 0 or -errno. */
 int pivot_here(void);

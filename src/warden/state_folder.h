@@ -6,7 +6,7 @@
  *   client.json  for `hutch env`, while the server is ready
  *   api-key, ca.pem, ca-private.pem, egress-key, egress-ca-private.pem
  *   api/         the database; all that api can see
- *   templates/   a root filesystem for each, and beside it what templates/base/furnish writes
+ *   templates/   their trees: see trees.h
  *   cache/       downloads of an unfinished template
  *   pool.img     the writable layers; pool/ is where it is mounted, in our mount namespace only
  */

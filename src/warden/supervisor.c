@@ -9,6 +9,7 @@
 #include "warden/lifecycle.h"
 #include "warden/listener.h"
 #include "warden/tls_files.h"
+#include "warden/trees.h"
 #include "warden/worker.h"
 
 #include <fcntl.h>
@@ -127,9 +128,10 @@ static int open_for_business(struct supervisor *self, struct error *err)
 
     if ((r = write_orders(self, err)) < 0 ||
         (r = pool_open(&site->state, site->config, &site->pool, err)) < 0 ||
-        (r = base_template_ensure(site, err)) < 0 ||
+        (r = base_template_ensure(site, err)) < 0 || (r = workshop_equip(site, err)) < 0 ||
         (r = egress_furnish(site, self->config->egress.presets, err)) < 0)
         return r;
+    self->orders.handover.base_is_empty = base_template_is_empty(site);
     text_copy(self->orders.handover.config.egress.presets, PRESETS_SIZE, self->config->egress.presets);
     if (pool_make_room(&site->pool, site->pool.headroom, err) < 0)
         log_warn("%s", err->message);

@@ -23,6 +23,7 @@ struct launch {
     bool layer_is_new; /* the tier makes it, when that suits it best */
     const struct attachment *attachments;
     size_t attachment_count;
+    bool is_unreserved;
 };
 
 struct tier {

@@ -2,12 +2,14 @@
 #include "warden/worker.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "warden/layer.h"
 #include "warden/lifecycle.h"
 #include "warden/program.h"
 #include "warden/shelves.h"
 #include "warden/stage.h"
 #include "warden/tiers/common/common.h"
+#include "warden/trees.h"
 
 struct worker {
     const struct site *site;
@@ -37,14 +39,44 @@ static bool is_id(const char id[SANDBOX_ID_SIZE])
     return id_is_valid(id, SANDBOX_ID_SIZE) && strlen(id) == SANDBOX_ID_SIZE - 1;
 }
 
+static bool is_tree(const char id[SANDBOX_ID_SIZE])
+{
+    return is_id(id) || strncmp(id, BASE_TEMPLATE, SANDBOX_ID_SIZE) == 0;
+}
+
+/* It runs no code of a guest's, so isolation.minimum does not bind it. */
+static bool is_workshop(const struct warden_request *request)
+{
+    return request->operation == WARDEN_CREATE && request->isolation == ISOLATION_CONTAINER &&
+           strncmp(request->template_id, WORKSHOP_TEMPLATE, SANDBOX_ID_SIZE) == 0;
+}
+
+static bool attachment_is_valid(const struct warden_request *request, const struct attachment *a)
+{
+    if (a->path[0] != '/' || strnlen(a->path, sizeof a->path) == sizeof a->path || strchr(a->path, ':'))
+        return false;
+    switch (a->kind) {
+    case ATTACH_VOLUME:
+        return is_id(a->id);
+    case ATTACH_SNAPSHOT:
+        return is_id(a->id) && is_tree(a->tree);
+    case ATTACH_TEMPLATE:
+        return is_tree(a->tree);
+    case ATTACH_PART:
+        return is_workshop(request) && is_id(a->id) && (unsigned)a->part < PART_COUNT;
+    case ATTACH_HOST_PROGRAMS:
+        return is_workshop(request);
+    default:
+        return false;
+    }
+}
+
 static bool attachments_are_valid(const struct warden_request *request)
 {
     if (request->attachment_count > ATTACHMENTS_MAX)
         return false;
-    for (const struct attachment *a = request->attachments;
-         a < request->attachments + request->attachment_count; a++)
-        if ((unsigned)a->kind > ATTACH_TEMPLATE || (a->kind != ATTACH_TEMPLATE && !is_id(a->id)) ||
-            a->path[0] != '/' || strnlen(a->path, sizeof a->path) == sizeof a->path || strchr(a->path, ':'))
+    for (size_t i = 0; i < request->attachment_count; i++)
+        if (!attachment_is_valid(request, &request->attachments[i]))
             return false;
     return true;
 }
@@ -57,7 +89,7 @@ static bool can_save(const struct worker *worker, enum isolation isolation)
 static int read_launch(const struct worker *worker, const struct warden_request *request, struct launch *ret,
                        struct error *err)
 {
-    if (!id_is_valid(request->template_id, sizeof request->template_id) || !attachments_are_valid(request))
+    if (!(is_tree(request->template_id) || is_workshop(request)) || !attachments_are_valid(request))
         return error_set(err, -EINVAL, "the warden was given a malformed template or volume");
     if (request->isolation == ISOLATION_AUTO || request->isolation >= ISOLATION_COUNT ||
         (!worker->is_heavy && request->isolation != ISOLATION_CONTAINER))
@@ -71,7 +103,8 @@ static int read_launch(const struct worker *worker, const struct warden_request 
                            &request->limits,
                            request->operation == WARDEN_CREATE,
                            request->attachments,
-                           request->attachment_count};
+                           request->attachment_count,
+                           request->flags & WARDEN_UNRESERVED};
     return 0;
 }
 
@@ -87,7 +120,8 @@ static int start(const struct worker *worker, const struct warden_request *reque
     if (!limits_are_allowed(&request->limits, &config->ceilings))
         return error_set(err, -ERANGE,
                          "the sandbox's limits are above the server's: raise the sandbox.max_* settings");
-    if (!tier_is_available(worker->abilities, request->isolation))
+    if (is_workshop(request) ? worker->abilities->tiers[ISOLATION_CONTAINER].refusal.code < 0
+                             : !tier_is_available(worker->abilities, request->isolation))
         return error_set(err, -ERANGE, "the %s tier is not available on this server",
                          isolation_name(request->isolation));
     answer->has_started = true;
@@ -119,7 +153,7 @@ static int list(const struct site *site, enum warden_operation operation, struct
 {
     _auto_buffer_ struct buffer ids = {0};
     int r = operation == WARDEN_LIST_SANDBOXES ? lifecycle_list(site, &ids, err)
-            : operation == WARDEN_LIST_VOLUMES ? pool_list(&site->pool, SHELF_VOLUMES, &ids, err)
+            : operation == WARDEN_LIST_TREES ? trees_list(&ids, err) : operation == WARDEN_LIST_VOLUMES ? pool_list(&site->pool, SHELF_VOLUMES, &ids, err)
             : pool_list(&site->pool, SHELF_SNAPSHOTS, &ids, err) ?: pool_list(&site->pool, SHELF_IMAGES, &ids, err);
 
     if (r < 0)
@@ -184,6 +218,14 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
             site, id, MAX_OF(LEAST_DISK, MIN_OF(request->limits.disk, site->config->max_volume_size)), err);
     case WARDEN_DELETE_VOLUME:
         return layer_destroy(&site->pool, SHELF_VOLUMES, id, err);
+    case WARDEN_CREATE_TREE:
+        if (*request->template_id && !is_tree(request->template_id))
+            return error_set(err, -EINVAL, "the warden was given a malformed template");
+        return tree_create(id, request->template_id, err);
+    case WARDEN_SYNC_TREES:
+        return trees_sync(err);
+    case WARDEN_DELETE_TREE:
+        return tree_delete(id, err);
     default:
         return error_set(err, -EINVAL, "the warden knows no operation %u", request->operation);
     }
@@ -223,7 +265,8 @@ static int prepare(const struct worker *worker, struct error *err)
             tier_find(isolation, &tiers[isolation], err) == 0 && can_save(worker, isolation) &&
             tiers[isolation]->extra_host_path)
             host_paths[count++] = tiers[isolation]->extra_host_path;
-    if (stage_enter(worker->site, worker->is_heavy ? host_paths : NULL, err) < 0 || common_prepare(err) < 0)
+    if (stage_enter(worker->site, worker->is_heavy ? host_paths : (const char *[]){"/usr", NULL}, err) < 0 ||
+        common_prepare(err) < 0)
         return err->code;
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
         if (tiers[isolation] && tiers[isolation]->prepare(worker->site, can_save(worker, isolation), err) < 0)

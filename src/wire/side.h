@@ -33,6 +33,8 @@ enum order_kind {
 /* Each is followed by a path and a NUL, in `trees`. */
 #define TREE_OF_TEMPLATE 'T'
 #define TREE_OF_SNAPSHOT 'S'
+#define BARE_TREE_OF_TEMPLATE 't' /* without the site */
+#define BARE_TREE_OF_SNAPSHOT 's'
 
 /* A microVM's one writable disk has a slot for its layer, and one for each snapshot that it is to compare. */
 #define DISK_SLOTS 3

@@ -13,6 +13,11 @@
 #define TEAM_SIZE 32
 #define TEMPLATE_ID_SIZE 64
 #define BASE_TEMPLATE "base"
+/* The root of containers that run hutch-images, with the host's /usr, and never any code of a guest's. */
+#define WORKSHOP_TEMPLATE "workshop"
+#define IMAGES_PROGRAM "/hutch-images"
+/* The most trees that may lie on one another: the kernel takes their paths in 256 bytes. */
+#define TREE_DEPTH_MAX 5
 
 enum warden_operation {
     WARDEN_CREATE = 1, /* a new layer, and a sandbox on it; the reply carries the channel */
@@ -34,9 +39,13 @@ enum warden_operation {
     WARDEN_DELETE_SNAPSHOT,
     WARDEN_CREATE_VOLUME, /* `id` is the volume's, and limits.disk its size */
     WARDEN_DELETE_VOLUME,
+    WARDEN_CREATE_TREE, /* empty; it lies on `template_id`, if that is given */
+    WARDEN_SYNC_TREES,
+    WARDEN_DELETE_TREE, /* once a workshop has emptied its parts */
 
     WARDEN_LIST_SANDBOXES, /* the reply carries a file of ids, each followed by a NUL */
     WARDEN_LIST_SNAPSHOTS,
+    WARDEN_LIST_TREES,
     WARDEN_LIST_VOLUMES,
 };
 
@@ -52,19 +61,35 @@ enum {
     WARDEN_WITH_MEMORY = 1,
     WARDEN_LASTING = 2,     /* it must outlive a power loss */
     WARDEN_OF_SNAPSHOT = 4, /* `id` names a snapshot */
+    WARDEN_UNRESERVED = 8,  /* the pool need not grow ahead for its whole disk */
 };
 
 #define ATTACHMENTS_MAX 8
 #define ATTACHMENT_PATH_SIZE 256
+
+/* The folders of a template's tree, and a team's downloads and uploads. Only workshops write to them. */
+enum part {
+    PART_FILES,
+    PART_SITE,
+    PART_GVISOR,
+    PART_MACHINE,
+    PART_STORE,
+    PART_COUNT
+};
 
 /* A mount in a sandbox. Only the sandbox's own first process looks at the path, from inside. */
 struct attachment {
     enum {
         ATTACH_VOLUME,
         ATTACH_SNAPSHOT, /* these two: the whole tree, to be read */
-        ATTACH_TEMPLATE
+        ATTACH_TEMPLATE,
+        ATTACH_PART, /* these two: only in a workshop */
+        ATTACH_HOST_PROGRAMS,
     } kind;
+    enum part part;
     char id[SANDBOX_ID_SIZE];
+    char tree[SANDBOX_ID_SIZE]; /* what is to be read lies on it. A microVM has only its own */
+    uint8_t is_bare;            /* without the site */
     char path[ATTACHMENT_PATH_SIZE];
 };
 
@@ -77,7 +102,7 @@ struct warden_request {
     struct limits limits;
     char id[SANDBOX_ID_SIZE];
     char snapshot_id[SANDBOX_ID_SIZE];
-    char template_id[TEMPLATE_ID_SIZE];
+    char template_id[SANDBOX_ID_SIZE]; /* a tree */
     struct attachment attachments[ATTACHMENTS_MAX];
 };
 
@@ -112,6 +137,7 @@ struct api_handover {
     char api_key[API_KEY_SIZE];
     struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
+    bool base_is_empty; /* api is to build it from an image */
 };
 
 static inline bool tier_is_available(const struct api_handover *server, enum isolation isolation)

@@ -3,6 +3,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/idempotency.h"
 #include "sandbox/lifecycle.h"
+#include "template/catalog.h"
 
 static int create(struct request *request, int64_t default_timeout_s, struct receipt_row *receipt,
                   struct error *err)
@@ -22,8 +23,10 @@ static int create(struct request *request, int64_t default_timeout_s, struct rec
         receipt->answer = buffer_text(&answer);
     if ((r = sandbox_start(sandbox, order.origin, receipt, err)) < 0)
         return r;
+    if (!order.origin)
+        catalog_note_spawn(order.from);
     request->sandbox = take_pointer(&sandbox);
-    buffer_printf(&request->subject, "%s (%s)", template_id_of(request->sandbox),
+    buffer_printf(&request->subject, "%s (%s)", template_alias_of(request->sandbox),
                   isolation_name(order.isolation));
     return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&answer)));
 }

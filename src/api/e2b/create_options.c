@@ -5,9 +5,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/travel.h"
+#include "template/recipes.h"
 
 #include <inttypes.h>
 
+/* The SDKs give up on a request after a minute. */
+#define AWAIT_RECIPE_MS 45000
 #define METADATA_SIZE_MAX (32 * KIB)
 #define ENVS_SIZE_MAX (128 * KIB)
 #define RETENTION_MAX_S (36500 * 86400LL)
@@ -206,6 +209,22 @@ static int apply_metadata_option(const struct api_handover *server, const char *
                      key, buffer_text(&known));
 }
 
+static int check_template_ceilings(const struct create_order *order, struct error *err)
+{
+    const json_t *own = json_object_get(order->from->details, "limits");
+    uint64_t millicpus = (uint64_t)json_get_integer(own, "max_millicpus"),
+             memory = (uint64_t)json_get_integer(own, "max_memory");
+
+    if (millicpus && order->options.limits.millicpus > millicpus)
+        return error_set(err, -EINVAL,
+                         "the template was built with a maxCpuCount of %" PRIu64 ": ask for no more",
+                         millicpus / 1000);
+    if (memory && order->options.limits.memory > memory)
+        return error_set(err, -EINVAL, "the template was built with a maxMemoryMB of %llu: ask for no more",
+                         memory / MIB);
+    return 0;
+}
+
 static int read_limits(const struct api_handover *server, json_t *body, struct create_order *order,
                        struct error *err)
 {
@@ -221,7 +240,8 @@ static int read_limits(const struct api_handover *server, json_t *body, struct c
                               err)) < 0)
         return r;
     return read_limit_field(&server->config, body, "memoryMB", &limit_options[MEMORY_OPTION], &order->options,
-                            err);
+                            err)
+               ?: check_template_ceilings(order, err);
 }
 
 static int read_lifecycle(json_t *body, struct sandbox_options *options, struct error *err)
@@ -251,12 +271,16 @@ static int read_template(const struct request *request, struct create_order *ord
         return r;
     if (!*name)
         return error_set(err, -EINVAL, "templateID is missing: name a template, such as base");
-    if ((order->from = template_find(name)))
+    if (!(order->origin = snapshot_find(request->team, name))) {
+        _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AWAIT_RECIPE_MS);
+
+        if (recipe_await(request->team, name, err) < 0 ||
+            catalog_resolve(request->team, name, &order->from, err) < 0)
+            return err->code;
+        order->options.limits = template_limits(order->from);
         return 0;
-    if (!(order->origin = snapshot_find(request->team, name)))
-        return error_set(err, -ENOENT,
-                         "template \"%.100s\" was not found: this server has base, and its snapshots", name);
-    order->from = order->origin->from;
+    }
+    order->from = template_ref(order->origin->from);
     order->isolation = order->origin->isolation;
     order->options.limits = order->origin->options.limits;
     order->options.origin = snapshot_public_id(order->origin);
@@ -334,5 +358,6 @@ int create_order_parse(const struct request *request, int64_t default_timeout_s,
 void create_order_free(struct create_order *order)
 {
     snapshot_unref(&order->origin);
+    template_unref(&order->from);
     options_free(&order->options);
 }

@@ -5,7 +5,7 @@
 #include "sandbox/snapshots.h"
 
 struct create_order {
-    const struct sandbox_template *from;
+    struct sandbox_template *from;
     struct snapshot *origin; /* NULL: only the template */
     enum isolation isolation;
     struct sandbox_options options;

@@ -5,13 +5,18 @@
 
 const char *template_id_of(const struct sandbox *sandbox)
 {
-    return json_string_value(sandbox->options.origin) ?: sandbox->from->id;
+    return json_string_value(sandbox->options.origin) ?: template_text(sandbox->from, "templateID");
+}
+
+const char *template_alias_of(const struct sandbox *sandbox)
+{
+    return json_string_value(sandbox->options.origin) ?: template_text(sandbox->from, "name");
 }
 
 static json_t *describe_basics(const struct sandbox *sandbox)
 {
     return json_pack("{ss ss ss ss ss ss sI sI}", "sandboxID", sandbox->id, "templateID",
-                     template_id_of(sandbox), "alias", template_id_of(sandbox), "clientID", "hutch",
+                     template_id_of(sandbox), "alias", template_alias_of(sandbox), "clientID", "hutch",
                      "envdVersion", ENVD_VERSION, "isolation", isolation_name(sandbox->isolation), "cpuCount",
                      cpu_count(sandbox), "memoryMB", (json_int_t)(sandbox->options.limits.memory / MIB));
 }

@@ -15,3 +15,4 @@ static inline json_int_t cpu_count(const struct sandbox *sandbox)
 }
 /* Its snapshot's name, if it was made from one. */
 const char *template_id_of(const struct sandbox *sandbox);
+const char *template_alias_of(const struct sandbox *sandbox);

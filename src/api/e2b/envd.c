@@ -24,7 +24,7 @@ int envd_user(const struct request *request, struct buffer *out, struct error *e
         buffer_truncate(out, strcspn(buffer_text(out), ":"));
     }
     if (out->size == 0)
-        buffer_add_text(out, request->sandbox->from->user);
+        buffer_add_text(out, template_user(request->sandbox->from));
     return 0;
 }
 

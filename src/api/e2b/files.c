@@ -14,6 +14,8 @@ int file_call_open(struct request *request, struct guest_call *call, enum guest_
     if (r < 0)
         return r;
     file.user = buffer_text(&user);
+    if (file.path && !*file.path)
+        file.path = template_text(request->sandbox->from, "workdir");
     file_request_encode(&encoded, &file);
     if (file.path && request->subject.size < KIB)
         buffer_printf(&request->subject, "%s%.*s", request->subject.size ? ", " : "", (int)KIB, file.path);

@@ -38,9 +38,37 @@ int handle_fork(struct request *request, struct error *err);
 /* snapshots.c */
 int handle_create_snapshot(struct request *request, struct error *err);
 int handle_list_snapshots(struct request *request, struct error *err);
-int handle_delete_template(struct request *request, struct error *err);
 /* Gives a reference. */
 int find_snapshot(const struct request *request, const char *name, struct snapshot **ret, struct error *err);
+
+/* templates.c */
+int handle_list_templates(struct request *request, struct error *err);
+int handle_list_templates_v2(struct request *request, struct error *err);
+int handle_list_default_templates(struct request *request, struct error *err);
+int handle_get_template(struct request *request, struct error *err);
+int handle_get_template_v2(struct request *request, struct error *err);
+int handle_template_alias(struct request *request, struct error *err);
+int handle_update_template(struct request *request, struct error *err);
+int handle_delete_template(struct request *request, struct error *err);
+
+/* template_tags.c */
+int handle_assign_tags(struct request *request, struct error *err);
+int handle_remove_tags(struct request *request, struct error *err);
+int handle_list_tags(struct request *request, struct error *err);
+
+/* builds.c */
+int handle_request_build(struct request *request, struct error *err);
+int handle_upload_link(struct request *request, struct error *err);
+int handle_start_build(struct request *request, struct error *err);
+
+/* build_status.c */
+int handle_list_builds(struct request *request, struct error *err);
+int handle_build_status(struct request *request, struct error *err);
+int handle_build_logs(struct request *request, struct error *err);
+
+/* interpreter.c */
+int handle_execute(struct request *request, struct error *err);
+int handle_interpreter(struct request *request, struct error *err);
 
 /* volumes.c */
 int handle_create_volume(struct request *request, struct error *err);

@@ -50,8 +50,10 @@ static bool is_made_from(const struct sandbox *sandbox, const char *name)
 {
     char wanted[SNAPSHOT_NAME_SIZE], its[SNAPSHOT_NAME_SIZE];
 
+    if (text_equal(name, template_id_of(sandbox)))
+        return true;
     return snapshot_name_parse(sandbox->team, name, wanted) &&
-           snapshot_name_parse(sandbox->team, template_id_of(sandbox), its) && text_equal(wanted, its);
+           snapshot_name_parse(sandbox->team, template_alias_of(sandbox), its) && text_equal(wanted, its);
 }
 
 static bool matches(const struct filter *filter, const struct sandbox *sandbox)

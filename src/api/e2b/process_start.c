@@ -99,7 +99,8 @@ static int open_start_call(struct request *request, struct guest_call *call, str
 
     sandbox_add_envs(request->sandbox, &parts.sandbox_envs);
     command.user = buffer_text(&parts.user);
-    command.cwd = buffer_text(&parts.cwd);
+    command.cwd =
+        parts.cwd.size > 0 ? buffer_text(&parts.cwd) : template_text(request->sandbox->from, "workdir");
     command.arguments = buffer_cursor(&parts.arguments);
     command.sandbox_envs = buffer_cursor(&parts.sandbox_envs);
     command.envs = buffer_cursor(&parts.envs);

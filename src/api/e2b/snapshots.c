@@ -1,12 +1,13 @@
 #include "api/e2b/create_options.h"
 #include "api/e2b/handlers.h"
+#include "api/e2b/templates.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/travel.h"
+#include "template/recipes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-#define PAGE_SIZE_MAX 100
 
 static json_t *describe(const struct snapshot *snapshot)
 {
@@ -32,7 +33,9 @@ static int read_name(const struct request *request, char ret[SNAPSHOT_NAME_SIZE]
     _auto_snapshot_ struct snapshot *other = snapshot_find(request->team, ret);
     if (other && !text_equal(other->name, ret))
         return error_set(err, -EINVAL, "\"%.100s\" is another snapshot's id: choose another name", given);
-    if (template_find(ret))
+
+    _auto_free_ char *untagged = xmemdup(ret, strcspn(ret, ":"));
+    if (!other && (catalog_find(request->team, untagged) || recipe_exists(untagged)))
         return error_set(err, -EINVAL, "\"%.100s\" is a template's name: choose another", given);
     return 0;
 }
@@ -95,13 +98,10 @@ int handle_list_snapshots(struct request *request, struct error *err)
 {
     const char *sandbox_id = query_get(&request->query, "sandboxID") ?: "",
                *name = query_get(&request->query, "name") ?: "";
-    int64_t limit = PAGE_SIZE_MAX, until_ms = INT64_MAX;
-    char token[24];
+    int64_t limit, until_ms;
 
-    if (query_get_integer(&request->query, "limit", 1, PAGE_SIZE_MAX, &limit, err) < 0)
+    if (read_page(request, &limit, &until_ms, err) < 0)
         return err->code;
-    if (query_get_integer(&request->query, "nextToken", 0, INT64_MAX, &until_ms, err) < 0)
-        return error_set(err, -EINVAL, "nextToken must be the X-Next-Token of the page before");
 
     json_t *page = json_array();
     for (struct list *link = &snapshots; (link = link->previous) != &snapshots;) {
@@ -113,8 +113,7 @@ int handle_list_snapshots(struct request *request, struct error *err)
             (*name && !has_name(snapshot, name)))
             continue;
         if ((int64_t)json_array_size(page) == limit) {
-            snprintf(token, sizeof token, "%" PRId64, snapshot->created_at_ms);
-            http_reply_add_header(request->http, "X-Next-Token", token);
+            set_next_token(request, snapshot->created_at_ms);
             break;
         }
         json_array_append_new(page, describe(snapshot));
@@ -128,15 +127,4 @@ int find_snapshot(const struct request *request, const char *name, struct snapsh
         return error_set(err, -ENOENT, "snapshot \"%.200s\" was not found: \"hutch snapshot ls\" lists them",
                          name);
     return 0;
-}
-
-int handle_delete_template(struct request *request, struct error *err)
-{
-    const char *name = buffer_text(&request->path_name);
-    _auto_snapshot_ struct snapshot *snapshot = NULL;
-
-    if (template_find(name))
-        return error_set(err, -EACCES, "%s is the server's own template, and cannot be deleted", name);
-    return find_snapshot(request, name, &snapshot, err) ?: snapshot_forget(snapshot, err)
-               ?: replied(http_reply_empty(request->http, 204));
 }

@@ -12,7 +12,7 @@
 #define RESULTS_SIZE_MAX (8 * MIB)
 
 struct upload {
-    struct source body;
+    struct body_source body;
     struct request *request;
     struct buffer metadata;
     struct buffer results; /* the items of a JSON array */
@@ -26,11 +26,6 @@ static void upload_free(struct upload *upload)
     buffer_free(&upload->results);
     gunzip_free(&upload->gunzip);
     multipart_free(&upload->form);
-}
-
-static int next_of_body(struct source *source, struct cursor *ret, struct error *err)
-{
-    return http_request_read(container_of(source, struct upload, body)->request->http, ret, err);
 }
 
 static int read_metadata(const struct http_head *head, struct buffer *out, struct error *err)
@@ -115,8 +110,8 @@ int handle_upload(struct request *request, struct error *err)
 {
     const struct http_head *head = &request->http->request;
     const char *path = query_get(&request->query, "path"), *encoding = http_header(head, "Content-Encoding");
-    _auto_(upload_free) struct upload upload = {.body = {next_of_body}, .request = request};
-    struct source *body = &upload.body;
+    _auto_(upload_free) struct upload upload = {.body = request_body(request), .request = request};
+    struct source *body = &upload.body.source;
     int r = read_metadata(head, &upload.metadata, err);
 
     if (r < 0)

@@ -80,7 +80,7 @@ static int add_patch(struct diff *diff, const struct difference *difference, str
             command_exit_decode(message.payload, &exit);
     }
     if (r >= 0 && exit.code == 127)
-        return error_set(err, -ENOSYS, "a patch needs the program diff, which the base template lacks");
+        return error_set(err, -ENOSYS, "a patch needs the program diff, which the template lacks");
     /* Whole files only, so that what there is still applies. */
     if (exit.signal == 0 && exit.code <= 1)
         buffer_add_cursor(&diff->patch, buffer_cursor(&text));
@@ -175,13 +175,18 @@ int handle_diff(struct request *request, struct error *err)
                    check_files_fit(before, request->sandbox->isolation, UINT64_MAX, err) < 0)) ||
         sandbox_snapshot(request->sandbox, false, false, &now, err) < 0)
         return err->code;
+    if (before && template_tree(before->from) != template_tree(now->from))
+        return error_set(err, -EINVAL,
+                         "the snapshot is of another template than the sandbox: name one of the same");
     if (before) {
         trees[0].kind = ATTACH_SNAPSHOT;
         text_copy(trees[0].id, sizeof trees[0].id, before->id);
     }
     text_copy(trees[1].id, sizeof trees[1].id, now->id);
+    for (size_t i = 0; i < ARRAY_SIZE(trees); i++)
+        text_copy(trees[i].tree, sizeof trees[i].tree, template_tree(now->from)->id);
     http_cancel_on_hangup(request->http);
-    if (aide_start(&diff.aide, request->sandbox->isolation, trees, ARRAY_SIZE(trees), err) < 0 ||
+    if (aide_start(&diff.aide, request->sandbox->isolation, now->from, trees, ARRAY_SIZE(trees), err) < 0 ||
         compare(&diff, err) < 0)
         return aide_failed(err);
     return reply_with_diff(request, &diff);

@@ -10,3 +10,17 @@ int handle_allow(struct request *request, struct error *err);
 int handle_rollback(struct request *request, struct error *err);
 int handle_undo(struct request *request, struct error *err);
 int handle_diff(struct request *request, struct error *err);
+
+/* templates.c */
+int handle_template_rows(struct request *request, struct error *err);
+int handle_export_template(struct request *request, struct error *err);
+int handle_set_pool(struct request *request, struct error *err);
+int handle_prune(struct request *request, struct error *err);
+/* An absent field leaves *ret alone. */
+int read_pool_size(const struct request *request, const char *field, int64_t *ret, struct error *err);
+
+/* builds.c */
+int handle_find_upload(struct request *request, struct error *err);
+int handle_put_upload(struct request *request, struct error *err);
+int handle_build(struct request *request, struct error *err);
+int handle_cancel_build(struct request *request, struct error *err);

@@ -3,13 +3,20 @@
 
 #include "base/embed.h"
 #include "embedded_files.h"
+#include "store/store.h"
+#include "template/catalog.h"
 
 struct cursor embedded_openapi(void);
 EMBED_FILE(embedded_openapi, EMBEDDED_OPENAPI)
 
-/* api starts only once `base` and the workers are there. */
+/* api starts only once the workers are there, and base too unless that is built from an image. */
 int handle_health(struct request *request, struct error *err)
 {
+    _auto_template_ struct sandbox_template *base = NULL;
+
+    if (catalog_resolve(DEFAULT_TEAM, BASE_TEMPLATE, &base, err) < 0)
+        return error_set(err, -EINPROGRESS,
+                         "the base template is still being built: the server's log shows how far it is");
     return replied(http_reply_json(request->http, 200, json_pack("{ss}", "status", "ok")));
 }
 

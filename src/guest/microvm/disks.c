@@ -9,7 +9,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define LOWER "/site:/template"
+#define TEMPLATE "/template"
+#define EMPTY "/empty"
 #define NEW_ROOT "/sandbox"
 #define BLOCK_SIZE 4096
 #define EXT4_GROW _IOW('f', 16, uint64_t)
@@ -46,20 +47,28 @@ static int mount_slot(const char *disk, int slot, struct error *err)
     return mount_at(device, path, "ext4", 0, "discard,noinit_itable", err);
 }
 
+/* The initramfs always has base's site. */
+static const char *site(void)
+{
+    return access("/own-site", F_OK) == 0 ? "/own-site" : "/site";
+}
+
 static int mount_trees(const char *disk, struct cursor trees, struct error *err)
 {
     int slot = 0;
 
     for (const char *tree; cursor_string(&trees, &tree);) {
-        bool is_snapshot = *tree == TREE_OF_SNAPSHOT;
+        bool is_snapshot = *tree == TREE_OF_SNAPSHOT || *tree == BARE_TREE_OF_SNAPSHOT;
+        bool is_bare = *tree == BARE_TREE_OF_TEMPLATE || *tree == BARE_TREE_OF_SNAPSHOT;
 
         if (is_snapshot && mount_slot(disk, ++slot, err) < 0)
             return err->code;
 
         _auto_free_ char *path = xasprintf(NEW_ROOT "%s", tree + 1),
                          *upper = xasprintf("/slot%d/upper", slot);
-        _auto_free_ char *options = xasprintf("redirect_dir=follow,xino=on,lowerdir=%s%s" LOWER,
-                                              is_snapshot ? upper : "", is_snapshot ? ":" : "");
+        _auto_free_ char *options =
+            xasprintf("redirect_dir=follow,xino=on,lowerdir=%s%s%s:" TEMPLATE, is_snapshot ? upper : "",
+                      is_snapshot ? ":" : "", is_bare ? EMPTY : site());
         if (mount_at("hutch", path, "overlay", MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC, options, err) <
             0)
             return err->code;
@@ -86,17 +95,18 @@ int disks_mount(const struct order *order, struct error *err)
     bool template_is_first = is_read_only("/dev/vda");
     const char *disk = template_is_first ? "/dev/vdb" : "/dev/vda";
 
-    if (mount_at(template_is_first ? "/dev/vda" : "/dev/vdb", "/template", "ext4", MS_RDONLY, NULL, err) <
-            0 ||
+    if (mount_at(template_is_first ? "/dev/vda" : "/dev/vdb", TEMPLATE, "ext4", MS_RDONLY, NULL, err) < 0 ||
         mount_slot(disk, 0, err) < 0)
         return err->code;
     layer_fd = open("/slot0", O_RDONLY | O_CLOEXEC);
     disks_fit(order->filesystem_size);
     mkdir("/slot0/upper", 0755);
     mkdir("/slot0/work", 0700);
-    return mount_at("hutch", NEW_ROOT, "overlay", 0,
-                    "redirect_dir=on,xino=on,lowerdir=" LOWER ",upperdir=/slot0/upper,workdir=/slot0/work", err)
-               ?: mount_trees(disk, order->trees, err) ?: enter_root(err);
+    mkdir(EMPTY, 0755);
+
+    _auto_free_ char *options = xasprintf(
+        "redirect_dir=on,xino=on,lowerdir=%s:" TEMPLATE ",upperdir=/slot0/upper,workdir=/slot0/work", site());
+    return mount_at("hutch", NEW_ROOT, "overlay", 0, options, err) ?: mount_trees(disk, order->trees, err) ?: enter_root(err);
 }
 
 void disks_fit(uint64_t filesystem_size)

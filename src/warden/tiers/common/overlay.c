@@ -3,13 +3,14 @@
 #include "base/memory.h"
 #include "warden/layer.h"
 #include "warden/stage.h"
+#include "warden/trees.h"
 
 #include <fcntl.h>
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define LOWER "/overlay/lower"
+#define LOWER "/lower" /* short, since the kernel limits the list of layers */
 #define LAYER "/overlay/layer"
 
 struct overlay_option {
@@ -100,12 +101,19 @@ static int configure(int context, const struct overlay_option *options)
 }
 
 /* `above` is empty, or a further layer and a colon. */
-static int create_overlay(const char *above, const char *template_id, bool is_writable)
+static int create_overlay(const char *above, const char *tree, bool is_bare, bool is_writable)
 {
-    _auto_free_ char *lower = xasprintf("%s" LOWER "/%s.site:" LOWER "/%s", above, template_id, template_id);
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
+    _auto_buffer_ struct buffer lower = {0};
 
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", lower, 0) < 0 ||
+    buffer_add_text(&lower, above);
+    if (!is_bare)
+        buffer_printf(&lower, LOWER "/%s.site:", tree);
+    tree_add_layers(tree, LOWER, &lower);
+    /* An overlay needs two layers, and this one is empty. */
+    if (is_bare)
+        buffer_add_text(&lower, ":" LOWER "/" WORKSHOP_TEMPLATE ".site");
+    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", buffer_text(&lower), 0) < 0 ||
         configure(context, common_options) < 0 || (is_writable && configure(context, writable_options) < 0) ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
@@ -135,24 +143,49 @@ static int mount_root(const struct launch *launch, const char *tier_layer, int u
     /* The overlay writes as whoever made it, and the idmapped layer takes only uids of the range. */
     setfsgid(first_uid);
     setfsuid(first_uid);
-    r = create_overlay(above ?: "", launch->template_id, true);
+    r = create_overlay(above ?: "", launch->template_id, false, true);
     setfsuid(0);
     setfsgid(0);
     return r < 0 ? error_system(err, r, "mount the overlay of %s (\"dmesg\" has the details)", launch->id)
                  : r;
 }
 
-static int mount_attachment(const struct attachment *attachment, const char *template_id,
-                            int user_namespace_fd)
+static int mount_host_programs(void)
 {
-    if (attachment->kind == ATTACH_VOLUME)
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV};
+    _auto_close_ int tree = open_tree(AT_FDCWD, "/usr", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+    return tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
+               ? -errno
+               : take_fd(&tree);
+}
+
+static int mount_part(const struct attachment *attachment, int user_namespace_fd)
+{
+    _auto_free_ char *name = tree_part(attachment->id, attachment->part);
+
+    return name ? open_idmapped(STAGE_TEMPLATES, name,
+                                MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC, user_namespace_fd)
+                : -errno;
+}
+
+static int mount_attachment(const struct attachment *attachment, int user_namespace_fd)
+{
+    switch (attachment->kind) {
+    case ATTACH_VOLUME:
         return open_idmapped(STAGE_POOL "/volumes", attachment->id, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
                              user_namespace_fd);
-    if (attachment->kind == ATTACH_TEMPLATE)
-        return create_overlay("", template_id, false);
-    return mount_idmapped(STAGE_POOL "/snapshots", attachment->id, LAYER, MOUNT_ATTR_RDONLY,
-                          user_namespace_fd)
-               ?: create_overlay(LAYER "/upper:", template_id, false);
+    case ATTACH_SNAPSHOT:
+        return mount_idmapped(STAGE_POOL "/snapshots", attachment->id, LAYER, MOUNT_ATTR_RDONLY,
+                              user_namespace_fd)
+                   ?: create_overlay(LAYER "/upper:", attachment->tree, attachment->is_bare, false);
+    case ATTACH_TEMPLATE:
+        return create_overlay("", attachment->tree, attachment->is_bare, false);
+    case ATTACH_PART:
+        return mount_part(attachment, user_namespace_fd);
+    default:
+        return mount_host_programs();
+    }
 }
 
 int rootfs_make(const struct site *site, const struct launch *launch, const char *tier_layer,
@@ -166,7 +199,7 @@ int rootfs_make(const struct site *site, const struct launch *launch, const char
     ret->root_fd = r;
     for (const struct attachment *next = launch->attachments; ret->attached_count < launch->attachment_count;
          next++) {
-        if ((r = mount_attachment(next, launch->template_id, user_namespace_fd)) < 0)
+        if ((r = mount_attachment(next, user_namespace_fd)) < 0)
             return error_system(err, r, "mount what belongs at %s", next->path);
         ret->attached_fds[ret->attached_count++] = r;
     }

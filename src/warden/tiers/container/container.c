@@ -157,16 +157,6 @@ static int hear_from_init(const struct birth *birth, int result, struct error *e
     return result;
 }
 
-/* Programs take it for the machine's life, which for them is the sandbox's. */
-static void make_boot_id(char ret[BOOT_ID_SIZE])
-{
-    char digits[31];
-
-    random_hex(digits, sizeof digits);
-    snprintf(ret, BOOT_ID_SIZE, "%.8s-%.4s-4%.3s-8%.3s-%.12s", digits, digits + 8, digits + 12, digits + 15,
-             digits + 18);
-}
-
 static int start(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
                  struct error *err)
 {
@@ -179,7 +169,8 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
     struct error ignored;
     int r;
 
-    make_boot_id(birth.details.boot_id);
+    /* Programs take it for the machine's life, which for them is the sandbox's. */
+    random_uuid(birth.details.boot_id);
     text_copy(birth.details.agent, sizeof birth.details.agent, agent_name());
     if ((site->cgroups.home.is_v2 && (r = make_cgroup(&birth, err)) < 0) ||
         (r = uid_range_claim(&site->uid_ranges, &birth.details.first_uid, err)) < 0)

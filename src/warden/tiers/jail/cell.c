@@ -65,7 +65,7 @@ static int place(const struct jail_entry *entry)
 
 static int make_root(const struct jail *jail, struct error *err)
 {
-    if (mount("hutch", JAIL_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=8m,nr_inodes=1k") < 0 ||
+    if (mount("hutch", JAIL_ROOT, "tmpfs", MS_NOSUID | MS_NODEV, "mode=755,size=24m,nr_inodes=1k") < 0 ||
         chdir(JAIL_ROOT) < 0)
         return error_errno(err, "make the jail's root");
     for (size_t i = 0; i < jail->entry_count; i++)

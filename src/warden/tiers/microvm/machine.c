@@ -1,11 +1,14 @@
 #include "warden/tiers/microvm/machine.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "warden/embedded.h"
 #include "warden/stage.h"
 #include "warden/tiers/jail/jail.h"
 #include "warden/tiers/microvm/disk.h"
+#include "warden/tiers/microvm/template_files.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <time.h>
 
@@ -81,14 +84,14 @@ static uint64_t cycles_per_ms(void)
 #endif
 }
 
-static void add_boot(struct jail *jail, struct shape shape)
+static void add_boot(struct jail *jail, struct shape shape, struct cursor initramfs)
 {
     _auto_free_ char *emulation =
         shape.is_emulated ? xasprintf(" mitigations=off tsc=reliable tsc_early_khz=%" PRIu64, cycles_per_ms())
                           : NULL;
 
     jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(FOLDER "/kernel", false)}, "/kernel");
-    jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(FOLDER "/initramfs", false)}, "/initramfs");
+    jail_add(jail, (struct jail_entry){JAIL_FILE, .content = initramfs}, "/initramfs");
     jail_add_argument(jail, "-kernel");
     jail_add_argument(jail, "/kernel");
     jail_add_argument(jail, "-initrd");
@@ -134,7 +137,6 @@ static void add_arguments(struct jail *jail, struct shape shape)
 static void add_files(struct jail *jail, struct shape shape, const char *disk)
 {
     static const char *const libraries[] = {"/usr", "/lib", "/lib64"};
-    _auto_free_ char *image = xasprintf(STAGE_TEMPLATES "/%s.img", jail->launch->template_id);
 
     for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
         jail_add(jail, (struct jail_entry){JAIL_BORROW, .source = libraries[i]}, "%s", libraries[i]);
@@ -144,14 +146,23 @@ static void add_files(struct jail *jail, struct shape shape, const char *disk)
     if (!shape.is_emulated)
         jail_add_device(jail, "kvm", false);
     jail_add(jail, (struct jail_entry){JAIL_FILE, .content = embedded_ram_shim()}, JAIL_RAM_SHIM);
-    jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(image, false)}, "/template");
+    jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = template_disk_mount(jail->launch->template_id)},
+             "/template");
     jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(disk, true)}, "/layer");
+}
+
+static char kind_of_tree(const struct attachment *attachment)
+{
+    if (attachment->kind == ATTACH_SNAPSHOT)
+        return attachment->is_bare ? BARE_TREE_OF_SNAPSHOT : TREE_OF_SNAPSHOT;
+    return attachment->is_bare ? BARE_TREE_OF_TEMPLATE : TREE_OF_TEMPLATE;
 }
 
 int machine_start(const struct site *site, const struct launch *launch, struct shape shape, const char *disk,
                   const char *saved, int ret_channel[CHANNEL_ENDS], struct error *err)
 {
     _auto_(jail_close) struct jail jail = {0};
+    _auto_buffer_ struct buffer initramfs = {0};
 
     if (jail_open(&jail, site, launch, err) < 0)
         return err->code;
@@ -162,12 +173,16 @@ int machine_start(const struct site *site, const struct launch *launch, struct s
         jail_add_argument(&jail, "-incoming");
         jail_add_argument(&jail, "fd:%d", RUNNER_FD_DEVICES);
     } else {
-        add_boot(&jail, shape);
+        int r = file_read(AT_FDCWD, FOLDER "/initramfs", 16 * MIB, &initramfs)
+                    ?: template_site_read(launch->template_id, &initramfs);
+
+        if (r < 0)
+            return error_system(err, r, "read the initramfs of %s", launch->template_id);
+        add_boot(&jail, shape, buffer_cursor(&initramfs));
     }
     for (const struct attachment *a = launch->attachments; a < launch->attachments + launch->attachment_count;
          a++)
-        buffer_printf(&jail.trees, "%c%s%c", a->kind == ATTACH_SNAPSHOT ? TREE_OF_SNAPSHOT : TREE_OF_TEMPLATE,
-                      a->path, 0);
+        buffer_printf(&jail.trees, "%c%s%c", kind_of_tree(a), a->path, 0);
     jail.own_details = shape_encode(shape);
     jail.monitor = embedded_microvm_monitor();
     jail.plan.ram_size = ram_size(shape);

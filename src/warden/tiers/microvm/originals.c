@@ -8,6 +8,7 @@
 #include "warden/tiers/common/details.h"
 #include "warden/tiers/jail/requests.h"
 #include "warden/tiers/microvm/disk.h"
+#include "warden/tiers/microvm/template_files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,16 +17,17 @@
 #include <sys/stat.h>
 
 #define SHELF STAGE_POOL "/originals"
-#define ORIGINALS_KEPT 8
+#define ORIGINALS_KEPT 16
 #define ROOM_FOR_ONE (256 * MIB)
 
-/* The helper's stamp changes with QEMU, the kernel, the agent and the template. */
+/* The helper's stamp changes with QEMU, the kernel, the agent and base. */
 static void name_original(const struct launch *launch, struct shape shape, char ret[ORIGINAL_PATH_SIZE / 2])
 {
     _auto_buffer_ struct buffer text = {0};
     char key[FINGERPRINT_SIZE];
 
     file_read(AT_FDCWD, STAGE_TIERS "/microvm/stamp", KIB, &text);
+    template_site_read(launch->template_id, &text);
     buffer_printf(&text, "%s %d %u %" PRIu64 " %" PRIu64, launch->template_id, shape.is_emulated, shape.cpus,
                   shape.memory, launch->limits->disk);
     snprintf(ret, ORIGINAL_PATH_SIZE / 2, SHELF "/%s", fingerprint(buffer_cursor(&text), key));

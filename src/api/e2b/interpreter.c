@@ -1,0 +1,129 @@
+/* The code interpreter's port. Each request ends here, and is written anew for the server in the sandbox. */
+#include "api/access.h"
+#include "api/e2b/envd.h"
+#include "api/e2b/handlers.h"
+#include "base/text.h"
+#include "sandbox/travel.h"
+
+#define BODY_SIZE_MAX (16 * MIB)
+
+struct upstream {
+    struct stream *stream;
+    struct http_writer writer;
+    struct http_reader reader;
+    struct http_head reply;
+};
+
+static void upstream_free(struct upstream *upstream)
+{
+    http_head_free(&upstream->reply);
+    http_reader_free(&upstream->reader);
+    http_writer_free(&upstream->writer);
+    stream_free(&upstream->stream);
+}
+
+static int read_body(struct request *request, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+
+    return http_request_read_all(request->http, BODY_SIZE_MAX, &text, err)
+               ?: request_parse_json(request, buffer_cursor(&text), err);
+}
+
+/* That server may have started before the sandbox did, so it is told the variables each time. */
+static void write_body(const struct request *request, struct buffer *out)
+{
+    _auto_buffer_ struct buffer envs = {0};
+
+    sandbox_add_envs(request->sandbox, &envs);
+    json_object_set_new(request->body, "sandbox_env_vars", envd_describe_envs(buffer_cursor(&envs)));
+    json_write(out, request->body);
+}
+
+static int ask(const struct request *request, struct upstream *upstream, struct error *err)
+{
+    const struct http_exchange *http = request->http;
+    _auto_buffer_ struct buffer body = {0};
+    int r = channel_dial(sandbox_channel(request->sandbox), INTERPRETER_PORT, &upstream->stream, err);
+
+    if (r == -ECONNREFUSED)
+        return error_set(err, -ESTALE,
+                         "no code interpreter is running in this sandbox: create one from the template "
+                         "code-interpreter-v1, or from one built on it");
+    if (r < 0)
+        return r;
+    if (request->body)
+        write_body(request, &body);
+    upstream->writer.stream = upstream->stream;
+    buffer_printf(
+        &upstream->writer.head,
+        "%s %.*s HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Type: application/json\r\n",
+        text_equal(http->request.method, "HEAD") ? "GET" : http->request.method, (int)http->path.size,
+        http->path.data);
+    http_writer_end_head(&upstream->writer, (int64_t)body.size, false);
+    http_reader_init(&upstream->reader, upstream->stream, HTTP_RESPONSE);
+    if ((r = http_write_last(&upstream->writer, buffer_cursor(&body))) < 0)
+        return error_system(err, r, "write to the interpreter");
+    return http_read_head(&upstream->reader, &upstream->reply, err);
+}
+
+/* Nothing of the guest's head is passed on but its status. */
+static int pass_reply_on(struct http_exchange *http, struct upstream *upstream, struct error *err)
+{
+    const char *type = http_has_media_type(&upstream->reply, "application/json")
+                           ? "application/json"
+                           : "text/plain; charset=utf-8";
+    int status = upstream->reply.status, r;
+    struct cursor piece;
+
+    if (status != 200 && (status < 400 || status > 599))
+        return guest_talks_nonsense(err);
+    http_reply_add_header(http, "Content-Security-Policy", "sandbox");
+    http_reply_add_header(http, "X-Content-Type-Options", "nosniff");
+    http_reply_start(http, status, type, HTTP_LENGTH_UNKNOWN);
+    /* The SDKs' short timeout is for the head alone. */
+    for (piece = (struct cursor){0}, r = 1; r > 0; r = http_read_body(&upstream->reader, &piece, err))
+        if (http_write(&http->reply, piece) < 0)
+            return error_set(err, -ECANCELED, "the client has stopped reading");
+    return r < 0 ? r : replied(http_write_last(&http->reply, (struct cursor){0}));
+}
+
+/* When the client leaves, the connection closes, on which the interpreter interrupts the cell. */
+static int relay(struct request *request, struct error *err)
+{
+    _auto_(upstream_free) struct upstream upstream = {0};
+
+    http_cancel_on_hangup(request->http);
+
+    int r = ask(request, &upstream, err) ?: pass_reply_on(request->http, &upstream, err);
+    if (r == 0 || r == -ESTALE || r == -ECANCELED || r == -EMFILE)
+        return r;
+    if (r == -ESANDBOXGONE || !sandbox_channel(request->sandbox))
+        return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
+    error_prepend(err, "the sandbox's interpreter gave no usable answer");
+    return err->code = -EIO;
+}
+
+int handle_execute(struct request *request, struct error *err)
+{
+    const char *code = NULL, *language = NULL, *context = NULL;
+
+    if (read_body(request, err) < 0 || json_field_string(request->body, "code", &code, err) < 0 ||
+        json_field_string(request->body, "language", &language, err) < 0 ||
+        json_field_string(request->body, "context_id", &context, err) < 0)
+        return err->code;
+    if (!code)
+        return error_set(err, -EINVAL, "code is missing: send the cell's text");
+    buffer_printf(&request->subject, "in %.100s: %.*s", context ?: language ?: "python", (int)KIB, code);
+    if (sandbox_checkpoint(request->sandbox, err) < 0)
+        return err->code;
+    access_record(request, NULL);
+    return relay(request, err);
+}
+
+int handle_interpreter(struct request *request, struct error *err)
+{
+    buffer_printf(&request->subject, "%.100s", buffer_text(&request->path_name));
+    return (text_equal(request->http->request.method, "POST") ? read_body(request, err) : 0)
+               ?: relay(request, err);
+}
