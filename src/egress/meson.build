@@ -1,5 +1,6 @@
 egress_sources = files(
   'address_class.c',
+  'bounds.c',
   'connection.c',
   'dial.c',
   'dns_message.c',

@@ -7,76 +7,6 @@
 
 #define LIST_SIZE_MAX 1024
 
-static bool is_one_host(const struct host_entry *entry)
-{
-    return entry->kind == ENTRY_NAME || (entry->kind == ENTRY_NETWORK && entry->bits == IP_BITS);
-}
-
-static bool is_less_than_all(const struct host_entry *entry)
-{
-    return entry->kind == ENTRY_NETWORK ? entry->bits > 0 : *entry->name != '\0';
-}
-
-/* These lists open private addresses, which an entry that is too wide must not do by the way. */
-static bool has_match(const struct hosts *hosts, const struct attempt *attempt,
-                      bool (*counts)(const struct host_entry *entry))
-{
-    for (size_t i = 0; i < hosts->count; i++)
-        if (counts(&hosts->entries[i]) && host_entry_matches(&hosts->entries[i], attempt))
-            return true;
-    return false;
-}
-
-static int read_registries(const struct config *config, struct hosts *ret, struct error *err)
-{
-    struct address mirror = config->builds.mirror;
-    char entry[AUTHORITY_SIZE];
-
-    mirror.port = address_port(&mirror);
-    return hosts_add_list(ret, config->builds.insecure, config->egress.presets, err)
-               ?: *mirror.host ? hosts_add(ret, address_format(&mirror, entry), NULL, err)
-                               : 0;
-}
-
-int bounds_init(struct bounds *bounds, const struct config *config, struct error *err)
-{
-    const struct egress_config *egress = &config->egress;
-    int r;
-
-    *bounds = (struct bounds){.config = config};
-    if ((r = hosts_add_list(&bounds->ceiling, egress->ceiling, egress->presets, err)) < 0 ||
-        (r = hosts_add_list(&bounds->allow_private, egress->allow_private, egress->presets, err)) < 0 ||
-        (r = hosts_add_list(&bounds->no_proxy, egress->no_proxy, egress->presets, err)) < 0 ||
-        (r = hosts_add_list(&bounds->mirrors, "@host-pip @host-npm @host-apt", egress->presets, err)) < 0 ||
-        (r = read_registries(config, &bounds->registries, err)) < 0)
-        return r;
-    for (struct cursor rest = cursor_of_string(egress->presets), name, its;
-         r == 0 && preset_next(&rest, &name, &its);) {
-        if (cursor_accept(&name, LEARNED_PREFIX))
-            continue;
-        bounds->presets = xrealloc(bounds->presets, (bounds->preset_count + 1) * sizeof(struct preset));
-
-        struct preset *preset = &bounds->presets[bounds->preset_count++];
-        *preset = (struct preset){.reference = xasprintf("@%.*s", (int)name.size, name.data)};
-        r = hosts_add(&preset->hosts, preset->reference, egress->presets, err);
-    }
-    return r;
-}
-
-void bounds_free(struct bounds *bounds)
-{
-    hosts_free(&bounds->ceiling);
-    hosts_free(&bounds->allow_private);
-    hosts_free(&bounds->no_proxy);
-    hosts_free(&bounds->mirrors);
-    hosts_free(&bounds->registries);
-    for (size_t i = 0; i < bounds->preset_count; i++) {
-        free(bounds->presets[i].reference);
-        hosts_free(&bounds->presets[i].hosts);
-    }
-    free(bounds->presets);
-}
-
 static struct attempt used_for(const struct attempt *attempt, enum use use)
 {
     struct attempt changed = *attempt;
@@ -332,10 +262,9 @@ enum cause policy_judge(const struct bounds *bounds, const struct policy *policy
 
     /* Nobody looks at what goes through a tunnel. */
     if (policy->role == ROLE_PULL)
-        return has_match(&bounds->registries, &full_use, is_less_than_all)
-                   ? CAUSE_NONE
-                   : bounds_judge(bounds, &full_use, resolved);
-    if (policy_reads_mirrors(policy) && has_match(&bounds->mirrors, attempt, is_one_host))
+        return bounds_have_registry(bounds, &full_use) ? CAUSE_NONE
+                                                       : bounds_judge(bounds, &full_use, resolved);
+    if (policy_reads_mirrors(policy) && bounds_have_mirror(bounds, attempt))
         return hosts_match(&bounds->ceiling, attempt) ? CAUSE_NONE : CAUSE_CEILING;
 
     enum cause cause = bounds_judge(bounds, attempt, resolved);

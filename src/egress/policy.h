@@ -49,6 +49,8 @@ struct policy {
 
 int bounds_init(struct bounds *bounds, const struct config *config, struct error *err);
 void bounds_free(struct bounds *bounds);
+bool bounds_have_mirror(const struct bounds *bounds, const struct attempt *attempt);
+bool bounds_have_registry(const struct bounds *bounds, const struct attempt *attempt);
 /* The preset that is for installing from there, or NULL. */
 const struct preset *bounds_package_preset(const struct bounds *bounds, const struct attempt *attempt);
 

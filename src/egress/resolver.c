@@ -181,6 +181,13 @@ int resolver_find(const char *name, bool is_optional, struct addresses *ret, str
         .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
     struct lookup **slot = &cache[text_hash(name) % CACHE_SIZE];
 
+    /* With egress.resolver, /etc/hosts is not read, and no server need know this name. */
+    if (text_equal(name, "localhost")) {
+        *ret = (struct addresses){.count = 2};
+        ip_parse("127.0.0.1", &ret->ips[0]);
+        ip_parse("::1", &ret->ips[1]);
+        return 0;
+    }
     if (!*slot || !text_equal((*slot)->name, name) ||
         ((*slot)->done &&
          clock_monotonic_ms() >=
