@@ -13,7 +13,10 @@ from trees import describe_tree
 
 from wire import collect, encode, frame, started_pid
 
-ACCOUNTS = {"etc/passwd": "root:x:0:0::/root:/bin/sh\nann:x:1000:50::/:/bin/sh", "etc/group": "staff:x:50:\nops:x:1001:\n"}
+ACCOUNTS = {
+    "etc/passwd": "root:x:0:0::/root:/bin/sh\nann:x:1000:50::/:/bin/sh",
+    "etc/group": "staff:x:50:\nops:x:1001:\n",
+}
 
 
 def make(root, files):
@@ -45,7 +48,7 @@ def owner_and_mode(path):
 
 
 class Chain:
-    """A template's layers, to which steps add. As in a server, they and the upper layer are on two filesystems."""
+    """A template's layers. As in a server, they and the upper layer are on two filesystems."""
 
     def __init__(self, where, stack, programs, agent):
         self.where, self.stack, self.programs, self.agent = where, stack, programs, agent
@@ -91,7 +94,17 @@ def chain(request, programs, tmp_path):
 
 
 def test_a_layer_holds_all_changes_and_no_more(chain):
-    names = ["same/a", "d/same", "d/edited", "d/owned", "d/marked", "gone/x/y", "anew/old", "to-file/x", "to-folder"]
+    names = [
+        "same/a",
+        "d/same",
+        "d/edited",
+        "d/owned",
+        "d/marked",
+        "gone/x/y",
+        "anew/old",
+        "to-file/x",
+        "to-folder",
+    ]
     make(chain.layers[0], {**dict.fromkeys(names, "one"), "link": "->a"})
     script = f"""
         touch -r d/edited time; printf two >d/edited; touch -r time d/edited; rm time
@@ -101,7 +114,19 @@ def test_a_layer_holds_all_changes_and_no_more(chain):
         ln d/edited hard; mkfifo fifo; echo x | dd of=sparse bs=1M seek=3; truncate -s 5M sparse"""
 
     assert chain.step(script) == [
-        *["anew", "anew/old", "d", "d/edited", "d/marked", "d/owned", "fifo", "gone", "hard", "link", "sparse"],
+        *[
+            "anew",
+            "anew/old",
+            "d",
+            "d/edited",
+            "d/marked",
+            "d/owned",
+            "fifo",
+            "gone",
+            "hard",
+            "link",
+            "sparse",
+        ],
         *["to-file", "to-folder"],
     ]
     assert (chain.layers[0] / "sparse").stat().st_blocks * 512 < 1 << 20
@@ -126,18 +151,29 @@ def test_swapped_folders_whose_files_were_made_in_one_tick(chain):
     else:
         pytest.fail("the clock is too fine to make twins")
 
-    assert chain.step("mv a old; mv b a; rm -r c; mv old/sub c; rmdir old") == ["a", "a/sub", "a/sub/f", "b", "c", "c/f"]
+    assert chain.step("mv a old; mv b a; rm -r c; mv old/sub c; rmdir old") == [
+        "a",
+        "a/sub",
+        "a/sub/f",
+        "b",
+        "c",
+        "c/f",
+    ]
 
 
 def test_random_steps(chain):
     chance = random.Random(1)
-    verbs = ["mkdir -p A"] * 3 + ["echo $RANDOM >A"] * 3 + ["rm -r A", "mv -T A B", "ln -T A B", "chown -h 3 A"]
+    verbs = (
+        ["mkdir -p A"] * 3 + ["echo $RANDOM >A"] * 3 + ["rm -r A", "mv -T A B", "ln -T A B", "chown -h 3 A"]
+    )
     sizes = []
     for _ in range(6):
         lines = ["RANDOM=1; set +e"]
         for verb in chance.choices(verbs, k=25):
             for letter in " A", ">A", " B":
-                verb = verb.replace(letter, letter[0] + "/".join(chance.choices("xyz", k=chance.randint(1, 3))))
+                verb = verb.replace(
+                    letter, letter[0] + "/".join(chance.choices("xyz", k=chance.randint(1, 3)))
+                )
             lines.append(verb)
         sizes.append(len(chain.step("\n".join([*lines, "true"]))))
     assert min(sizes) > 0
@@ -166,8 +202,17 @@ def test_a_stream_is_whole_or_refused(programs, tmp_path):
 
 
 CONTEXT = {
-    **{name: name for name in ["a.txt", "b.txt", ".c.txt", "é.md", "!.md", "[x]", "src/m.py", "src/deep/n.py"]},
-    **{"src/link": "->m.py", "to-file": "->/a.txt", "to-src": "->../../src", "dangling": "->none", "empty/": ""},
+    **{
+        name: name
+        for name in ["a.txt", "b.txt", ".c.txt", "é.md", "!.md", "[x]", "src/m.py", "src/deep/n.py"]
+    },
+    **{
+        "src/link": "->m.py",
+        "to-file": "->/a.txt",
+        "to-src": "->../../src",
+        "dangling": "->none",
+        "empty/": "",
+    },
 }
 SRC = {"m.py": "src/m.py", "deep/n.py": "src/deep/n.py", "link": "->m.py"}
 
@@ -197,7 +242,12 @@ def copy(programs, tmp_path):
         ("a.txt", "/x", {"x/old": ""}, {"x/a.txt": "a.txt"}),
         ("a.*", "/x", {"x": "->/y", "y": "old"}, {"y": "a.txt"}),
         ("*.txt", "/x/", {}, under("x", {name: name for name in ["a.txt", "b.txt", ".c.txt"]})),
-        ("[^a].txt [!é].md", "/x", {"x/": ""}, under("x", {name: name for name in ["b.txt", "é.md", "!.md"]})),
+        (
+            "[^a].txt [!é].md",
+            "/x",
+            {"x/": ""},
+            under("x", {name: name for name in ["b.txt", "é.md", "!.md"]}),
+        ),
         (r"?.md \[[v-y]]", "/", {}, {name: name for name in ["é.md", "!.md", "[x]"]}),
         ("src", "/x", {}, under("x", SRC)),
         ("src/**", "/x", {}, under("x", SRC)),
@@ -205,7 +255,12 @@ def copy(programs, tmp_path):
         ("to-src/*", "/", {}, {"m.py": "src/m.py", "n.py": "src/deep/n.py", "link": "src/m.py"}),
         ("**/*.py", "/", {}, {"m.py": "src/m.py", "n.py": "src/deep/n.py"}),
         ("to-file", "/", {}, {"to-file": "a.txt"}),
-        ("src", "/", {"deep": "->/lib", "lib/old": "", "m.py": "->lib/old"}, {"lib/n.py": "src/deep/n.py", "m.py": "src/m.py", "link": "->m.py"}),
+        (
+            "src",
+            "/",
+            {"deep": "->/lib", "lib/old": "", "m.py": "->lib/old"},
+            {"lib/n.py": "src/deep/n.py", "m.py": "src/m.py", "link": "->m.py"},
+        ),
     ],
 )
 def test_where_a_copy_goes(copy, tmp_path, sources, destination, there, added):
@@ -228,7 +283,9 @@ def test_a_copys_owners_modes_and_times(copy, tmp_path):
     copy("src", "/old", "ann", "640")
     assert owner_and_mode(box / "old") == (0, 0, 0o1777)
     assert owner_and_mode(box / "old/deep") == owner_and_mode(box / "old/m.py") == (1000, 50, 0o640)
-    for number, (owner, ids) in enumerate({"77": (77, 77), "ann:ops": (1000, 1001), "3:staff": (3, 50)}.items()):
+    for number, (owner, ids) in enumerate(
+        {"77": (77, 77), "ann:ops": (1000, 1001), "3:staff": (3, 50)}.items()
+    ):
         copy("empty", f"/{number}/new", owner)
         assert owner_and_mode(box / f"{number}") == owner_and_mode(box / f"{number}/new") == (*ids, 0o755)
     copy("src/m.py dangling", "/", options=["--as-root", "--keep-links"])
@@ -303,7 +360,12 @@ def test_users_are_added_once(programs, tmp_path):
 
 
 def test_welcome_touches_only_what_differs(programs, tmp_path):
-    files = {"usr/local/bin/tool": "", "usr/local/etc": "->/etc", "home/user/a/b": "", "home/user/etc": "->/etc"}
+    files = {
+        "usr/local/bin/tool": "",
+        "usr/local/etc": "->/etc",
+        "home/user/a/b": "",
+        "home/user/etc": "->/etc",
+    }
     box = make(tmp_path / "box", {**files, "etc/passwd": "user:x:5:6::/home/user:\n"})
     programs.chore("welcome", root=box)
 
@@ -348,7 +410,11 @@ def test_chores_in_a_sandbox(sandbox, envd):
 
 def test_users_as_docker_takes_them(envd):
     def identity(user):
-        return start(envd, "/bin/sh", "-c", "echo $(id -u) $(id -G) $HOME $PWD", user=user).stdout.decode().strip()
+        return (
+            start(envd, "/bin/sh", "-c", "echo $(id -u) $(id -G) $HOME $PWD", user=user)
+            .stdout.decode()
+            .strip()
+        )
 
     start(envd, "/bin/sh", "-c", "groupadd -g 77 crew && usermod -G crew user")
     assert identity("user") == identity("1000") == "1000 1000 77 /home/user /home/user"

@@ -35,7 +35,9 @@ class Image:
         self.layout.tag("it", image)
         manifest = self.layout.read(image)
         diff_ids = self.layout.read(manifest["config"])["rootfs"]["diff_ids"]
-        self.layers = [{**layer, "diff_id": id} for layer, id in zip(manifest["layers"], diff_ids, strict=True)]
+        self.layers = [
+            {**layer, "diff_id": id} for layer, id in zip(manifest["layers"], diff_ids, strict=True)
+        ]
         self.root.mkdir()
         self.store.mkdir()
         for layer in self.layers:
@@ -58,7 +60,9 @@ EVERY_KIND = [
     entry("etc/empty", mode=0),
     entry("etc/zeros", b"a" + bytes(300_000) + b"z" + bytes(200_000)),
     entry("su", "x", mode=0o6755, uid=65535, gid=7),
-    entry("ping", "x", mode=0o755, uid=3, **xattrs(security_capability=CAP_NET_BIND_SERVICE, user_a=b"\0\xff")),
+    entry(
+        "ping", "x", mode=0o755, uid=3, **xattrs(security_capability=CAP_NET_BIND_SERVICE, user_a=b"\0\xff")
+    ),
     hard_link("etc/ping", "ping"),
     symlink("link", "/etc/plain", uid=9, mtime=77),
     entry("fifo", type=tarfile.FIFOTYPE, mode=0o640, gid=4),
@@ -67,9 +71,21 @@ EVERY_KIND = [
     hard_link("odd-hard-link", DECOMPOSED),
 ]
 STACKS = {
-    "every kind": [EVERY_KIND, [folder("etc", 0o700, mtime=2000, **xattrs(user_new=b"2")), entry("etc/more")], []],
+    "every kind": [
+        EVERY_KIND,
+        [folder("etc", 0o700, mtime=2000, **xattrs(user_new=b"2")), entry("etc/more")],
+        [],
+    ],
     "whiteouts": [
-        [folder("a"), folder("a/b"), entry("a/b/c"), entry("a/kept"), entry("f"), symlink("l", "a"), entry("again")],
+        [
+            folder("a"),
+            folder("a/b"),
+            entry("a/b/c"),
+            entry("a/kept"),
+            entry("f"),
+            symlink("l", "a"),
+            entry("again"),
+        ],
         [entry("a/.wh.b"), entry(".wh.f"), entry(".wh.l"), entry(".wh.none"), entry("no/.wh.x")],
         [entry("again", "new"), entry(".wh.again")],
     ],
@@ -79,7 +95,14 @@ STACKS = {
     ],
     "an opaque root": [[entry("a/old"), entry("b")], [entry("a/new"), entry(".wh..wh..opq")]],
     "changes of type": [
-        [entry("a/x"), entry("b"), entry("real/x"), symlink("c", "real"), entry("d/x"), symlink("e", "real/x")],
+        [
+            entry("a/x"),
+            entry("b"),
+            entry("real/x"),
+            symlink("c", "real"),
+            entry("d/x"),
+            symlink("e", "real/x"),
+        ],
         [entry("a", "file"), folder("b"), folder("c"), entry("c/y"), symlink("d", "real"), entry("e", "own")],
     ],
     "hard links": [
@@ -87,7 +110,12 @@ STACKS = {
         [entry("a", "3"), hard_link("c", "b"), hard_link("d", "/a")],
     ],
     "paths through links": [
-        [folder("usr/lib"), symlink("lib", "usr/lib"), symlink("abs", "/usr"), symlink("dangling", "new/place")],
+        [
+            folder("usr/lib"),
+            symlink("lib", "usr/lib"),
+            symlink("abs", "/usr"),
+            symlink("dangling", "new/place"),
+        ],
         [entry("lib/a"), entry("abs/lib/b"), entry("dangling/c"), hard_link("h", "lib/a")],
         [entry("lib/.wh.b")],
     ],
@@ -191,9 +219,16 @@ def test_nothing_leaves_the_tree(programs, tmp_path):
 
 
 def test_what_a_sandbox_cannot_have_is_told_once(programs, tmp_path):
-    devices = [entry("null", type=tarfile.CHRTYPE), entry("disk", type=tarfile.BLKTYPE), hard_link("too", "null")]
+    devices = [
+        entry("null", type=tarfile.CHRTYPE),
+        entry("disk", type=tarfile.BLKTYPE),
+        hard_link("too", "null"),
+    ]
     marks = xattrs(trusted_overlay_opaque=b"y", user_overlay_opaque=b"y", security_selinux=b"x")
-    image = Image(tmp_path, [[entry("null"), entry("a", uid=70_000, gid=2)], [*devices, folder("b", gid=1 << 31, **marks)]])
+    image = Image(
+        tmp_path,
+        [[entry("null"), entry("a", uid=70_000, gid=2)], [*devices, folder("b", gid=1 << 31, **marks)]],
+    )
     answer = image.unpack(programs)
 
     tree = describe_tree(image.root)
@@ -286,7 +321,11 @@ def test_add_opens_archives_by_their_content(programs, tmp_path):
     sandbox.mkdir()
     packers = [bytes, gzip.compress, bz2.compress, lzma.compress, lambda data: compress(data, "zstd")]
     for number, pack in enumerate(packers):
-        inside = [folder(".", 0o700), entry(f"in/{number}", "x", uid=7), hard_link(f"in/h{number}", f"in/{number}")]
+        inside = [
+            folder(".", 0o700),
+            entry(f"in/{number}", "x", uid=7),
+            hard_link(f"in/h{number}", f"in/{number}"),
+        ]
         (context / f"archive{number}").write_bytes(pack(tar(inside)))
     plain = {"text.tar": b"text", "text.gz": gzip.compress(b"text"), "empty": b"", "zeros": bytes(10240)}
     for name, content in {**plain, "folder/nested.tar": tar([entry("no")])}.items():
@@ -314,7 +353,13 @@ def test_skopeo_and_umoci_take_an_export(programs, tmp_path):
     assert image.unpack(programs).result
     scratch, config = tmp_path / "scratch", {"Env": ["A=b"], "WorkingDir": "/etc"}
     scratch.mkdir()
-    order = {"root": image.root, "scratch": scratch, "name": "mine", "config": config, "history_comment": "why"}
+    order = {
+        "root": image.root,
+        "scratch": scratch,
+        "name": "mine",
+        "config": config,
+        "history_comment": "why",
+    }
     answer = programs.images("export", **order)
     assert answer.result and not os.listdir(scratch)
     (tmp_path / "archive").write_bytes(answer.output)
