@@ -7,13 +7,19 @@ import random
 import shutil
 import stat
 import subprocess
+import tarfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from harness import BASE, HUTCH
 from outside import goods
+from outside.client import cli, succeed
 from outside.fixtures import environment
+from outside.names import fresh
+from outside.web import basic
+
+from guest import output
 
 FURNISH = Path(__file__).parents[3] / "templates/base/furnish"
 BUNDLE = "etc/ssl/certs/ca-certificates.crt"
@@ -451,3 +457,103 @@ def test_a_machine_gets_the_site_and_a_disk(layer_of, tmp_path):
     assert machine(with_disk=True)
     assert (disk.stat().st_ino, made.st_mode & 0o777) == (made.st_ino, 0o644)
     assert names(into) == {"site.cpio", "disk.img"}
+
+
+# --- Builds
+
+MIRROR, PASSWORD = "pip.private.test", "mirror-password"
+INSTALL = f"""
+FROM base AS installer
+RUN pip install --target /installed pyhello && cp /{BUNDLE} /etc/pip.conf /installed
+RUN curl -fsS https://{MIRROR}/leak >/installed/echoed
+RUN env >/root/env && grep -rq {MIRROR} /etc && ! grep -rq '{PASSWORD[:-1]}[{PASSWORD[-1]}]' /etc /root
+FROM scratch
+COPY busybox /bin/sh
+COPY --from=installer /installed/pyhello.py /installed/*.c* /installed/echoed /
+RUN echo '# mine' >>/{BUNDLE} && echo 'timeout = 9' >>/etc/pip.conf && echo '# mine' >>/etc/resolv.conf
+"""
+
+
+class Guarded(dict):
+    """A mirror's files, which it shows only for the password."""
+
+    def __init__(self, world):
+        super().__init__(world.mirrors[goods.PYPI])
+        self.world = world
+
+    def get(self, path):
+        request = self.world.requests[-1]
+        if request.headers["Authorization"] != basic("me", PASSWORD):
+            return None
+        return (
+            ("text/plain", f"{request.headers['Authorization']} {PASSWORD}".encode())
+            if path == "/leak"
+            else super().get(path)
+        )
+
+
+@pytest.fixture
+def company(world, start_other):
+    world.mirrors[MIRROR] = Guarded(world)
+    variables = environment(PIP_INDEX_URL=f"https://me:{PASSWORD}@{MIRROR}/simple")
+    return lambda settings: start_other(settings, environment=variables)
+
+
+def run_build(server, folder, dockerfile):
+    grow(folder, {"Dockerfile": dockerfile})
+    return cli(server, "template", "build", "ours", folder)
+
+
+def exported(server, file):
+    """The content of each regular file, in all the layers."""
+    succeed(server, "template", "export", "ours", file)
+    found = {}
+    with tarfile.open(file) as archive:
+        for blob in filter(tarfile.TarInfo.isfile, archive):
+            with (
+                contextlib.suppress(tarfile.ReadError),
+                tarfile.open(fileobj=archive.extractfile(blob)) as layer,
+            ):
+                found |= {
+                    os.path.normpath(each.name): layer.extractfile(each).read()
+                    for each in layer
+                    if each.isfile()
+                }
+    return found
+
+
+def test_a_build_installs_from_a_private_mirror_and_keeps_nothing_of_it(world, company, tmp_path):
+    server = company({})
+    shutil.copy(shutil.which("busybox"), grow(tmp_path / "context", {}))
+    built = run_build(server, tmp_path / "context", INSTALL)
+    assert built.returncode == 0, built.stderr
+    found = exported(server, tmp_path / "ours.tar")
+    succeed(server, "template", "rm", "ours")
+
+    del found["bin/sh"]
+    assert b"hello from pyhello" in found.pop("pyhello.py")
+    assert found.pop("echoed").replace(b"*", b"") == b"Basic  "
+    assert (found[BUNDLE], found["etc/pip.conf"]) == (b"# mine\n", b"[global]\ntimeout = 9\n")
+    assert "etc/resolv.conf" not in found and b"BEGIN CERTIFICATE" in found["ca-certificates.crt"]
+    extra_root = (world.folder / "ca.pem").read_text()
+    for text in [*(content.decode() for content in found.values()), server.log]:
+        assert PASSWORD not in text and extra_root not in text
+    assert not [name for name, content in found.items() if MIRROR.encode() in content]
+    assert PASSWORD not in built.stdout + built.stderr
+
+
+def test_build_egress_is_obeyed_and_only_builds_get_the_login(world, company, tmp_path):
+    server = company({"build.egress": "deny", "egress.allow_private": "@pypi"})
+    built = run_build(
+        server, tmp_path / "context", f"FROM base\nRUN curl -f https://{MIRROR}/simple/pyhello/\n"
+    )
+    assert built.returncode == 1 and f"add {MIRROR} to build.egress" in built.stderr
+    assert "hutch allow" not in built.stderr
+
+    pulled = cli(server, "template", "build", "ours", "--image", f"{fresh('private')}/image")
+    assert pulled.returncode == 1 and "egress.allow_private" in pulled.stderr
+    assert world.connections == []
+
+    with server.create(network={"allow_out": ["@pypi"]}) as sandbox:
+        output(sandbox, f"curl -sS https://{MIRROR}/simple/pyhello/")
+    assert [each.headers["Authorization"] for each in world.requests] == [None]
