@@ -158,6 +158,7 @@ int templates_open(struct error *err)
 
     /* The warden has made it, and it never goes. */
     base->is_tree = base->has_site = base->has_disk = true;
+    base->size = this_server->base_size;
     template_ref(base);
     if (store_read_documents(LEDGER_VERSIONS, documents, err) < 0 ||
         warden_list(WARDEN_LIST_TREES, trees, err) < 0)

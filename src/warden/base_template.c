@@ -1,11 +1,13 @@
 #include "warden/base_template.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "warden/embedded.h"
 #include "warden/program.h"
 #include "wire/warden.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -72,6 +74,7 @@ int base_template_ensure(const struct site *site, struct error *err)
     log_info("making the base template, which only the first start has to do");
     unlinkat(state->fd, FINISHED ".defaults", 0);
     unlinkat(state->fd, FINISHED ".img", 0);
+    unlinkat(state->fd, FINISHED ".size", 0);
     if ((r = remove_tree(target, err)) < 0)
         return r;
     if (mkdir(target, 0755) < 0)
@@ -86,4 +89,28 @@ int base_template_ensure(const struct site *site, struct error *err)
 bool base_template_is_empty(const struct site *site)
 {
     return faccessat(site->state.fd, FINISHED "/.empty", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static uint64_t size_so_far;
+
+static int add_size(const char *path, const struct stat *st, int kind, struct FTW *place)
+{
+    size_so_far += S_ISREG(st->st_mode) ? (uint64_t)st->st_size : 0;
+    return 0;
+}
+
+/* Counted once, since a start is otherwise quick. */
+uint64_t base_template_size(const struct site *site)
+{
+    _auto_free_ char *path = xasprintf("%s/" FINISHED, site->state.path);
+    _auto_buffer_ struct buffer text = {0};
+
+    if (file_read_u64(site->state.fd, FINISHED ".size", &size_so_far) == 0 ||
+        nftw(path, add_size, 32, FTW_PHYS) < 0)
+        return size_so_far;
+
+    _auto_close_ int folder = openat(site->state.fd, "templates", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    buffer_printf(&text, "%llu\n", (unsigned long long)size_so_far);
+    file_replace(folder, BASE_TEMPLATE ".size", buffer_cursor(&text), 0644);
+    return size_so_far;
 }

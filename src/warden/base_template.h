@@ -6,3 +6,4 @@
 int base_template_ensure(const struct site *site, struct error *err);
 /* Where mmdebstrap cannot serve, it holds only mount points, and api builds base from an image. */
 bool base_template_is_empty(const struct site *site);
+uint64_t base_template_size(const struct site *site);

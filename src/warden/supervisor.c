@@ -131,6 +131,7 @@ static int open_for_business(struct supervisor *self, struct error *err)
         (r = base_template_ensure(site, err)) < 0 || (r = workshop_equip(site, err)) < 0 ||
         (r = egress_furnish(site, self->config->egress.presets, err)) < 0)
         return r;
+    self->orders.handover.base_size = base_template_size(site);
     self->orders.handover.base_is_empty = base_template_is_empty(site);
     text_copy(self->orders.handover.config.egress.presets, PRESETS_SIZE, self->config->egress.presets);
     if (pool_make_room(&site->pool, site->pool.headroom, err) < 0)

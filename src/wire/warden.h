@@ -137,6 +137,7 @@ struct api_handover {
     char api_key[API_KEY_SIZE];
     struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
+    uint64_t base_size;
     bool base_is_empty; /* api is to build it from an image */
 };
 

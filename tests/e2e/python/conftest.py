@@ -11,7 +11,7 @@ from travel import clear, delete_all
 
 from wire import Envd
 
-pytest_plugins = ["outside.fixtures", "tree_programs"]
+pytest_plugins = ["builds", "outside.fixtures", "tree_programs"]
 
 
 def pytest_sessionstart():

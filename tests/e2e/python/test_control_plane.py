@@ -345,18 +345,6 @@ def test_options_that_ask_for_nothing_missing_are_accepted(post, fields):
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "name"),
-    [
-        ("POST", "/v3/templates", "template"),
-    ],
-)
-def test_a_route_that_is_not_built_is_named(server, sandbox, method, path, name):
-    reply = server.api.request(method, path.replace("ID", sandbox.sandbox_id), json={})
-    assert_error(reply, 501)
-    assert name in reply.json()["message"].lower()
-
-
-@pytest.mark.parametrize(
     "sandbox_id", [UNKNOWN_ID, "..%2F..%2Fhealth", "%ff", "A" * 3000], ids=lambda id_: id_[:20]
 )
 def test_an_unknown_sandbox_is_not_found(server, sandbox_id):

@@ -41,6 +41,7 @@ BOTH = {
         "a_close_inside",
     ],
     "secrets": ["a_placeholder_is_swapped_in_headers"],
+    "dockerfiles": ["a_template_is_built_and_run_in_any_tier"],
 }
 GVISOR = {
     "egress_packages": ["apt_installs"],
