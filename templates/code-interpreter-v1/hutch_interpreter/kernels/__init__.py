@@ -1,0 +1,1 @@
+"""What runs in the processes of the kernels that are written in Python."""
