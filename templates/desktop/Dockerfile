@@ -1,0 +1,26 @@
+# An XFCE desktop for E2B's desktop SDKs. They start the X server, the session and the live view themselves.
+FROM base
+
+RUN <<'END'
+set -eu
+export DEBIAN_FRONTEND=noninteractive
+apt-get update
+apt-get install --yes --no-install-recommends \
+    xvfb x11-utils x11-xserver-utils xdotool scrot xdg-utils libgtk-3-bin x11vnc net-tools \
+    dbus-x11 xfce4-session xfwm4 xfdesktop4 xfce4-panel xfce4-terminal thunar mousepad \
+    fonts-dejavu-core librsvg2-common
+
+# Installing these two would bring in parts of OpenStack, and NumPy, which the live view does not need.
+cd /tmp
+apt-get download novnc
+dpkg-deb --extract novnc_*.deb novnc
+mv novnc/usr/share/novnc /opt/noVNC
+mv novnc/usr/share/doc/novnc/copyright /opt/noVNC/
+pip install --no-cache-dir --no-deps --root-user-action=ignore websockify==0.13.0
+
+apt-get clean
+rm -r novnc novnc_*.deb /var/lib/apt/lists/*
+END
+
+USER user
+WORKDIR /home/user
