@@ -29,12 +29,28 @@ static struct stage stage_on(struct sandbox_template *from)
                           .details = json_deep_copy(from->details)};
 }
 
+/* Its files and variables, and not its memory. */
+static int stage_on_snapshot(struct snapshot *snapshot, struct stage *ret, struct error *err)
+{
+    *ret = stage_on(snapshot->from);
+    ret->changes = snapshot_ref(snapshot);
+    json_object_update_new(
+        ret->details,
+        json_pack("{so}", "env", json_copy(json_object_get(ret->details, "env")) ?: json_object()));
+    json_object_update(json_object_get(ret->details, "env"), snapshot->options.envs);
+    return stage_commit(ret, err);
+}
+
 int stage_from_template(struct builder *builder, const char *name, struct stage *ret, struct error *err)
 {
     /* Each renewal of base starts from the first, or they would pile up. */
     _auto_template_ struct sandbox_template *from =
         text_equal(builder->build->template_id, BASE_TEMPLATE) ? template_by_id(BASE_TEMPLATE) : NULL;
 
+    _auto_snapshot_ struct snapshot *snapshot = snapshot_find(builder->team, name);
+
+    if (snapshot)
+        return stage_on_snapshot(snapshot, ret, err);
     if (!from &&
         (recipe_await(builder->team, name, err) < 0 || catalog_resolve(builder->team, name, &from, err) < 0))
         return err->code;
@@ -211,9 +227,10 @@ static int stage_from_nothing(struct builder *builder, struct stage *ret, struct
 static bool names_template(const struct builder *builder, const char *name)
 {
     _auto_template_ struct sandbox_template *found = NULL;
+    _auto_snapshot_ struct snapshot *snapshot = snapshot_find(builder->team, name);
     struct error ignored;
 
-    if (text_equal(name, BASE_TEMPLATE))
+    if (snapshot || text_equal(name, BASE_TEMPLATE))
         return true;
     if (catalog_resolve(builder->team, name, &found, &ignored) == 0)
         return !text_equal(template_text(found, "templateID"), builder->build->template_id);

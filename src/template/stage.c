@@ -76,8 +76,9 @@ static int fill(struct sandbox_template *made, const struct stage *stage, struct
     made->size = read_size(&place);
     if (run_finish_pipe(&pack, &place, err) < 0)
         return aide_failed(err);
-    if (made->below && tool_run(&workshop, "scrub", json_pack("{ss ss}", "root", NEW_FILES, "below", BELOW),
-                                NULL, NULL, err) < 0)
+    if (stage->changes &&
+        tool_run(&workshop, "scrub", json_pack("{ss ss}", "root", NEW_FILES, "below", BELOW), NULL, NULL,
+                 err) < 0)
         return err->code;
     return 0;
 }
@@ -100,16 +101,21 @@ static int become_tree(struct stage *stage, struct sandbox_template *below, stru
     return 0;
 }
 
+static bool has_room_on_top(const struct sandbox_template *tree)
+{
+    int depth = 0;
+
+    for (; tree; tree = tree->below)
+        depth++;
+    return depth < TREE_DEPTH_MAX;
+}
+
 int stage_commit(struct stage *stage, struct error *err)
 {
-    return stage->changes ? become_tree(stage, stage->tree, err) : 0;
+    return stage->changes ? become_tree(stage, has_room_on_top(stage->tree) ? stage->tree : NULL, err) : 0;
 }
 
 int stage_make_room(struct stage *stage, struct error *err)
 {
-    int depth = 0;
-
-    for (const struct sandbox_template *tree = stage->tree; tree; tree = tree->below)
-        depth++;
-    return stage->changes || depth < TREE_DEPTH_MAX ? 0 : become_tree(stage, NULL, err);
+    return stage->changes || has_room_on_top(stage->tree) ? 0 : become_tree(stage, NULL, err);
 }

@@ -146,9 +146,10 @@ static void check_programs(struct findings *findings, const char *state_dir)
     if (mkfs && mmdebstrap)
         report(findings, "programs", FINDING_OK, "mkfs.btrfs and mmdebstrap");
     else
-        report(findings, "programs", has_base ? FINDING_NOTE : FINDING_PROBLEM,
-               "%s, which the first start needs, is missing: run \"hutch doctor --fix packages\"",
-               mkfs ? "mmdebstrap" : "mkfs.btrfs");
+        report(findings, "programs", has_base || mkfs ? FINDING_NOTE : FINDING_PROBLEM,
+               "%s: run \"hutch doctor --fix packages\"",
+               mkfs ? "mmdebstrap is missing, so the first start pulls an image for base"
+                    : "mkfs.btrfs, which the first start needs, is missing");
     if (geteuid() == 0)
         report(findings, "template", has_base ? FINDING_OK : FINDING_NOTE,
                has_base ? "base is ready" : "base is made at the first start");

@@ -237,8 +237,15 @@ def test_a_template_is_built_and_run_in_any_tier(builder, busybox):
     """
     builder.build("app", dockerfile, {}, "--pool", 1)
     builder.wait_until_warm("app", 1)
-    look = "wget -qO- 127.0.0.1:8000/run; cat /srv/word; stat -c %u:%h /srv/word /out/word; ls /bin/vi 2>&-; true"
+    look = "wget -qO- 127.0.0.1:8000/run; cat /srv/word; stat -c %u:%h /*/word; ls /bin/vi 2>&-; true"
     pooled, restored = (builder.look("app", look, metadata=size) for size in ({}, {"hutch.pids": "100"}))
-    assert pooled == restored and pooled.endswith("made\n3:2\n0:2")
+    assert pooled == restored and pooled.endswith("made\n0:2\n3:2")
     in_container = builder.look("app", look, metadata={"hutch.isolation": "container"})
-    assert in_container.endswith("made\n3:2\n0:2")
+    assert in_container.endswith("made\n0:2\n3:2")
+
+
+def test_a_snapshot_can_become_a_template(builder):
+    sandbox = builder.server.create(envs={"A": "b"})
+    sandbox.files.write("note", "kept")
+    builder.build("app", f"FROM {sandbox.create_snapshot().snapshot_id}\n")
+    assert builder.look("app", "echo $A $(cat note)") == "b kept"
