@@ -54,7 +54,7 @@ static json_t *source_of(const char *pattern)
 static int read_copy(const json_t *step, json_t *details, json_t **ret, struct error *err)
 {
     const char *user = user_of(details), *workdir = json_get_text(details, "workdir");
-    _auto_free_ char *home = text_equal(user, "root") ? xstrdup("/root") : xasprintf("/home/%s", user);
+    _auto_free_ char *home = xasprintf("~%s", user);
     _auto_free_ char *to = resolve(argument(step, 1), *workdir ? workdir : home);
 
     *ret = json_pack("{ss s[o] ss ss ss ss sb sb}", "kind", "copy", "sources", source_of(argument(step, 0)),

@@ -2,6 +2,7 @@
 #include "guest/chores/chores.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "guest/user.h"
 #include "tree/path.h"
@@ -140,11 +141,30 @@ static int make_destination(struct copy *self, struct error *err)
     return placer_make_folder(&self->placer, buffer_text(&self->destination), err);
 }
 
+/* ~USER/PATH starts at that user's home, which only the sandbox knows. */
+static int expand_home(const char *path, struct buffer *out, struct error *err)
+{
+    if (*path == '~') {
+        const char *rest = strchrnul(++path, '/');
+        _auto_free_ char *name = xmemdup(path, (size_t)(rest - path));
+        struct user user;
+
+        if (user_find(name, &user, err) < 0)
+            return err->code;
+        buffer_add_text(out, user.home);
+        path = rest;
+    }
+    buffer_add_text(out, path);
+    return 0;
+}
+
 int chore_place_copy(char **arguments, struct error *err)
 {
     _auto_(copy_free) struct copy self = {0};
+    _auto_buffer_ struct buffer destination = {0};
 
-    if (copy_open(&self, arguments[0], arguments[1], arguments[2], err) < 0 ||
+    if (expand_home(arguments[0], &destination, err) < 0 ||
+        copy_open(&self, buffer_text(&destination), arguments[1], arguments[2], err) < 0 ||
         stream_read_entries(STDIN_FILENO, &self.shape, &self.sink, err) < 0)
         return err->code;
     /* Empty folders give no entry. */
