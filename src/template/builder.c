@@ -79,12 +79,28 @@ static void settle_commands(const json_t *order, const struct stage *stage)
         set_command(details, "ready", ready);
 }
 
+/* A size and its ceiling are inherited together or not at all, or they could admit no sandbox. */
+static json_t *merge_limits(json_t *inherited, json_t *asked)
+{
+    static const char *const pairs[][2] = {{"millicpus", "max_millicpus"}, {"memory", "max_memory"}};
+    json_t *limits = json_copy(inherited) ?: json_object();
+
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        if (json_object_get(asked, pairs[i][0]) || json_object_get(asked, pairs[i][1])) {
+            json_object_del(limits, pairs[i][0]);
+            json_object_del(limits, pairs[i][1]);
+        }
+    }
+    json_object_update(limits, asked);
+    return limits;
+}
+
 static void settle_details(const struct builder *builder, const struct stage *stage)
 {
     const struct build *build = builder->build;
-    json_t *limits = json_copy(json_object_get(stage->details, "limits")) ?: json_object();
+    json_t *limits =
+        merge_limits(json_object_get(stage->details, "limits"), json_object_get(build->record, "limits"));
 
-    json_object_update(limits, json_object_get(build->record, "limits"));
     json_object_update_new(stage->details, json_pack("{ss ss so}", "templateID", build->template_id, "name",
                                                      json_get_text(build->record, "name"), "limits", limits));
     json_object_del(stage->details, "args");

@@ -48,13 +48,6 @@ static json_t *describe_names(const struct catalog_entry *entry)
                                                          : json_sprintf("%s/%s", entry->team, entry->name));
 }
 
-static json_t *describe_size(struct limits limits)
-{
-    return json_pack("{sI sI sI ss}", "cpuCount", (json_int_t)((limits.millicpus + 999) / 1000), "memoryMB",
-                     (json_int_t)(limits.memory / MIB), "diskSizeMB", (json_int_t)(limits.disk / MIB),
-                     "envdVersion", ENVD_VERSION);
-}
-
 struct limits limits_of_request(json_t *asked)
 {
     _auto_json_ json_t *details = json_pack("{sO*}", "limits", asked);
@@ -62,24 +55,33 @@ struct limits limits_of_request(json_t *asked)
     return template_limits(&(struct sandbox_template){.details = details});
 }
 
+/* The version's, or while there is none, what the build asked for. Either may be NULL. */
+static json_t *describe_size(const struct sandbox_template *version, const struct build *build)
+{
+    json_t *own = json_object_get(version ? version->details : build ? build->record : NULL, "limits");
+    const struct limits limits = limits_of_request(own);
+    int64_t most_cpus = json_get_integer(own, "max_millicpus") / 1000,
+            most_memory = json_get_integer(own, "max_memory") / (int64_t)MIB;
+
+    return json_pack("{sI sI sI ss so* so*}", "cpuCount", (json_int_t)((limits.millicpus + 999) / 1000),
+                     "memoryMB", (json_int_t)(limits.memory / MIB), "diskSizeMB",
+                     (json_int_t)(limits.disk / MIB), "envdVersion", ENVD_VERSION, "maxCpuCount",
+                     most_cpus ? json_integer(most_cpus) : NULL, "maxMemoryMB",
+                     most_memory ? json_integer(most_memory) : NULL);
+}
+
 json_t *describe_build(const struct build *build)
 {
     _auto_template_ struct sandbox_template *version = template_by_id(build->id);
-    const json_t *asked = json_object_get(build->record, "limits");
-    json_t *description =
-        describe_size(version ? template_limits(version) : limits_of_request((json_t *)asked));
+    json_t *description = describe_size(version, build);
     int64_t created_ms = json_get_integer(build->record, "created_at_ms"),
             finished_ms = json_get_integer(build->record, "finished_at_ms");
-    int64_t most_cpus = json_get_integer(asked, "max_millicpus") / 1000,
-            most_memory = json_get_integer(asked, "max_memory") / (int64_t)MIB;
 
     json_object_update_new(description,
-                           json_pack("{ss ss so so so* so* so* sO}", "buildID", build->id, "status",
+                           json_pack("{ss ss so so so* sO}", "buildID", build->id, "status",
                                      build_status_name(build->status), "createdAt", json_time(created_ms),
                                      "updatedAt", json_time(finished_ms ?: created_ms), "finishedAt",
-                                     finished_ms ? json_time(finished_ms) : NULL, "maxCpuCount",
-                                     most_cpus ? json_integer(most_cpus) : NULL, "maxMemoryMB",
-                                     most_memory ? json_integer(most_memory) : NULL, "tags",
+                                     finished_ms ? json_time(finished_ms) : NULL, "tags",
                                      json_object_get(build->record, "tags")));
     return description;
 }
@@ -89,9 +91,7 @@ static json_t *describe(const struct catalog_entry *entry)
     const struct tag *usual = catalog_find_tag(entry, DEFAULT_TAG);
     const struct build *latest = build_latest(entry->id),
                        *of_usual = usual ? build_find(usual->version->id) : NULL;
-    json_t *description =
-        describe_size(usual ? template_limits(usual->version)
-                            : limits_of_request(latest ? json_object_get(latest->record, "limits") : NULL));
+    json_t *description = describe_size(usual ? usual->version : NULL, latest);
 
     json_object_update_new(
         description,
