@@ -274,8 +274,10 @@ static int read_template(const struct request *request, struct create_order *ord
     if (!(order->origin = snapshot_find(request->team, name))) {
         _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AWAIT_RECIPE_MS);
 
-        if (recipe_await(request->team, name, err) < 0 ||
-            catalog_resolve(request->team, name, &order->from, err) < 0)
+        /* Not a 503, which the SDKs would repeat until their own timeout, and never show. */
+        if (recipe_await(request->team, name, err) < 0)
+            return err->code == -EINPROGRESS ? (err->code = -ESTALE) : err->code;
+        if (catalog_resolve(request->team, name, &order->from, err) < 0)
             return err->code;
         order->options.limits = template_limits(order->from);
         return 0;
