@@ -7,11 +7,14 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 
 import { Sandbox } from "e2b";
 
-const { HUTCH_BIN, HUTCH_BASE } = process.env;
+const { HUTCH_BIN, HUTCH_SHARED } = process.env;
+
+const stateFolder = (...words) =>
+  execFileSync(join(import.meta.dirname, "../state-folder"), words, { encoding: "utf8" }).trim();
 
 // The timeout only turns a hang into a failure.
 export async function waitFor(condition, what, timeoutMs = 30_000) {
@@ -38,19 +41,30 @@ export const server = {
     execFileSync(HUTCH_BIN, [...words, "--state-dir", server.stateDir], { encoding: "utf8" }),
 };
 
-let folder, child, exited;
+let folder, child, exited, hasRecipes;
+
+// Called at the top of a file, it gives that file's server code-interpreter-v1 and desktop.
+export function recipeServer() {
+  assert.ok(!folder, "recipeServer() must come before any test or await");
+  hasRecipes = true;
+  return server;
+}
 
 before(async () => {
-  assert.ok(HUTCH_BIN && HUTCH_BASE, "HUTCH_BIN or HUTCH_BASE is not set: use scripts/test");
+  // This hook begins at once, before the top of the importing file has run.
+  await nextTurn();
+  assert.ok(HUTCH_BIN && HUTCH_SHARED, "HUTCH_BIN or HUTCH_SHARED is not set: use scripts/test");
   const routes = readFileSync("/proc/net/route", "utf8").split("\n").filter(Boolean).slice(1);
   assert.deepEqual(routes, [], "these tests need a network namespace with no way out: use scripts/test");
 
   folder = mkdtempSync(join(tmpdir(), "hutch-js-"));
   server.stateDir = join(folder, "state");
+  if (hasRecipes) stateFolder("copy-recipes", server.stateDir);
+  else stateFolder("copy", stateFolder("pristine"), server.stateDir);
   server.port = await freePort();
   server.url = `http://127.0.0.1:${server.port}`;
   const place = ["--listen", `127.0.0.1:${server.port}`, "--state-dir", server.stateDir];
-  const settings = ["--set", `template.base_from=${HUTCH_BASE}`, "--set", "storage.headroom=512M"];
+  const settings = ["--set", "storage.headroom=512M"];
   child = spawn(HUTCH_BIN, ["serve", "--ephemeral", ...place, ...settings], { stdio: "pipe" });
   exited = once(child, "exit");
   // A run that ends abruptly must not leave the server behind.
@@ -74,6 +88,7 @@ after(async () => {
   if (!child) return;
   child.kill();
   const [status] = await exited;
+  stateFolder("remove", server.stateDir);
   rmSync(folder, { recursive: true });
   assert.equal(status, 0);
 });

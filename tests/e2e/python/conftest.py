@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BASE, FETCHED, HUTCH, TIER, Server, copy_state, removing, running_copy
+from harness import BASE, HUTCH, TIER, Server, add_tiers, copy_state, removing, running_copy, state_folder
 from tiers import EVERY_TEST, runs_in
 from travel import clear, delete_all
 
@@ -29,7 +29,9 @@ def belongs_in_this_run(item):
 
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not belongs_in_this_run(item)])
-    items[:] = filter(belongs_in_this_run, items)
+    # The recipes are being built while the other tests run.
+    waiting = {item.path for item in items if "recipe_server" in item.fixturenames}
+    items[:] = sorted(filter(belongs_in_this_run, items), key=lambda item: item.path in waiting)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,13 +44,27 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def shared_folder(tmp_path_factory):
+    """scripts/test gives all its lanes one. A pytest that was started by hand makes its own."""
+    if "HUTCH_SHARED" in os.environ:
+        yield
+        return
+    os.environ["HUTCH_SHARED"] = str(tmp_path_factory.mktemp("run"))
+    yield
+    shutil.rmtree(os.environ.pop("HUTCH_SHARED"))
+
+
 @pytest.fixture(scope="session")
 def pristine_state(tmp_path_factory):
     """A state folder that has had its first start. Copying it is quicker than making another."""
-    first = Server(tmp_path_factory.mktemp("pristine") / "state", {"template.base_from": BASE})
-    with removing(first):
-        if TIER != "container":
-            shutil.copytree(Path(FETCHED) / "tiers", first.state_dir / "tiers")
+    pristine = Path(state_folder("pristine"))
+    if TIER == "container":
+        yield pristine
+        return
+    with removing(Server(tmp_path_factory.mktemp("pristine") / "state")) as first:
+        copy_state(pristine, first.state_dir)
+        add_tiers(first.state_dir)
         first.start()
         if TIER == "microvm":
             first.create().kill()  # It boots here, once for all.
@@ -64,6 +80,17 @@ def server(pristine_state, tmp_path_factory):
         for name, value in shared.env.items():
             patch.setenv(name, value)
         yield shared
+
+
+@pytest.fixture(scope="session")
+def recipe_server(pristine_state, tmp_path_factory):
+    """It has code-interpreter-v1 and desktop. The environment does not name it: pass its options."""
+    with removing(Server(tmp_path_factory.mktemp("recipes") / "state")) as made:
+        state_folder("copy-recipes", made.state_dir)
+        add_tiers(made.state_dir)
+        if TIER == "microvm":
+            os.link(pristine_state / "templates/base.img", made.state_dir / "templates/base.img")
+        yield made.start()
 
 
 @pytest.fixture

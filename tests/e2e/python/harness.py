@@ -56,13 +56,20 @@ def parse_exports(text):
     return dict(shlex.split(line)[1].split("=", 1) for line in text.splitlines())
 
 
+def state_folder(*arguments):
+    """Runs the script of that name, and returns what it printed."""
+    script = Path(__file__).parent.parent / "state-folder"
+    return subprocess.check_output([script, *arguments], text=True).strip()
+
+
 def copy_state(source, target):
-    """Templates are large and never written to, so they are linked."""
-    Path(target).mkdir()
-    shutil.copystat(source, target)
-    for entry in Path(source).iterdir():
-        how = "--link" if entry.name in ("templates", "tiers") else "--sparse=always"
-        subprocess.run(["cp", "-a", how, entry, target], check=True)
+    state_folder("copy", source, target)
+
+
+def add_tiers(state_dir):
+    """Those that this run needs. A server looks for them at its start."""
+    if TIER != "container":
+        shutil.copytree(Path(FETCHED) / "tiers", state_dir / "tiers", dirs_exist_ok=True)
 
 
 class Server:
@@ -191,7 +198,7 @@ class Server:
 
     def remove(self):
         self.end()
-        shutil.rmtree(self.state_dir, ignore_errors=True)
+        state_folder("remove", self.state_dir)
 
     def create(self, **options):
         return Sandbox.create(**options, **self.options)

@@ -2,14 +2,13 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 import subprocess
 
 import host
 import pytest
-from harness import BASE, HUTCH, Server, copy_state, hutch, removing, wait_for
+from harness import BASE, HUTCH, Server, hutch, removing, state_folder, wait_for
 
 from guest import assert_answers, output
 from wire import dial, request_head, status_of
@@ -176,8 +175,11 @@ def test_a_moved_state_folder_keeps_its_key_and_sandboxes_on_disk(new_server, tm
 
     # A copy and a delete, as between two disks, so that the pool is a new file.
     old, server.state_dir = server.state_dir, tmp_path / "new place, é"
-    copy_state(old, server.state_dir)
-    shutil.rmtree(old)
+    server.state_dir.mkdir()
+    for entry in old.iterdir():
+        how = "--link" if entry.name == "templates" else "--sparse=always"
+        subprocess.run(["cp", "-a", how, entry, server.state_dir], check=True)
+    state_folder("remove", old)
     server.start()
     assert (server.env["E2B_API_KEY"], server.ca()) == (key, ca)
     assert output(sandbox.connect(), "echo $(cat note) $(stat -c %U note)") == "kept user"

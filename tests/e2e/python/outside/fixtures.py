@@ -2,10 +2,9 @@
 
 import contextlib
 import os
-import shutil
 
 import pytest
-from harness import Server, copy_state
+from harness import Server, copy_state, state_folder
 
 from .client import Dialer
 from .world import World
@@ -35,13 +34,13 @@ def world(running_world):
 
 @pytest.fixture(scope="session")
 def state_folders(pristine_state, tmp_path_factory):
-    """Two, which all servers here take turns in: making and removing one takes far longer than a start."""
+    """Two, which all servers here take turns in."""
     folders = [tmp_path_factory.mktemp("egress") / "state" for _ in range(2)]
     for folder in folders:
         copy_state(pristine_state, folder)
     yield folders
     for folder in folders:
-        shutil.rmtree(folder)
+        state_folder("remove", folder)
 
 
 @contextlib.contextmanager
