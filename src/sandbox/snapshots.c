@@ -77,12 +77,18 @@ static void unlist(struct snapshot *snapshot)
     snapshot_unref(&snapshot);
 }
 
-static int store(struct snapshot *snapshot, struct error *err)
+static void stamp(struct snapshot *snapshot)
 {
     static int64_t latest_ms;
-    _auto_buffer_ struct buffer options = {0};
 
     snapshot->created_at_ms = latest_ms = MAX_OF(clock_unix_ms(), latest_ms + 1);
+}
+
+static int store(struct snapshot *snapshot, struct error *err)
+{
+    _auto_buffer_ struct buffer options = {0};
+
+    stamp(snapshot);
     options_encode(&snapshot->options, &options);
     return store_add_snapshot(
         &(struct snapshot_row){snapshot->id, snapshot->team, snapshot->name, snapshot->sandbox_id,
@@ -94,7 +100,8 @@ static int store(struct snapshot *snapshot, struct error *err)
 
 int snapshot_renew(struct snapshot *snapshot, struct error *err)
 {
-    return list_empty(&snapshot->link) ? 0 : store(snapshot, err);
+    stamp(snapshot);
+    return store_renew_snapshot(snapshot->id, snapshot->created_at_ms, err);
 }
 
 int snapshot_keep(struct snapshot *snapshot, struct error *err)

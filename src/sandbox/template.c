@@ -83,8 +83,11 @@ static void delete_template(void *argument)
     _auto_free_ struct sandbox_template *self = argument;
     struct error err;
 
-    if (store_delete_document(LEDGER_VERSIONS, self->id, &err) < 0 ||
-        (self->is_tree && tree_remove(self->id, &err) < 0)) {
+    if (store_delete_document(LEDGER_VERSIONS, self->id, &err) < 0) {
+        log_error("cannot delete a template: %s", err.message);
+        /* Its row names that tree, so the next start needs it. */
+        self->below = NULL;
+    } else if (self->is_tree && tree_remove(self->id, &err) < 0) {
         log_error("cannot delete a template's files: %s", err.message);
     } else if (self->is_tree) {
         deletions.count++;

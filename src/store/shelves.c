@@ -27,6 +27,20 @@ int store_add_snapshot(const struct snapshot_row *row, struct error *err)
     return (row->is_checkpoint ? database_run : database_run_synced)(add_snapshot, (void *)row, err);
 }
 
+static int renew_snapshot(void *argument, struct error *err)
+{
+    static struct statement statement = {.sql = "UPDATE snapshots SET created_at_ms = ? WHERE id = ?"};
+    const struct snapshot_row *row = argument;
+
+    return statement_run(&statement, err, "it", row->created_at_ms, row->id);
+}
+
+int store_renew_snapshot(const char *id, int64_t created_at_ms, struct error *err)
+{
+    return database_run(renew_snapshot, &(struct snapshot_row){.id = id, .created_at_ms = created_at_ms},
+                        err);
+}
+
 static int delete_snapshot(void *id, struct error *err)
 {
     static struct statement statement = {.sql = "DELETE FROM snapshots WHERE id = ?"};

@@ -149,6 +149,8 @@ struct snapshot_row {
 
 /* Replaces any of the same name. */
 int store_add_snapshot(const struct snapshot_row *row, struct error *err);
+/* Brings back none that has been deleted or replaced. */
+int store_renew_snapshot(const char *id, int64_t created_at_ms, struct error *err);
 int store_delete_snapshot(const char *id, struct error *err);
 int store_each_snapshot(int (*visit)(const struct snapshot_row *row, struct error *err), struct error *err);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/starter.h"
 #include "sandbox/workshop.h"
 #include "store/store.h"
 #include "template/build.h"
@@ -111,6 +112,8 @@ int cache_prune(const char *team, int64_t unused_ms, struct pruned *ret, struct 
     struct sandbox_template *unused;
 
     templates_await_deletions(&count_before, &size_before);
+    /* A create may have finished one after its tag had moved. */
+    warm_images_sweep();
     ret->steps = snapshots_forget_hidden(is_old_step, &until_ms);
     while (templates_await_deletions(&count, &size), (unused = find_unused(until_ms)))
         evict(unused);

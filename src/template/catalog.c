@@ -356,6 +356,8 @@ int catalog_delete(const char *id, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&changing);
 
+    if (text_equal(id, BASE_TEMPLATE))
+        return error_set(err, -EACCES, "base is the server's own template, and cannot be deleted");
     if (store_delete_document(LEDGER_TEMPLATES, id, err) < 0)
         return err->code;
 
