@@ -14,6 +14,7 @@
 #define SETTLING_MS 500
 /* A resume or a rollback is waiting, and the sandbox is of use without it. */
 #define AGAIN_WITHIN_MS 30000
+#define EXIT_NOT_FOUND 127
 
 bool template_has_start(const struct sandbox_template *from)
 {
@@ -78,7 +79,13 @@ static int ask_if_ready(const struct sandbox *sandbox, struct buffer *output, st
     if (!json_object_get(sandbox->from->details, "ready"))
         return fiber_sleep(SETTLING_MS) < 0 ? error_set(err, -ECANCELED, "the start was cancelled") : 1;
     buffer_truncate(output, 0);
-    return launch(&ready, sandbox, "ready", err) ?: follow(&ready, output, err) ?: run_judge_exit(&ready, err) == 0;
+    if (launch(&ready, sandbox, "ready", err) < 0 || follow(&ready, output, err) < 0)
+        return err->code;
+    if (ready.exit.code == EXIT_NOT_FOUND)
+        return error_set(
+            err, -ENOTRECOVERABLE,
+            "the ready command needs a program that the template lacks: install it, or use another");
+    return run_judge_exit(&ready, err) == 0;
 }
 
 static int start_within(struct sandbox *sandbox, int64_t duration_ms, struct buffer *output,
@@ -104,9 +111,11 @@ static int start_within(struct sandbox *sandbox, int64_t duration_ms, struct buf
         if (r != 0 || (r = fiber_sleep(pause_ms)) < 0)
             break;
     }
-    if (r != -ETIMEDOUT)
-        return r == -ECANCELED ? error_set(err, r, "the start was cancelled") : MIN_OF(r, 0);
+    if (r > 0)
+        return 0;
     keep_tail(output, buffer_cursor(&of_ready), OUTPUT_KEPT);
+    if (r != -ETIMEDOUT)
+        return r == -ECANCELED ? error_set(err, r, "the start was cancelled") : r;
     return error_set(err, -ENOTRECOVERABLE,
                      "the ready command did not succeed within %lld s (template.ready_timeout)",
                      (long long)duration_ms / 1000);

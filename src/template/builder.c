@@ -4,6 +4,7 @@
 #include "sandbox/furnish.h"
 #include "sandbox/starter.h"
 #include "template/image_details.h"
+#include "template/ready_command.h"
 #include "template/recipes.h"
 
 #define PROGRESS_ITEMS_MAX 256
@@ -75,8 +76,11 @@ static void settle_commands(const json_t *order, const struct stage *stage)
         set_command(details, "start", start);
         json_object_del(details, "ready");
     }
-    if (ready)
-        set_command(details, "ready", ready);
+    if (ready) {
+        _auto_free_ char *portable = ready_command_adapt(ready);
+
+        set_command(details, "ready", portable);
+    }
 }
 
 /* A size and its ceiling are inherited together or not at all, or they could admit no sandbox. */
@@ -182,7 +186,9 @@ int builder_run(struct build *build, struct buffer *ret_output, struct error *er
         return err->code;
     aide_stop(&builder.uploads);
     build_announce(build, "finalize", "saving the template");
-    if (stage_commit(&stage, err) < 0)
+    /* A tree is quicker to look into than a microVM's changes, and seldom needs the second commit. */
+    if (stage_commit(&stage, err) < 0 || stage_ensure_workdir(&builder, &stage, err) < 0 ||
+        stage_commit(&stage, err) < 0)
         return err->code;
     settle_details(&builder, &stage);
     return publish(&builder, &stage, err);

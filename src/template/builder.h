@@ -63,6 +63,8 @@ int stage_open_reader(const struct stage *stage, struct aide *ret, struct error 
 int stage_commit(struct stage *stage, struct error *err);
 /* Before its first step: copies a tree that can have no other on top of it. */
 int stage_make_room(struct stage *stage, struct error *err);
+/* Makes its working folder if that is missing, as Docker does when a container starts. */
+int stage_ensure_workdir(struct builder *builder, struct stage *stage, struct error *err);
 
 /*
  * In step.c. `action` is as dockerfile.h has it, or {"kind": "chore", "argv"}. A copy reads `source` if that

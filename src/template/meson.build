@@ -9,6 +9,7 @@ template_sources = files(
   'origin.c',
   'plan_dockerfile.c',
   'plan_e2b.c',
+  'ready_command.c',
   'recipes.c',
   'stage.c',
   'step.c',

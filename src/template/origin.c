@@ -76,6 +76,9 @@ static int unpack(struct builder *builder, json_t *layers, const char *key, stru
                  json_pack("{ss ss sO}", "store", WORKSHOP_STORE, "root", NEW_FILES, "layers", layers),
                  &builder->listener, &result, err) < 0)
         return err->code;
+    /* Another build of the same image was quicker, and may have cached steps on its tree. */
+    if ((*ret = cache_find(key)))
+        return 0;
     tree->size = (uint64_t)json_get_integer(result, "size");
     if (cache_keep(tree, key, err) < 0)
         return err->code;
@@ -104,7 +107,7 @@ static int make_image(struct builder *builder, struct aide *workshop, json_t *fo
     char key[CACHE_KEY_SIZE], id[UUID_SIZE];
 
     if (!json_is_array(layers) || !digest_is_valid(json_get_text(found, "digest")))
-        return guest_talks_nonsense(err);
+        return error_set(err, -EIO, "a helper program gave no layers or no digest for the image");
     if (details_from_config(json_object_get(found, "config"), &details, err) < 0)
         return err->code;
     json_object_update_new(
@@ -152,30 +155,12 @@ static int pull_image(struct builder *builder, const char *reference, const stru
                ?: make_image(builder, &workshop, found, order, ret, err);
 }
 
-static bool has_folder(const struct stage *stage, const char *path)
-{
-    _auto_free_ char *inside = xasprintf(STAGE_AFTER "/%s", path);
-    _auto_buffer_ struct buffer encoded = {0};
-    _auto_aide_ struct aide reader = {0};
-    _auto_call_ struct guest_call call = {0};
-    struct error ignored;
-
-    file_request_encode(&encoded, &(struct file_request){.user = "root", .path = inside});
-    return stage_open_reader(stage, &reader, &ignored) == 0 &&
-           guest_call_open(&call, reader.channel, GUEST_STAT, buffer_cursor(&encoded), &ignored) == 0 &&
-           guest_call_await_end(&call, &ignored) == 0;
-}
-
-/* Docker makes a missing working folder when a container starts. */
 static int stage_on_image(struct builder *builder, struct sandbox_template *image, struct stage *ret,
                           struct error *err)
 {
-    const char *workdir = template_text(image, "workdir");
-    _auto_json_ json_t *action = json_pack("{ss ss}", "kind", "folder", "path", workdir);
-
     build_say(builder->build, LOG_LEVEL_INFO, "the image's digest is %s", template_text(image, "digest"));
     *ret = stage_on(image);
-    return !*workdir || has_folder(ret, workdir) ? 0 : step_perform(builder, ret, action, NULL, err);
+    return stage_ensure_workdir(builder, ret, err);
 }
 
 int stage_from_image(struct builder *builder, const char *name, bool anew, struct stage *ret,
@@ -206,9 +191,10 @@ int stage_from_archive(struct builder *builder, struct stage *ret, struct error 
     _auto_json_ json_t *found = NULL;
     char path[UPLOAD_PATH_SIZE];
 
-    return upload_path(json_get_text(builder->order, "archive"), path, err) ?: workshop_start(&workshop, &store, 1, err)
+    int r = upload_path(json_get_text(builder->order, "archive"), path, err) ?: workshop_start(&workshop, &store, 1, err)
                ?: tool_run(&workshop, "import", json_pack("{ss ss ss}", "store", WORKSHOP_STORE, "file", path, "name", json_get_text(builder->order, "archiveName")), &builder->listener, &found, err)
-               ?: make_image(builder, &workshop, found, NULL, &image, err) ?: stage_on_image(builder, image, ret, err);
+               ?: make_image(builder, &workshop, found, NULL, &image, err);
+    return image ? stage_on_image(builder, image, ret, err) : r;
 }
 
 static int stage_from_nothing(struct builder *builder, struct stage *ret, struct error *err)

@@ -1,5 +1,6 @@
 #include "template/builder.h"
 
+#include "base/memory.h"
 #include "template/cache.h"
 
 #include <inttypes.h>
@@ -118,4 +119,26 @@ int stage_commit(struct stage *stage, struct error *err)
 int stage_make_room(struct stage *stage, struct error *err)
 {
     return stage->changes || has_room_on_top(stage->tree) ? 0 : become_tree(stage, NULL, err);
+}
+
+static bool has_folder(const struct stage *stage, const char *path)
+{
+    _auto_free_ char *inside = xasprintf(STAGE_AFTER "/%s", path);
+    _auto_buffer_ struct buffer encoded = {0};
+    _auto_aide_ struct aide reader = {0};
+    _auto_call_ struct guest_call call = {0};
+    struct error ignored;
+
+    file_request_encode(&encoded, &(struct file_request){.user = "root", .path = inside});
+    return stage_open_reader(stage, &reader, &ignored) == 0 &&
+           guest_call_open(&call, reader.channel, GUEST_STAT, buffer_cursor(&encoded), &ignored) == 0 &&
+           guest_call_await_end(&call, &ignored) == 0;
+}
+
+int stage_ensure_workdir(struct builder *builder, struct stage *stage, struct error *err)
+{
+    const char *workdir = json_get_text(stage->details, "workdir");
+    _auto_json_ json_t *action = json_pack("{ss ss}", "kind", "folder", "path", workdir);
+
+    return !*workdir || has_folder(stage, workdir) ? 0 : step_perform(builder, stage, action, NULL, err);
 }

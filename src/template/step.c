@@ -52,6 +52,19 @@ static void explain_failure(struct builder *builder, struct sandbox *sandbox, in
         error_write(err, -EIO, "filled its disk: raise build.disk");
 }
 
+static int do_chore(struct sandbox *sandbox, json_t *arguments, struct error *err)
+{
+    _auto_run_ struct run chore = {0};
+
+    json_array_insert_new(arguments, 0, json_string(CHORES));
+    return run_start_as_root(&chore, sandbox_channel(sandbox), arguments, err) ?: run_finish(&chore, err);
+}
+
+static int make_folder(struct sandbox *sandbox, const char *path, const char *user, struct error *err)
+{
+    return do_chore(sandbox, json_pack("[sss]", "make-folder", path, user), err);
+}
+
 static int run_command(struct builder *builder, json_t *action, struct sandbox *sandbox, struct error *err)
 {
     const char *user = json_get_text(action, "user"), *workdir = json_get_text(action, "workdir");
@@ -62,6 +75,9 @@ static int run_command(struct builder *builder, json_t *action, struct sandbox *
     int r;
 
     if (json_object_get(action, "script") && write_script(sandbox, json_get_text(action, "script"), err) < 0)
+        return err->code;
+    /* An earlier step may have cleaned it away. */
+    if (*workdir == '/' && make_folder(sandbox, workdir, user, err) < 0)
         return err->code;
     add_template_envs(json_object_get(action, "env"), &envs);
     /* E2B's steps have no folder until one is set, and start at home. */
@@ -84,14 +100,6 @@ static int run_command(struct builder *builder, json_t *action, struct sandbox *
     return r;
 }
 
-static int do_chore(struct sandbox *sandbox, json_t *arguments, struct error *err)
-{
-    _auto_run_ struct run chore = {0};
-
-    json_array_insert_new(arguments, 0, json_string(CHORES));
-    return run_start_as_root(&chore, sandbox_channel(sandbox), arguments, err) ?: run_finish(&chore, err);
-}
-
 static int act(struct builder *builder, json_t *action, const struct stage *source, struct sandbox *sandbox,
                struct error *err)
 {
@@ -102,10 +110,7 @@ static int act(struct builder *builder, json_t *action, const struct stage *sour
     if (text_equal(kind, "copy"))
         return copy_perform(builder, action, source, sandbox, err);
     if (text_equal(kind, "folder"))
-        return do_chore(
-            sandbox,
-            json_pack("[sss]", "make-folder", json_get_text(action, "path"), json_get_text(action, "user")),
-            err);
+        return make_folder(sandbox, json_get_text(action, "path"), json_get_text(action, "user"), err);
     return do_chore(sandbox, json_copy(json_object_get(action, "argv")), err);
 }
 

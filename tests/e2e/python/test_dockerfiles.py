@@ -124,6 +124,12 @@ def test_what_cannot_be_built_is_refused_with_its_line(builder, busybox, line, w
     assert all(word in said for word in words), said
 
 
+def test_a_working_folder_that_a_step_removes_is_made_again(builder, busybox):
+    steps = "WORKDIR /tmp/build\nRUN rm -r /tmp/*\nRUN pwd >/seen && rm -r /tmp/*\n"
+    builder.build("app", f"FROM {busybox}\n{steps}")
+    assert builder.look("app", "cat /seen; pwd").split() == ["/tmp/build", "/tmp/build"]
+
+
 def test_templates_can_be_built_on_one_another_without_end(builder, busybox):
     builder.run("build", "level0", "--image", busybox)
     for level in range(1, 8):

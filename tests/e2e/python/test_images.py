@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b import PtySize
@@ -140,6 +141,16 @@ def test_layers_are_fetched_once_and_trees_are_shared(builder, layout, open_regi
         assert builder.trees() == trees
         builder.run("build", "two", "--image", through(front, second))
         assert len(front.seen(common)) == 1
+
+
+def test_builds_of_one_image_at_once_share_its_tree(builder, push):
+    image = push()
+    builder.run("prune")
+    before = builder.trees()
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: builder.run("build", name, "--image", image), "abc"))
+    builder.run("prune")
+    assert len(builder.trees() - before) == 1
 
 
 @pytest.mark.parametrize(("mischief", "cause"), [("corrupt", "digest"), ("cut_off", "cut")])

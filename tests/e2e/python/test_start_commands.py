@@ -2,6 +2,7 @@
 
 import host
 import pytest
+from e2b import wait_for_port, wait_for_process, wait_for_url
 from harness import wait_for
 from travel import accepted, post, snapshot
 
@@ -85,6 +86,21 @@ def test_a_start_that_fails_or_never_gets_ready_fails_the_build(builder, build, 
     )
     assert "template.ready_timeout" in said and "not yet" in said
     assert builder.look("app", ASK)
+
+
+def test_the_sdks_ready_commands_need_no_ss_or_pgrep_and_name_what_else_is_missing(builder, busybox):
+    """On base, since busybox's shell finds pgrep without a file."""
+    folder = builder.context(f"""
+        FROM base
+        COPY --from={busybox} /bin/busybox /bin/httpd
+        RUN rm /usr/bin/ss /usr/bin/pgrep /usr/bin/curl
+    """)
+    start = "sleep 0.3; echo late; exec httpd -f -p 8000"
+    for ready in wait_for_port(8000).get_cmd(), "ss -tuln | grep :8000", wait_for_process("httpd").get_cmd():
+        assert "\nlate\n" in builder.run("build", "app", folder, "--start", start, "--ready", ready).stderr
+    for ready in "curl localhost:8000", wait_for_url("http://localhost:8000").get_cmd():
+        said = builder.fail("build", "app", folder, "--start", start, "--ready", ready)
+        assert "the template lacks" in said and "curl: " in said
 
 
 def test_it_is_inherited_and_can_be_taken_away(builder, build):
