@@ -177,10 +177,9 @@ int stage_from_image(struct builder *builder, const char *name, bool anew, struc
     anew |= builder->ignores_cache || json_is_true(json_object_get(builder->order, "pull"));
 
     _auto_template_ struct sandbox_template *image = anew ? NULL : cache_find(key);
-    if (!image &&
-        (pull_image(builder, reference, &parsed, &image, err) < 0 || cache_keep(image, key, err) < 0))
-        return err->code;
-    return stage_on_image(builder, image, ret, err);
+    int r = image ? 0 : pull_image(builder, reference, &parsed, &image, err) ?: cache_keep(image, key, err);
+
+    return r == 0 && image ? stage_on_image(builder, image, ret, err) : r;
 }
 
 int stage_from_archive(struct builder *builder, struct stage *ret, struct error *err)
