@@ -7,6 +7,7 @@
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
+#include "sandbox/teams.h"
 
 #include <openssl/crypto.h>
 
@@ -24,19 +25,61 @@ static const char *header(const struct request *request, const char *name)
     return http_header(&request->http->request, name);
 }
 
-static int admit_team(struct request *request, struct error *err)
+int access_require(const struct request *request, enum permission permission, struct error *err)
 {
-    const char *key = header(request, "X-API-Key");
+    if (key_permits(request->key, permission))
+        return 0;
+    if (permission == MAY_OPERATE)
+        return error_set(
+            err, -EACCES,
+            "this concerns all teams, so it takes the server's own key, which \"hutch env\" prints");
+    return error_set(err, -EACCES,
+                     "the API key lacks the scope %s: \"hutch key create --scope %s\" makes one that has it",
+                     permission_name(permission), permission_name(permission));
+}
 
-    if (!key)
+static int check_key(struct request *request, struct error *err)
+{
+    const char *secret = header(request, "X-API-Key");
+    enum scope scope = request->route->scope;
+
+    if (!secret)
         return error_set(err, -EUNAUTHENTICATED,
                          "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
-    if (!secret_matches(key, request->server->api_key))
+    if (!(request->key = key_by_secret(cursor_of_string(secret))))
         return error_set(
             err, -EUNAUTHENTICATED,
             "the API key is not valid on this server: set E2B_API_KEY as \"hutch env\" prints it");
-    request->team = DEFAULT_TEAM;
+    if (!key_is_active(request->key))
+        return error_set(err, -EUNAUTHENTICATED, "the API key %s: get another from \"hutch key create\"",
+                         request->key->revoked_at_ms ? "has been revoked" : "has expired");
+    return scope == SCOPE_ANY_KEY ? 0
+                                  : access_require(request,
+                                                   scope == SCOPE_OPERATOR ? MAY_OPERATE
+                                                   : scope == SCOPE_ADMIN  ? MAY_ADMINISTER
+                                                                           : MAY_RUN,
+                                                   err);
+}
+
+/* Anybody may send traffic, which must not use up a team's requests. Nor must a quota lock out who can change
+ * it. */
+static int check_rate(const struct request *request, struct error *err)
+{
+    enum scope scope = request->route->scope;
+
+    if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR)
+        return 0;
+    return team_take_request(team_find(request->team), err);
+}
+
+static int admit_team(struct request *request, struct error *err)
+{
+    if (check_key(request, err) < 0)
+        return err->code;
+    request->team = request->key->team;
     request->actor = "api-key";
+    if (check_rate(request, err) < 0)
+        return err->code;
     if (!strstr(request->route->path, "{id}"))
         return 0;
 
@@ -46,7 +89,7 @@ static int admit_team(struct request *request, struct error *err)
     if (request->sandbox)
         return 0;
     error_write(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
-    return ending_explain(buffer_text(&request->sandbox_id), err);
+    return ending_explain(request->team, buffer_text(&request->sandbox_id), err);
 }
 
 static int admit_to_volume(struct request *request, struct error *err)
@@ -61,7 +104,7 @@ static int admit_to_volume(struct request *request, struct error *err)
             "the Authorization header is missing or wrong: send \"Bearer\" and the volume's token");
     request->team = request->volume->team;
     request->actor = "volume-token";
-    return 0;
+    return check_rate(request, err);
 }
 
 static int check_sandbox_credential(struct request *request, struct error *err)
@@ -129,12 +172,12 @@ static int admit_to_sandbox(struct request *request, struct error *err)
         return r;
     if (!request->sandbox) {
         error_write(err, -ESANDBOXGONE, "The sandbox was not found");
-        return ending_explain(buffer_text(&request->sandbox_id), err);
+        return ending_explain(NULL, buffer_text(&request->sandbox_id), err);
     }
     if ((r = check_sandbox_credential(request, err)) < 0)
         return r;
     request->team = request->sandbox->team;
-    return wake(request, err);
+    return check_rate(request, err) ?: wake(request, err);
 }
 
 void access_record(struct request *request, const struct error *failure)

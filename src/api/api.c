@@ -1,10 +1,12 @@
 #include "api/api.h"
 
+#include "api/keys.h"
 #include "api/router.h"
 #include "http/server.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
+#include "sandbox/teams.h"
 #include "sandbox/warden_client.h"
 #include "sandbox/warm.h"
 #include "sandbox/watchdog.h"
@@ -51,7 +53,8 @@ static void serve(void *argument)
     warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1, API_FD_FIRST_LANE + 2});
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
-        (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
+        (run->result = store_open(DATABASE_PATH, run->err)) < 0 || (run->result = teams_open(run->err)) < 0 ||
+        (run->result = keys_open(this_server->api_key, run->err)) < 0 ||
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = catalog_open(run->err)) < 0 || (run->result = builds_open(run->err)) < 0 ||
@@ -65,6 +68,7 @@ static void serve(void *argument)
     builds_close();
     warm_pools_close();
     catalog_close();
+    teams_close();
     journal_flush();
     store_close();
 }

@@ -106,6 +106,8 @@ void reply_failure(struct request *request, enum dialect dialect, const struct e
     }
     buffer_truncate(&http->reply_fields, 0);
     http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
+    if (meaning->status == 429 || meaning->status == 503)
+        http_reply_add_header(http, "Retry-After", "1");
 
     if (is_gone || err->code == -EPORTCLOSED || err->code == -EFORBIDDEN) {
         reply_as_proxy(request, is_gone ? 502 : meaning->status, err);

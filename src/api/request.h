@@ -1,6 +1,7 @@
 /* A request on its way through a route. */
 #pragma once
 
+#include "api/keys.h"
 #include "http/exchange.h"
 #include "http/source.h"
 #include "http/url.h"
@@ -13,13 +14,16 @@
 /* Who may call a route. */
 enum scope {
     SCOPE_PUBLIC,
-    SCOPE_READ,    /* a team's API key */
-    SCOPE_WRITE,   /* the same; the call changes something */
-    SCOPE_SANDBOX, /* one sandbox's access token */
-    SCOPE_SIGNED,  /* that, or a signature made with it */
-    SCOPE_UPLOAD,  /* a team's API key, or a URL that was signed for it */
-    SCOPE_VOLUME,  /* one volume's token */
-    SCOPE_TRAFFIC, /* its traffic token, if it asks for one */
+    SCOPE_ANY_KEY,
+    SCOPE_READ,  /* a key with the scope run */
+    SCOPE_WRITE, /* the same; the call changes something */
+    SCOPE_ADMIN,
+    SCOPE_OPERATOR, /* the server's own key */
+    SCOPE_SANDBOX,  /* one sandbox's access token */
+    SCOPE_SIGNED,   /* that, or a signature made with it */
+    SCOPE_UPLOAD,   /* a team's API key, or a URL that was signed for it */
+    SCOPE_VOLUME,   /* one volume's token */
+    SCOPE_TRAFFIC,  /* its traffic token, if it asks for one */
 };
 
 /* How a route's errors are written. */
@@ -49,8 +53,9 @@ struct request {
     const struct api_handover *server;
     const struct route *route;
     struct query query;
-    const char *team;  /* once admitted */
-    const char *actor; /* the kind of credential that admitted it */
+    const char *team;          /* once admitted */
+    const struct api_key *key; /* if a key admitted it */
+    const char *actor;         /* the kind of credential that admitted it */
     struct buffer sandbox_id;
     struct buffer path_name, path_item;
     struct sandbox *sandbox; /* once admitted, if the route has one */

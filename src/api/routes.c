@@ -70,7 +70,7 @@ const struct route control_routes[] = {
     {"POST",   "/hutch/v1/sandboxes/{id}/rollback", SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.rollback", handle_rollback},
     {"POST",   "/hutch/v1/sandboxes/{id}/undo",    SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.undo",    handle_undo},
     {"GET",    "/hutch/v1/sandboxes/{id}/diff",    SCOPE_READ,   DIALECT_CONTROL, "sandbox.diff",    handle_diff},
-    {"GET",    "/hutch/v1/server",                 SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_server},
+    {"GET",    "/hutch/v1/server",                 SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,              handle_server},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 
     {"GET",    "/hutch/v1/templates",              SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_template_rows},
@@ -80,7 +80,12 @@ const struct route control_routes[] = {
     {"DELETE", "/hutch/v1/builds/{name}",          SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_cancel_build},
     {"GET",    "/hutch/v1/uploads/{name}",         SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_find_upload},
     {"PUT",    "/hutch/v1/uploads/{name}",         SCOPE_UPLOAD, DIALECT_CONTROL, NULL,              handle_put_upload},
-    {"POST",   "/hutch/v1/prune",                  SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_prune},
+    {"POST",   "/hutch/v1/prune",                  SCOPE_OPERATOR, DIALECT_CONTROL, NULL,              handle_prune},
+    {"POST",   "/hutch/v1/keys",                   SCOPE_ADMIN,  DIALECT_CONTROL, NULL,              handle_create_key},
+    {"GET",    "/hutch/v1/keys",                   SCOPE_ADMIN,  DIALECT_CONTROL, NULL,              handle_list_keys},
+    {"DELETE", "/hutch/v1/keys/{name}",            SCOPE_ADMIN,  DIALECT_CONTROL, NULL,              handle_revoke_key},
+    {"GET",    "/hutch/v1/usage",                  SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,              handle_usage},
+    {"PATCH",  "/hutch/v1/teams/{name}/quota",     SCOPE_OPERATOR, DIALECT_CONTROL, NULL,              handle_set_quota},
     {0},
 };
 

@@ -12,6 +12,7 @@ enum kind {
     FLAG,
     COUNT,
     CPUS,
+    FACTOR,
     SIZE,
     DURATION,
     LISTEN,
@@ -58,6 +59,14 @@ static const struct setting settings[] = {
     {"sandbox.hibernate_after", DURATION, AT(hibernate_after_ms), "5m", "0s", "3650d"},
     {"sandbox.paused_retention", DURATION, AT(paused_retention_ms), NULL, "1s", "36500d"},
     {"sandbox.max_checkpoints", COUNT, AT(max_checkpoints), "100", "0", "10000"},
+    {"memory.reserve", SIZE, AT(memory_reserve), "256M", "0", "1024T"},
+    {"memory.overcommit", FACTOR, AT(memory_overcommit), NULL, "0.001", "100000"},
+    {"quota.sandboxes", COUNT, AT(quotas[QUOTA_SANDBOXES]), NULL, "1", "60000"},
+    {"quota.cpus", CPUS, AT(quotas[QUOTA_MILLICPUS]), NULL, "0.01", "1000000"},
+    {"quota.memory", SIZE, AT(quotas[QUOTA_MEMORY]), NULL, "16M", "1024T"},
+    {"quota.disk", SIZE, AT(quotas[QUOTA_DISK]), NULL, "16M", "1024T"},
+    {"quota.lifetime", DURATION, AT(quotas[QUOTA_LIFETIME_MS]), NULL, "1s", "3650d"},
+    {"quota.request_rate", COUNT, AT(quotas[QUOTA_REQUEST_RATE]), NULL, "1", "1000000"},
     {"snapshot.retention", DURATION, AT(snapshot_retention_ms), NULL, "1s", "36500d"},
     {"snapshot.max_count", COUNT, AT(max_snapshots), "1000", "0", "100000"},
     {"snapshot.criu", PATH, AT(criu), "auto", NULL, NULL},
@@ -106,6 +115,7 @@ static const char *const expected[] = {
     [FLAG] = "true or false",
     [COUNT] = "a whole number",
     [CPUS] = "a number of CPUs such as 2 or 0.5",
+    [FACTOR] = "a factor such as 4 or 1.5",
     [SIZE] = "a size such as 512M or 2GiB",
     [DURATION] = "a duration such as 30s or 5m",
     [LISTEN] = "an address and port such as 127.0.0.1:3000 or [::]:3000",
@@ -120,6 +130,7 @@ static bool parse_number(enum kind kind, const char *text, uint64_t *ret)
 {
     switch (kind) {
     case CPUS:
+    case FACTOR:
         return units_parse_thousandths(text, ret);
     case SIZE:
         return units_parse_size(text, ret);

@@ -24,6 +24,17 @@ struct limits {
 #define LEAST_DISK (16 * MIB)
 #define LEAST_PIDS 32
 
+/* What all of a team's sandboxes may have together. Each is 0 where there is no quota. */
+enum quota {
+    QUOTA_SANDBOXES,
+    QUOTA_MILLICPUS,
+    QUOTA_MEMORY,
+    QUOTA_DISK,
+    QUOTA_LIFETIME_MS,
+    QUOTA_REQUEST_RATE,
+    QUOTA_COUNT
+};
+
 struct build_config {
     char base_image[PATH_MAX];
     uint64_t max_size;
@@ -54,6 +65,9 @@ struct config {
     struct limits ceilings;
     uint64_t max_timeout_ms;
     uint64_t max_sandboxes;
+    uint64_t quotas[QUOTA_COUNT];
+    uint64_t memory_reserve;
+    uint64_t memory_overcommit; /* in thousandths. 0: any */
     uint64_t hibernate_after_ms;
     uint64_t paused_retention_ms; /* both 0: for ever */
     uint64_t snapshot_retention_ms;

@@ -30,6 +30,9 @@ static const struct command {
     {"net", command_net, "show what a sandbox tried to reach, and what came of it"},
     {"allow", command_allow, "let a sandbox reach more hosts"},
     {"secret", command_secret, "keep credentials that sandboxes use but never see"},
+    {"key", command_key, "make, list and revoke the API keys of teams"},
+    {"quota", command_quota, "limit what a team may use"},
+    {"usage", command_usage, "show what teams use, beside their quotas"},
     {"internal-api", command_internal_api, NULL},
     {"internal-egress", command_internal_egress, NULL},
 };

@@ -48,7 +48,7 @@ void sandbox_on_channel_lost(void *sandbox, const char *why);
 /* In pause.c. */
 int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *err);
 int sandbox_hibernate(struct sandbox *sandbox, struct error *err);
-/* In timers.c. Sets its timer for whatever is due next in its state. */
+/* In timers.c. After each change of state: accounts for the last, and sets its timer for what is due next. */
 void sandbox_plan(struct sandbox *sandbox);
 /* In travel.c. Gives a snapshot that is not kept yet. `flags` are the warden's. */
 int sandbox_save(struct sandbox *sandbox, unsigned flags, struct snapshot **ret, struct error *err);

@@ -3,7 +3,8 @@
 
 #include "base/error.h"
 
-void ending_record(const char *sandbox_id, const char *why);
+void ending_record(const char *team, const char *sandbox_id, const char *why);
 /* Adds the reason, if there is one, to an error that says that the sandbox was not found. Returns its code.
+ * `team` is NULL on the data plane, where the id is the credential.
  */
-int ending_explain(const char *sandbox_id, struct error *err);
+int ending_explain(const char *team, const char *sandbox_id, struct error *err);

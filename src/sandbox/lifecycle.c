@@ -2,6 +2,7 @@
 #include "sandbox/lifecycle.h"
 
 #include "base/random.h"
+#include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "sandbox/endings.h"
 #include "sandbox/furnish.h"
@@ -9,6 +10,7 @@
 #include "sandbox/network.h"
 #include "sandbox/run.h"
 #include "sandbox/starter.h"
+#include "sandbox/teams.h"
 #include "sandbox/warm.h"
 
 #define REOPEN_MS 30000
@@ -21,9 +23,9 @@ int sandbox_destroy(struct sandbox *sandbox, struct error *err)
 
     /* First, so that whoever sees a stream cut already finds the sandbox gone. */
     sandbox->state = SANDBOX_GONE;
+    team_account(sandbox);
     registry_remove(sandbox);
     body_disconnect(sandbox);
-
     warden_send(&call, warden_request_for(WARDEN_DESTROY, sandbox->body));
     int r = store_delete_sandbox(sandbox->id, never_ran, err);
     sandbox_drop_hibernation(sandbox);
@@ -59,7 +61,7 @@ static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_i
 
     if (sandbox->isolation != ISOLATION_CONTAINER)
         warden_ask(WARDEN_EXPLAIN, sandbox->body, &its);
-    ending_record(sandbox->id, its.code == -EOWNERDEAD ? its.message : as_we_saw_it);
+    ending_record(sandbox->team, sandbox->id, its.code == -EOWNERDEAD ? its.message : as_we_saw_it);
 }
 
 static void mourn(void *argument)
@@ -195,13 +197,17 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
                   struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+    _auto_admission_ struct sandbox *admitted = NULL;
     uint64_t most = this_server->config.max_sandboxes;
+    struct team *team = team_find(sandbox->team);
     struct error leftover;
 
     if (registry_count() >= most)
         return error_set(err, -EUSERS,
                          "the server has its most of %llu sandboxes: kill some, or raise sandbox.max_count",
                          (unsigned long long)most);
+    if (admission_begin(sandbox, &admitted, err) < 0)
+        return err->code;
     registry_add(sandbox);
 
     int r = origin ? start_copy(sandbox, origin, err) ?: add_row_late(sandbox, receipt, err)
@@ -213,6 +219,8 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
             error_prepend(err, "cannot create a sandbox");
         return r;
     }
+    if (team)
+        team->totals.sandboxes++;
     sandbox->state = SANDBOX_RUNNING;
     sandbox_plan(sandbox);
     return 0;

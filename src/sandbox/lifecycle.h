@@ -34,3 +34,6 @@ int sandboxes_recover(struct error *err);
 
 /* For recover.c: brings a registered sandbox in line with what the warden finds of it. */
 int sandbox_adopt(struct sandbox *sandbox, struct error *err);
+
+/* After a change of its quotas. */
+void sandboxes_plan_team(const char *team);

@@ -1,4 +1,5 @@
 sandbox_sources = files(
+  'admission.c',
   'aide.c',
   'body.c',
   'channel.c',
@@ -20,6 +21,7 @@ sandbox_sources = files(
   'sandbox.c',
   'snapshots.c',
   'starter.c',
+  'teams.c',
   'template.c',
   'timers.c',
   'travel.c',

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "sandbox/metrics.h"
 #include "sandbox/starter.h"
@@ -143,6 +144,7 @@ static int refuse_without_memory(const struct sandbox *sandbox, const char *why,
 int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+    _auto_admission_ struct sandbox *admitted = NULL;
     bool thaws = sandbox->state == SANDBOX_FROZEN && !from_disk;
     struct error other;
     int r;
@@ -153,6 +155,9 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
         return extend(sandbox, timeout_ms, err);
     if (sandbox->state == SANDBOX_STRANDED && !from_disk)
         return refuse_without_memory(sandbox, "it lost its memory, as happens when the host restarts", err);
+
+    if (admission_begin(sandbox, &admitted, err) < 0)
+        return err->code;
 
     /* Stored last: after a crash it is still paused, and its files are safe. */
     if (thaws)

@@ -65,6 +65,8 @@ struct sandbox {
     int64_t hibernate_not_before_ms;
     struct channel *channel; /* while RUNNING or FROZEN */
     const char *lost_because;
+    bool is_admitted; /* see admission.h */
+    int64_t accounted_at_ms;
     struct lock turn; /* one change of state at a time */
     struct event *deadline;
     struct metrics metrics;

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "sandbox/body.h"
 #include "sandbox/furnish.h"
-#include "store/templates.h"
+#include "store/documents.h"
 
 #include <openssl/sha.h>
 

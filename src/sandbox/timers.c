@@ -1,8 +1,11 @@
 /* What happens to a sandbox by itself: its deadline, its hibernation, and the end of its retention. */
 #include "sandbox/body.h"
 
+#include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/teams.h"
 
 #include <event2/event.h>
 
@@ -82,6 +85,10 @@ static void look_again_in(struct sandbox *sandbox, int64_t delay_ms)
 
 void sandbox_plan(struct sandbox *sandbox)
 {
+    team_account(sandbox);
+    if (sandbox->state == SANDBOX_RUNNING)
+        sandbox->end_at_ms = MIN_OF(sandbox->end_at_ms, sandbox_life_ends_at_ms(sandbox));
+
     int64_t due_ms = sandbox->state == SANDBOX_RUNNING
                          ? sandbox->end_at_ms
                          : MIN_OF(sandbox_expires_at_ms(sandbox), hibernates_at_ms(sandbox));
@@ -112,4 +119,11 @@ static void act(void *argument)
         log_error("sandbox %s is past its deadline: %s", sandbox->id, err.message);
         look_again_in(sandbox, RETRY_MS);
     }
+}
+
+void sandboxes_plan_team(const char *team)
+{
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        if (sandbox->state == SANDBOX_RUNNING && text_equal(sandbox->team, team))
+            sandbox_plan(sandbox);
 }

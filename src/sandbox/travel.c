@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
@@ -142,8 +143,11 @@ static int roll_back(struct sandbox *sandbox, const struct snapshot *snapshot, b
                      struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
+    _auto_admission_ struct sandbox *admitted = NULL;
     char fresh[SANDBOX_ID_SIZE];
 
+    if (admission_begin(sandbox, &admitted, err) < 0)
+        return err->code;
     random_name(fresh, sizeof fresh);
     if (body_copy(fresh, snapshot->id, err) < 0 ||
         body_start(sandbox, fresh, with_memory ? snapshot->id : NULL, &call, err) < 0 ||

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "store/store.h"
 
@@ -70,6 +71,8 @@ int volume_make(const char *team, const char *name, uint64_t size, struct volume
     if (count >= this_server->config.max_volumes)
         return error_set(err, -EUSERS,
                          "the team has its most volumes: delete some, or raise volume.max_count");
+    if (admit_volume(team, size, err) < 0)
+        return err->code;
     random_name(id, sizeof id);
     random_hex(token, sizeof token);
 

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "sandbox/furnish.h"
 #include "sandbox/lifecycle.h"
@@ -66,7 +67,8 @@ static int add_body(struct warm_pool *pool, struct error *err)
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
     struct warm_body body = {0};
 
-    if ((template_has_start(pool->from) ? start_with_command : start_plain)(pool, body.id, &call, err) < 0 ||
+    if (check_host_has_memory(err) < 0 ||
+        (template_has_start(pool->from) ? start_with_command : start_plain)(pool, body.id, &call, err) < 0 ||
         warden_check_fds(&call, 2, err) < 0 || warden_ask(WARDEN_FREEZE, body.id, err) < 0) {
         if (*body.id)
             body_destroy(body.id);

@@ -55,6 +55,9 @@ static const char *const migrations[] = {
     "  step TEXT NOT NULL, message TEXT NOT NULL, PRIMARY KEY (build_id, position)) WITHOUT ROWID;"
     "CREATE TRIGGER lines_follow_build AFTER DELETE ON builds"
     "  BEGIN DELETE FROM build_lines WHERE build_id = old.id; END;",
+
+    "CREATE TABLE teams (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
+    "CREATE TABLE api_keys (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 };
 
 static int read_version(void *ret, int count, char **values, char **names)

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "store/templates.h"
+#include "store/documents.h"
 #include "template/builder.h"
 
 #define KEPT_OF_A_TEMPLATE 50

@@ -1,7 +1,7 @@
 #include "template/build.h"
 
 #include "base/text.h"
-#include "store/templates.h"
+#include "store/build_lines.h"
 
 #include <stdarg.h>
 #include <stdio.h>

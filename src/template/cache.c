@@ -3,15 +3,16 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/starter.h"
+#include "sandbox/teams.h"
 #include "sandbox/workshop.h"
-#include "store/store.h"
 #include "template/build.h"
 
 #define SWEEP_EVERY_MS_MAX 3600000
 /* An upload waits in the store until its build starts. */
 #define FRESH_UPLOAD_S 3600
 
-static int64_t retention_ms(void)
+    static int64_t
+    retention_ms(void)
 {
     return (int64_t)this_server->config.builds.cache_retention_ms;
 }
@@ -90,7 +91,7 @@ static struct sandbox_template *find_unused(int64_t until_ms)
     return NULL;
 }
 
-static int prune_store(const char *team, int64_t unused_ms, uint64_t *ret_freed, struct error *err)
+static int prune_store(const char *team, int64_t unused_ms, uint64_t *freed, struct error *err)
 {
     const struct attachment store = attach_store(team);
     _auto_aide_ struct aide workshop = {0};
@@ -101,11 +102,11 @@ static int prune_store(const char *team, int64_t unused_ms, uint64_t *ret_freed,
         tool_run(&workshop, "prune", json_pack("{ss sI}", "store", WORKSHOP_STORE, "unused_s", unused_s),
                  NULL, &result, err) < 0)
         return err->code;
-    *ret_freed = (uint64_t)json_get_integer(result, "freed");
+    *freed += (uint64_t)json_get_integer(result, "freed");
     return 0;
 }
 
-int cache_prune(const char *team, int64_t unused_ms, struct pruned *ret, struct error *err)
+int cache_prune(int64_t unused_ms, struct pruned *ret, struct error *err)
 {
     int64_t until_ms = clock_unix_ms() - unused_ms;
     uint64_t count_before, size_before, count, size;
@@ -118,9 +119,10 @@ int cache_prune(const char *team, int64_t unused_ms, struct pruned *ret, struct 
     while (templates_await_deletions(&count, &size), (unused = find_unused(until_ms)))
         evict(unused);
     ret->trees = count - count_before;
-    if (prune_store(team, unused_ms, &ret->bytes, err) < 0)
-        return err->code;
-    ret->bytes += size - size_before;
+    ret->bytes = size - size_before;
+    list_for_each (struct team, team, &teams, link)
+        if (prune_store(team->name, unused_ms, &ret->bytes, err) < 0)
+            return err->code;
     return 0;
 }
 
@@ -130,7 +132,7 @@ static void sweep(void *unused)
     struct error err;
 
     while (fiber_sleep(MIN_OF(retention_ms(), SWEEP_EVERY_MS_MAX)) == 0)
-        if (cache_prune(DEFAULT_TEAM, retention_ms(), &pruned, &err) < 0)
+        if (cache_prune(retention_ms(), &pruned, &err) < 0)
             log_warn("cannot prune the build cache: %s", err.message);
 }
 

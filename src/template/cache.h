@@ -20,5 +20,5 @@ struct pruned {
     uint64_t bytes; /* of trees, downloads and uploads */
 };
 
-/* What a template, a sandbox or a snapshot needs stays. */
-int cache_prune(const char *team, int64_t unused_ms, struct pruned *ret, struct error *err);
+/* For all teams. What a template, a sandbox or a snapshot needs stays. */
+int cache_prune(int64_t unused_ms, struct pruned *ret, struct error *err);

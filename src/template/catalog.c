@@ -5,9 +5,10 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/starter.h"
+#include "sandbox/teams.h"
 #include "sandbox/warm.h"
+#include "store/documents.h"
 #include "store/store.h"
-#include "store/templates.h"
 
 struct list catalog = LIST_INIT(catalog);
 
@@ -211,6 +212,27 @@ int catalog_open(struct error *err)
     return 0;
 }
 
+/* Together they hold no more than the team's sandboxes may. */
+static void wish_for_pools(const struct team *team)
+{
+    uint64_t count_left = team_quota(team, QUOTA_SANDBOXES) ?: UINT64_MAX,
+             memory_left = team_quota(team, QUOTA_MEMORY) ?: UINT64_MAX;
+
+    list_for_each (struct catalog_entry, entry, &catalog, link) {
+        if (!text_equal(entry->team, team->name))
+            continue;
+        list_for_each (struct tag, tag, &entry->tags, link) {
+            uint64_t memory = template_limits(tag->version).memory,
+                     size = MIN_OF(tag->pool_size, this_server->config.max_warm);
+
+            size = MIN_OF(size, MIN_OF(count_left, memory_left / memory));
+            warm_pool_wish(tag->version, this_server->config.default_isolation, size);
+            count_left -= size;
+            memory_left -= size * memory;
+        }
+    }
+}
+
 void catalog_apply(void)
 {
     const struct config *config = &this_server->config;
@@ -222,9 +244,8 @@ void catalog_apply(void)
         warm_pool_wish(base->version, ISOLATION_MICROVM, config->warm_microvms);
         warm_pool_wish(base->version, ISOLATION_MICROVM_EMULATED, config->warm_microvms);
     }
-    list_for_each (struct catalog_entry, entry, &catalog, link)
-        list_for_each (struct tag, tag, &entry->tags, link)
-            warm_pool_wish(tag->version, config->default_isolation, MIN_OF(tag->pool_size, config->max_warm));
+    list_for_each (struct team, team, &teams, link)
+        wish_for_pools(team);
     warm_images_sweep();
 }
 

@@ -1,7 +1,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/templates.h"
 #include "base/text.h"
-#include "store/templates.h"
+#include "store/build_lines.h"
 
 #define LINES_MAX 100
 

@@ -59,6 +59,8 @@ int register_build(const struct request *request, enum build_kind kind, char ret
         return error_set(err, -EACCES,
                          "base is the server's own template: choose another name, or renew it with \"hutch "
                          "template build base\"");
+    if (check_may_change(request, name.name, err) < 0)
+        return err->code;
     if (name.has_tag || kind != BUILD_OF_SDK || json_array_size(tags) == 0)
         add_tag(tags, name.tag);
     return build_register(request->team, name.name, tags, limits, ret_id, err);
@@ -135,7 +137,8 @@ int handle_start_build(struct request *request, struct error *err)
         json_field_string(request->body, "fromTemplate", &name, err) < 0 ||
         json_field_object(request->body, "fromImageRegistry", &login, err) < 0 ||
         json_field_array(request->body, "steps", &steps, err) < 0 || e2b_steps_check(steps, err) < 0 ||
-        read_common_order(request->body, order, err) < 0 || find_build(request, &build, err) < 0)
+        read_common_order(request->body, order, err) < 0 || find_build(request, &build, err) < 0 ||
+        check_may_change(request, build->template_id, err) < 0)
         return err->code;
     if (*image && *name)
         return error_set(err, -EINVAL, "fromImage and fromTemplate exclude each other: give one");

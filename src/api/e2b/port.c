@@ -19,12 +19,15 @@ static bool is_own_cookie(struct cursor cookie)
 
 static bool holds_own_secret(const struct request *request, struct cursor text)
 {
-    const char *secrets[] = {request->server->api_key, request->sandbox->access_token,
-                             request->sandbox->traffic_token};
+    const char *secrets[] = {request->sandbox->access_token, request->sandbox->traffic_token};
     struct cursor before;
 
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
         if (cursor_until(&text, cursor_of_string(secrets[i]), &before))
+            return true;
+    while (cursor_until(&text, cursor_of_string("e2b_"), &before))
+        if (key_by_secret(
+                cursor_of(before.data + before.size, MIN_OF(text.size + 4, (size_t)API_KEY_SIZE - 1))))
             return true;
     return false;
 }

@@ -47,6 +47,7 @@ int handle_assign_tags(struct request *request, struct error *err)
 
     if (read_body(request, "target", &target, tags, err) < 0 ||
         catalog_resolve(request->team, target, &version, err) < 0 ||
+        check_may_change(request, template_text(version, "templateID"), err) < 0 ||
         catalog_assign(template_text(version, "templateID"), tags, version, -1, err) < 0)
         return err->code;
     return replied(http_reply_json(request->http, 201,
@@ -68,7 +69,7 @@ int handle_remove_tags(struct request *request, struct error *err)
                              "the tag " DEFAULT_TAG
                              " cannot be removed: delete the template, or give that tag to another build");
     text_copy(id, sizeof id, entry->id);
-    return catalog_remove_tags(id, tags, err) ?: replied(http_reply_empty(request->http, 204));
+    return check_may_change(request, id, err) ?: catalog_remove_tags(id, tags, err) ?: replied(http_reply_empty(request->http, 204));
 }
 
 int handle_list_tags(struct request *request, struct error *err)

@@ -1,5 +1,6 @@
 #include "api/e2b/templates.h"
 
+#include "api/access.h"
 #include "api/e2b/create_options.h"
 #include "api/e2b/handlers.h"
 #include "base/text.h"
@@ -21,6 +22,11 @@ int find_template(const struct request *request, const char *text, struct catalo
         return error_set(err, -EINVAL,
                          "\"%.100s\" has a tag, but a whole template is meant here: leave it out", text);
     return 0;
+}
+
+int check_may_change(const struct request *request, const char *template_id, struct error *err)
+{
+    return text_equal(template_id, BASE_TEMPLATE) ? access_require(request, MAY_OPERATE, err) : 0;
 }
 
 int read_page(const struct request *request, int64_t *ret_limit, int64_t *ret_until_ms, struct error *err)
@@ -208,7 +214,7 @@ int handle_update_template(struct request *request, struct error *err)
     bool is_public = entry->is_public;
 
     text_copy(id, sizeof id, entry->id);
-    return json_field_bool(request->body, "public", &is_public, err) ?: catalog_set_public(id, is_public, err) ?: replied(http_reply_json(request->http, 200, take_pointer(&answer)));
+    return check_may_change(request, id, err) ?: json_field_bool(request->body, "public", &is_public, err) ?: catalog_set_public(id, is_public, err) ?: replied(http_reply_json(request->http, 200, take_pointer(&answer)));
 }
 
 /* With a tag it takes only that, unless it is the last. */
@@ -230,7 +236,9 @@ static int delete_named(const struct request *request, const char *text, struct 
     text_copy(id, sizeof id, entry->id);
 
     _auto_json_ json_t *tags = json_pack("[s]", name.tag);
-    if (name.has_tag && entry->tags.next != entry->tags.previous)
+    if (check_may_change(request, id, err) < 0)
+        return err->code;
+    if (catalog_entry_is_base(entry) || (name.has_tag && entry->tags.next != entry->tags.previous))
         return catalog_remove_tags(id, tags, err);
     if (catalog_delete(id, err) < 0)
         return err->code;

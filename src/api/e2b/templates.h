@@ -7,6 +7,8 @@
 /* By a name or an id with no tag. See catalog.h for how long it is good. */
 int find_template(const struct request *request, const char *text, struct catalog_entry **ret,
                   struct error *err);
+/* Every team uses base, so only the operator may change it. */
+int check_may_change(const struct request *request, const char *template_id, struct error *err);
 /* The path's "{item}", which must be of its "{name}". */
 int find_build(const struct request *request, struct build **ret, struct error *err);
 /* The body's "tags", in lower case and each once. Adds them to the array. */

@@ -125,6 +125,8 @@ int handle_cancel_build(struct request *request, struct error *err)
 
     if (!build || !text_equal(json_get_text(build->record, "team"), request->team))
         return error_set(err, -ENOENT, "build \"%.100s\" was not found", id);
+    if (check_may_change(request, build->template_id, err) < 0)
+        return err->code;
     build_cancel(id, "the build was cancelled");
     return replied(http_reply_empty(request->http, 204));
 }

@@ -24,3 +24,12 @@ int handle_find_upload(struct request *request, struct error *err);
 int handle_put_upload(struct request *request, struct error *err);
 int handle_build(struct request *request, struct error *err);
 int handle_cancel_build(struct request *request, struct error *err);
+
+/* keys.c */
+int handle_create_key(struct request *request, struct error *err);
+int handle_list_keys(struct request *request, struct error *err);
+int handle_revoke_key(struct request *request, struct error *err);
+
+/* teams.c */
+int handle_usage(struct request *request, struct error *err);
+int handle_set_quota(struct request *request, struct error *err);

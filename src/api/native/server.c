@@ -2,6 +2,7 @@
 #include "api/native/handlers.h"
 
 #include "base/embed.h"
+#include "base/text.h"
 #include "embedded_files.h"
 #include "store/store.h"
 #include "template/catalog.h"
@@ -40,6 +41,15 @@ static json_t *describe_egress(const struct egress_config *config)
                      (json_int_t)config->limits.dns_rate, "max_sent_bytes", (json_int_t)config->limits.sent);
 }
 
+static json_int_t count_sandboxes(const struct request *request)
+{
+    json_int_t count = 0;
+
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        count += key_permits(request->key, MAY_OPERATE) || text_equal(sandbox->team, request->team);
+    return count;
+}
+
 int handle_server(struct request *request, struct error *err)
 {
     const struct config *config = &request->server->config;
@@ -58,7 +68,7 @@ int handle_server(struct request *request, struct error *err)
                   isolation_name(config->minimum_isolation), "available", available, "defaults",
                   describe_limits(&config->defaults), "ceilings", describe_limits(&config->ceilings),
                   "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
-                  (json_int_t)registry_count(), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
+                  count_sandboxes(request), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
                   describe_egress(&config->egress), "saves_memory",
                   request->server->tiers[config->default_isolation].memory_refusal.code == 0)));
 }

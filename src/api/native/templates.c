@@ -114,7 +114,7 @@ int handle_set_pool(struct request *request, struct error *err)
         return err->code;
     if (size < 0)
         return error_set(err, -EINVAL, "size is missing: say how many sandboxes are to wait");
-    return catalog_set_pool(template_text(version, "templateID"), name.tag, (uint64_t)size, err)
+    return check_may_change(request, template_text(version, "templateID"), err) ?: catalog_set_pool(template_text(version, "templateID"), name.tag, (uint64_t)size, err)
                ?: replied(http_reply_empty(request->http, 204));
 }
 
@@ -122,7 +122,7 @@ int handle_prune(struct request *request, struct error *err)
 {
     struct pruned pruned;
 
-    return cache_prune(request->team, 0, &pruned, err)
+    return cache_prune(0, &pruned, err)
                ?: replied(http_reply_json(request->http, 200,
                                           json_pack("{sI sI sI}", "freedBytes", (json_int_t)pruned.bytes,
                                                     "steps", (json_int_t)pruned.steps, "trees",

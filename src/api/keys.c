@@ -1,0 +1,177 @@
+#include "api/keys.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "sandbox/teams.h"
+#include "store/documents.h"
+#include "store/store.h"
+
+#include <openssl/sha.h>
+
+#define BUCKETS 1024
+#define KEYS_OF_A_TEAM_MAX 10000
+#define SECRET_PREFIX "e2b_"
+#define ID_PREFIX "key_"
+
+static const char *const scope_names[] = {"run", "approve", "audit", "admin"};
+
+struct list api_keys = LIST_INIT(api_keys);
+static struct list buckets[BUCKETS];
+
+const char *permission_name(enum permission permission)
+{
+    return scope_names[__builtin_ctz(permission)];
+}
+
+json_t *permissions_encode(unsigned permissions)
+{
+    json_t *names = json_array();
+
+    for (size_t i = 0; i < ARRAY_SIZE(scope_names); i++)
+        if (permissions & 1U << i)
+            json_array_append_new(names, json_string(scope_names[i]));
+    return names;
+}
+
+int permissions_decode(const json_t *names, unsigned *ret, struct error *err)
+{
+    *ret = 0;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i)) ?: "";
+        size_t bit = 0;
+
+        while (bit < ARRAY_SIZE(scope_names) && strcasecmp(name, scope_names[bit]) != 0)
+            bit++;
+        if (bit == ARRAY_SIZE(scope_names))
+            return error_set(err, -EINVAL, "\"%.100s\" is no scope: use run, approve, audit or admin", name);
+        *ret |= 1U << bit;
+    }
+    return *ret ? 0 : error_set(err, -EINVAL, "a key needs at least one scope");
+}
+
+/* Keys are random and long, so a plain digest cannot be searched, and comparing digests tells nothing of one.
+ */
+static void digest_of(struct cursor secret, char ret[KEY_DIGEST_SIZE])
+{
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+
+    if (!SHA256(secret.data, secret.size, digest))
+        abort();
+    hex_format(cursor_of(digest, sizeof digest), ret);
+}
+
+static struct list *bucket_of(const char *digest)
+{
+    struct list *bucket = &buckets[text_hash(digest) % BUCKETS];
+
+    if (!bucket->next)
+        list_init(bucket);
+    return bucket;
+}
+
+const struct api_key *key_by_secret(struct cursor secret)
+{
+    char digest[KEY_DIGEST_SIZE];
+
+    digest_of(secret, digest);
+
+    struct list *bucket = bucket_of(digest);
+    list_for_each (struct api_key, key, bucket, in_bucket)
+        if (text_equal(key->digest, digest))
+            return key;
+    return NULL;
+}
+
+bool key_is_active(const struct api_key *key)
+{
+    return !key->revoked_at_ms && (!key->expires_at_ms || key->expires_at_ms > clock_unix_ms());
+}
+
+bool key_permits(const struct api_key *key, enum permission permission)
+{
+    return key->permissions & permission || (permission != MAY_OPERATE && key->permissions & MAY_ADMINISTER);
+}
+
+static const struct api_key *add(const struct api_key *pattern)
+{
+    struct api_key *key = (struct api_key *)xmemdup(pattern, sizeof *pattern);
+
+    key->name = xstrdup(pattern->name);
+    list_append(&api_keys, &key->link);
+    list_append(bucket_of(key->digest), &key->in_bucket);
+    return key;
+}
+
+static int store(const struct api_key *key, struct error *err)
+{
+    return store_put_document(LEDGER_KEYS, key->id,
+                              json_pack("{ss ss ss so sI sI sI}", "team", key->team, "name", key->name,
+                                        "digest", key->digest, "scopes", permissions_encode(key->permissions),
+                                        "created_at_ms", (json_int_t)key->created_at_ms, "expires_at_ms",
+                                        (json_int_t)key->expires_at_ms, "revoked_at_ms",
+                                        (json_int_t)key->revoked_at_ms),
+                              true, err);
+}
+
+int key_make(const struct api_key *wanted, char ret_secret[API_KEY_SIZE], const struct api_key **ret,
+             struct error *err)
+{
+    struct api_key key = *wanted;
+    struct team *team;
+    size_t count = 0;
+
+    list_for_each (struct api_key, other, &api_keys, link)
+        count += text_equal(other->team, key.team);
+    if (count >= KEYS_OF_A_TEAM_MAX)
+        return error_set(err, -ERANGE, "team %s has had %d keys, which is the most", key.team,
+                         KEYS_OF_A_TEAM_MAX);
+    text_copy(key.id, sizeof key.id, ID_PREFIX);
+    random_name(key.id + strlen(ID_PREFIX), sizeof key.id - strlen(ID_PREFIX));
+    text_copy(ret_secret, API_KEY_SIZE, SECRET_PREFIX);
+    random_hex(ret_secret + strlen(SECRET_PREFIX), API_KEY_SIZE - strlen(SECRET_PREFIX));
+    digest_of(cursor_of_string(ret_secret), key.digest);
+    key.created_at_ms = clock_unix_ms();
+    if (team_ensure(key.team, &team, err) < 0 || store(&key, err) < 0)
+        return err->code;
+    *ret = add(&key);
+    return 0;
+}
+
+/* It stops working at once, even if that cannot be stored. */
+int key_revoke(struct api_key *key, struct error *err)
+{
+    key->revoked_at_ms = key->revoked_at_ms ?: clock_unix_ms();
+    return store(key, err);
+}
+
+int keys_open(const char *operators_key, struct error *err)
+{
+    static struct api_key operators = {
+        .id = "operator", .team = DEFAULT_TEAM, .permissions = MAY_ADMINISTER | MAY_OPERATE};
+    _auto_json_ json_t *documents = json_object();
+    json_t *document;
+    const char *id;
+
+    digest_of(cursor_of_string(operators_key), operators.digest);
+    list_append(bucket_of(operators.digest), &operators.in_bucket);
+    if (store_read_documents(LEDGER_KEYS, documents, err) < 0)
+        return err->code;
+    json_object_foreach (documents, id, document) {
+        struct api_key key = {.name = (char *)json_get_text(document, "name"),
+                              .created_at_ms = json_get_integer(document, "created_at_ms"),
+                              .expires_at_ms = json_get_integer(document, "expires_at_ms"),
+                              .revoked_at_ms = json_get_integer(document, "revoked_at_ms")};
+
+        text_copy(key.id, sizeof key.id, id);
+        text_copy(key.team, sizeof key.team, json_get_text(document, "team"));
+        text_copy(key.digest, sizeof key.digest, json_get_text(document, "digest"));
+        if (permissions_decode(json_object_get(document, "scopes"), &key.permissions, err) < 0) {
+            error_prepend(err, "cannot load the key %s", id);
+            return err->code;
+        }
+        add(&key);
+    }
+    return 0;
+}

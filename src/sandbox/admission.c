@@ -1,0 +1,167 @@
+#include "sandbox/admission.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "sandbox/teams.h"
+#include "sandbox/volumes.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+
+static int meminfo_fd = -1;
+
+int admission_open(struct error *err)
+{
+    return (meminfo_fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC)) < 0
+               ? error_errno(err, "open /proc/meminfo")
+               : 0;
+}
+
+struct host_memory {
+    uint64_t total, available;
+};
+
+/* Both are among its first three lines. */
+static int read_host_memory(struct host_memory *ret, struct error *err)
+{
+    char text[256] = "";
+    const char *total, *available;
+
+    if (pread(meminfo_fd, text, sizeof text - 1, 0) < 0 || !(total = strstr(text, "MemTotal:")) ||
+        !(available = strstr(text, "MemAvailable:")))
+        return error_set(err, -EIO, "cannot read the host's memory in /proc/meminfo");
+    *ret = (struct host_memory){strtoull(strchr(total, ':') + 1, NULL, 10) * KIB,
+                                strtoull(strchr(available, ':') + 1, NULL, 10) * KIB};
+    return 0;
+}
+
+static void count(const struct sandbox *sandbox, struct consumption *sum)
+{
+    bool runs = sandbox->is_admitted || sandbox->state == SANDBOX_RUNNING,
+         has_processes = runs || sandbox->state == SANDBOX_FROZEN;
+
+    sum->used[QUOTA_SANDBOXES] += has_processes;
+    sum->used[QUOTA_MILLICPUS] += runs ? sandbox->options.limits.millicpus : 0;
+    sum->used[QUOTA_MEMORY] += has_processes ? sandbox->options.limits.memory : 0;
+    sum->used[QUOTA_DISK] += sandbox->options.limits.disk;
+    sum->paused += sandbox_is_paused(sandbox);
+}
+
+/* A NULL team stands for all. */
+struct consumption team_consumption(const char *team)
+{
+    struct consumption sum = {0};
+
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        if (!team || text_equal(sandbox->team, team))
+            count(sandbox, &sum);
+    list_for_each (struct volume, volume, &volumes, link)
+        if (!team || text_equal(volume->team, team))
+            sum.used[QUOTA_DISK] += volume->size;
+    return sum;
+}
+
+static const char *format_amount(enum quota quota, uint64_t amount, char ret[SIZE_TEXT_SIZE])
+{
+    if (quota == QUOTA_MEMORY || quota == QUOTA_DISK)
+        return units_format_size(amount, ret);
+    snprintf(ret, SIZE_TEXT_SIZE, "%.10g", (double)amount / (quota == QUOTA_MILLICPUS ? 1000 : 1));
+    return ret;
+}
+
+/* Only what grows is refused, so a team that is over a lowered quota can still do all else. */
+static int check_quotas(const char *name, const struct consumption *more, struct error *err)
+{
+    static const char *const words[] = {"live sandboxes", "CPUs", "memory", "disk"};
+    const struct team *team = team_find(name);
+    char texts[3][SIZE_TEXT_SIZE];
+    struct consumption now;
+    bool is_counted = false;
+
+    for (enum quota quota = 0; quota <= QUOTA_DISK; quota++) {
+        uint64_t most = team_quota(team, quota);
+
+        if (most == 0 || more->used[quota] == 0)
+            continue;
+        if (!is_counted)
+            now = team_consumption(name);
+        is_counted = true;
+        if (now.used[quota] + more->used[quota] > most)
+            return error_set(err, -EUSERS,
+                             "team %s has a quota of %s for %s, holds %s and needs %s more: kill some "
+                             "sandboxes, or have the operator raise it with \"hutch quota\"",
+                             name, format_amount(quota, most, texts[0]), words[quota],
+                             format_amount(quota, now.used[quota], texts[1]),
+                             format_amount(quota, more->used[quota], texts[2]));
+    }
+    return 0;
+}
+
+static int check_host(uint64_t more_memory, struct error *err)
+{
+    const struct config *config = &this_server->config;
+    char size[SIZE_TEXT_SIZE];
+    struct host_memory host;
+
+    if (read_host_memory(&host, err) < 0)
+        return err->code;
+    if (host.available < config->memory_reserve)
+        return error_set(err, -EUSERS,
+                         "the host is full: less than its memory.reserve of %s is available; try again later",
+                         units_format_size(config->memory_reserve, size));
+
+    uint64_t most = (uint64_t)((double)host.total * (double)config->memory_overcommit / 1000);
+    if (config->memory_overcommit && team_consumption(NULL).used[QUOTA_MEMORY] + more_memory > most)
+        return error_set(err, -EUSERS,
+                         "the host is full: memory.overcommit lets sandboxes have limits of %s together; try "
+                         "again later, or ask for less memory",
+                         units_format_size(most, size));
+    return 0;
+}
+
+int check_host_has_memory(struct error *err)
+{
+    return check_host(0, err);
+}
+
+int64_t sandbox_life_ends_at_ms(const struct sandbox *sandbox)
+{
+    uint64_t lifetime_ms = team_quota(team_find(sandbox->team), QUOTA_LIFETIME_MS);
+
+    return lifetime_ms ? sandbox->started_at_ms + (int64_t)lifetime_ms : NEVER;
+}
+
+int admission_begin(struct sandbox *sandbox, struct sandbox **ret_admitted, struct error *err)
+{
+    const struct limits *limits = &sandbox->options.limits;
+    bool is_new = sandbox->state == SANDBOX_STARTING, has_processes = sandbox->state == SANDBOX_FROZEN;
+    const struct consumption more = {
+        {!has_processes, limits->millicpus, has_processes ? 0 : limits->memory, is_new ? limits->disk : 0},
+        0};
+
+    if (sandbox->state == SANDBOX_RUNNING)
+        return 0;
+    if (sandbox_life_ends_at_ms(sandbox) <= clock_unix_ms())
+        return error_set(err, -EACCES,
+                         "sandbox \"%s\" is older than its team's quota of lifetime: take a snapshot of it, "
+                         "and create another from that",
+                         sandbox->id);
+    if (check_quotas(sandbox->team, &more, err) < 0 ||
+        (!has_processes && check_host(limits->memory, err) < 0))
+        return err->code;
+    sandbox->is_admitted = true;
+    *ret_admitted = sandbox;
+    return 0;
+}
+
+void admission_end(struct sandbox **admitted)
+{
+    if (*admitted)
+        (*admitted)->is_admitted = false;
+}
+
+int admit_volume(const char *team, uint64_t size, struct error *err)
+{
+    return check_quotas(team, &(struct consumption){.used[QUOTA_DISK] = size}, err);
+}

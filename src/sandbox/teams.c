@@ -1,0 +1,161 @@
+#include "sandbox/teams.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sandbox/sandbox.h"
+#include "store/documents.h"
+#include "store/store.h"
+
+#include <ctype.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
+#define STORE_EVERY_MS 60000
+
+struct list teams = LIST_INIT(teams);
+
+struct team *team_find(const char *name)
+{
+    list_for_each (struct team, team, &teams, link)
+        if (text_equal(team->name, name))
+            return team;
+    return NULL;
+}
+
+static struct team *add(const char *name)
+{
+    struct team *team = xcalloc(1, sizeof *team);
+
+    text_copy(team->name, sizeof team->name, name);
+    for (int quota = 0; quota < QUOTA_COUNT; quota++)
+        team->own_quotas[quota] = -1;
+    list_append(&teams, &team->link);
+    return team;
+}
+
+static int store(struct team *team, bool synced, struct error *err)
+{
+    const struct team_totals *totals = &team->totals;
+    json_t *quotas = json_array();
+
+    for (int quota = 0; quota < QUOTA_COUNT; quota++)
+        json_array_append_new(quotas, json_integer(team->own_quotas[quota]));
+    team->has_unstored_totals = false;
+    return store_put_document(LEDGER_TEAMS, team->name,
+                              json_pack("{so s[ffff]}", "quotas", quotas, "totals", totals->sandboxes,
+                                        totals->sandbox_seconds, totals->cpu_seconds,
+                                        totals->memory_gib_seconds),
+                              synced, err);
+}
+
+int team_ensure(const char *name, struct team **ret, struct error *err)
+{
+    if (!isalnum((uint8_t)*name) || strlen(name) >= TEAM_SIZE || name[strspn(name, NAME_CHARACTERS)])
+        return error_set(err, -EINVAL,
+                         "\"%.100s\" cannot name a team: use up to %d lower-case letters, digits, - and _",
+                         name, TEAM_SIZE - 1);
+    if ((*ret = team_find(name)))
+        return 0;
+    *ret = add(name);
+    return store(*ret, true, err);
+}
+
+int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct error *err)
+{
+    int64_t before[QUOTA_COUNT];
+
+    /* First, since the totals may be stored meanwhile, and the quotas with them. */
+    memcpy(before, team->own_quotas, sizeof before);
+    memcpy(team->own_quotas, own, sizeof before);
+    if (store(team, true, err) == 0)
+        return 0;
+    memcpy(team->own_quotas, before, sizeof before);
+    return err->code;
+}
+
+uint64_t team_quota(const struct team *team, enum quota quota)
+{
+    return !team                         ? 0
+           : team->own_quotas[quota] < 0 ? this_server->config.quotas[quota]
+                                         : (uint64_t)team->own_quotas[quota];
+}
+
+/* A second's worth may come at once. */
+int team_take_request(struct team *team, struct error *err)
+{
+    double rate = (double)team_quota(team, QUOTA_REQUEST_RATE);
+
+    if (rate == 0)
+        return 0;
+
+    int64_t now_ms = clock_monotonic_ms();
+    team->requests_left =
+        MIN_OF(rate, team->requests_left + (double)(now_ms - team->requests_left_at_ms) * rate / 1000);
+    team->requests_left_at_ms = now_ms;
+    if (team->requests_left < 1)
+        return error_set(err, -EAGAIN, "team %s is at its quota of %.0f requests a second: slow down",
+                         team->name, rate);
+    team->requests_left--;
+    return 0;
+}
+
+void team_account(struct sandbox *sandbox)
+{
+    struct team *team = sandbox->accounted_at_ms ? team_find(sandbox->team) : NULL;
+    int64_t now_ms = clock_monotonic_ms();
+
+    if (team) {
+        double seconds = (double)(now_ms - sandbox->accounted_at_ms) / 1000;
+
+        team->totals.sandbox_seconds += seconds;
+        team->totals.cpu_seconds += seconds * (double)sandbox->options.limits.millicpus / 1000;
+        team->totals.memory_gib_seconds += seconds * (double)sandbox->options.limits.memory / (double)GIB;
+        team->has_unstored_totals = true;
+    }
+    sandbox->accounted_at_ms = sandbox->state == SANDBOX_RUNNING ? now_ms : 0;
+}
+
+void teams_account_all(void)
+{
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        team_account(sandbox);
+}
+
+void teams_close(void)
+{
+    struct error err;
+
+    teams_account_all();
+    list_for_each (struct team, team, &teams, link)
+        if (team->has_unstored_totals && store(team, false, &err) < 0)
+            log_error("cannot store what team %s has used: %s", team->name, err.message);
+}
+
+static void keep_storing(void *unused)
+{
+    while (fiber_sleep(STORE_EVERY_MS) == 0)
+        teams_close();
+}
+
+int teams_open(struct error *err)
+{
+    _auto_json_ json_t *documents = json_object();
+    json_t *document;
+    const char *name;
+
+    if (store_read_documents(LEDGER_TEAMS, documents, err) < 0)
+        return err->code;
+    add(DEFAULT_TEAM);
+    json_object_foreach (documents, name, document) {
+        struct team *team = team_find(name) ?: add(name);
+        struct team_totals *totals = &team->totals;
+        const json_t *quotas = json_object_get(document, "quotas");
+
+        for (size_t i = 0; i < MIN_OF(json_array_size(quotas), (size_t)QUOTA_COUNT); i++)
+            team->own_quotas[i] = json_integer_value(json_array_get(quotas, i));
+        json_unpack(json_object_get(document, "totals"), "[FFFF]", &totals->sandboxes,
+                    &totals->sandbox_seconds, &totals->cpu_seconds, &totals->memory_gib_seconds);
+    }
+    fiber_spawn(keep_storing, NULL);
+    return 0;
+}

@@ -1,0 +1,44 @@
+/* Teams: their quotas, and what they have used so far. A team exists from its first key on. */
+#pragma once
+
+#include "base/json.h"
+#include "base/list.h"
+#include "wire/warden.h"
+
+/* Of running sandboxes, by their limits. */
+struct team_totals {
+    double sandboxes, sandbox_seconds, cpu_seconds, memory_gib_seconds;
+};
+
+/* Never freed. */
+struct team {
+    struct list link;
+    char name[TEAM_SIZE];
+    int64_t own_quotas[QUOTA_COUNT]; /* below 0: the server's */
+    struct team_totals totals;
+    bool has_unstored_totals;
+    double requests_left;
+    int64_t requests_left_at_ms;
+};
+
+/* The default team comes first. */
+extern struct list teams;
+
+/* Before any sandbox is taken over. */
+int teams_open(struct error *err);
+/* Totals are stored here and once a minute, so that no request waits for them. */
+void teams_close(void);
+
+struct team *team_find(const char *name);
+/* Finds it, or makes and stores it. */
+int team_ensure(const char *name, struct team **ret, struct error *err);
+int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct error *err);
+/* 0: there is none. Takes NULL, which has none. */
+uint64_t team_quota(const struct team *team, enum quota quota);
+/* Counts a request. -EAGAIN beyond its rate. */
+int team_take_request(struct team *team, struct error *err);
+
+struct sandbox;
+/* Adds the time that it has run since the last call. For after each change of its state. */
+void team_account(struct sandbox *sandbox);
+void teams_account_all(void);

@@ -1,0 +1,338 @@
+"""Keys, scopes, the walls between teams, and quotas."""
+
+import json
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from e2b import Sandbox, SandboxException
+from harness import GIB, MIB, hutch, wait_for
+from travel import accepted
+
+from guest import serve
+from wire import assert_error, routing
+
+SCOPES = ["run", "approve", "audit", "admin"]
+SMALL = {"hutch.memory_mb": "64", "hutch.disk_mb": "64", "hutch.cpus": "1"}
+
+
+def cli(server, *arguments, key=None):
+    return hutch(*arguments, env=server.env | ({"E2B_API_KEY": key} if key else {}))
+
+
+def succeed(server, *arguments, **options):
+    done = cli(server, *arguments, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+class Team:
+    """A new team, with a key that has the scope run."""
+
+    def __init__(self, server):
+        self.server, self.name = server, f"team-{os.urandom(4).hex()}"
+        self.key = self.new_key()
+
+    def new_key(self, *options):
+        return succeed(self.server, "key", "create", "--team", self.name, *options)
+
+    def call(self, method, path, key=None, **options):
+        return self.server.http.request(method, path, headers={"X-API-Key": key or self.key}, **options)
+
+    def try_create(self, **fields):
+        return self.call("POST", "/v2/sandboxes", json={"templateID": "base", "metadata": SMALL, **fields})
+
+    def create(self, **fields):
+        return accepted(self.try_create(**fields))["sandboxID"]
+
+    def limit(self, *options):
+        succeed(self.server, "quota", self.name, *options)
+
+    def usage(self):
+        (own,) = json.loads(succeed(self.server, "usage", "--json", key=self.key))
+        return own
+
+    def clear(self):
+        self.limit("--request-rate", "none")
+        for listing, path, field in [
+            ("/v2/sandboxes", "/sandboxes", "sandboxID"),
+            ("/snapshots", "/templates", "snapshotID"),
+            ("/templates", "/templates", "templateID"),
+            ("/volumes", "/volumes", "volumeID"),
+        ]:
+            for row in accepted(self.call("GET", listing)):
+                accepted(self.call("DELETE", f"{path}/{row[field].replace('/', '%2F')}"))
+
+
+@pytest.fixture
+def new_team(builder):
+    made = []
+    yield lambda: made.append(Team(builder.server)) or made[-1]
+    for team in made:
+        team.clear()
+
+
+def routes(table):
+    text = (Path(__file__).parents[3] / "src/api/routes.c").read_text()
+    rows = text.split(f"{table}[] = {{")[1].split("{0}")[0]
+    rows = rows.replace('PROCESS "', '"/process.Process/').replace('FILESYSTEM "', '"/filesystem.Filesystem/')
+    found = re.findall(r'\{"(\w+)", +"([^"]+)"', rows)
+    assert len(found) == rows.count("SCOPE_") > 0
+    return found
+
+
+def who_may(path):
+    """Stated here and not read from the table, so that a wrong row fails."""
+    if path in ("/health", "/hutch/v1/openapi.json"):
+        return {None, *SCOPES}
+    if path in ("/hutch/v1/server", "/hutch/v1/usage"):
+        return set(SCOPES)
+    if path.startswith(("/volumecontent", "/hutch/v1/prune", "/hutch/v1/teams")):
+        return set()
+    return {"admin"} if path.startswith("/hutch/v1/keys") else {"run", "admin"}
+
+
+def furnish(team, busybox):
+    """One of all that a team can own. Gives their ids, by the start of the paths that take them."""
+    sandbox = team.create()
+    build = accepted(team.call("POST", "/hutch/v1/builds", json={"name": "private-app", "image": busybox}))
+    status = "/templates/{templateID}/builds/{buildID}/status".format(**build)
+    wait_for(lambda: team.call("GET", status).json()["status"] == "ready", "the build")
+    volume = accepted(team.call("POST", "/volumes", json={"name": "private-data"}))["volumeID"]
+    accepted(team.call("PUT", "/hutch/v1/uploads/abc123", content=b"x"))
+    accepted(team.call("POST", f"/sandboxes/{sandbox}/snapshots", json={"name": "private-save"}))
+    secret = accepted(team.call("POST", "/secrets", json={"name": "private-word", "value": "v"}))
+    (key,) = [
+        row for row in json.loads(succeed(team.server, "key", "ls", "--json")) if row["team"] == team.name
+    ]
+    return {
+        "sandboxes": sandbox,
+        "templates": build["templateID"],
+        "aliases": "private-app",
+        "builds": build["buildID"],
+        "files": "abc123",
+        "uploads": "abc123",
+        "volumes": volume,
+        "volumecontent": volume,
+        "secrets": secret["secretID"],
+        "keys": key["id"],
+        "teams": team.name,
+    }
+
+
+def test_every_route_with_no_key_each_scope_and_another_teams_keys(new_team, busybox):
+    owner, other = new_team(), new_team()
+    ids = furnish(owner, busybox)
+    keys = {scope: other.new_key("--scope", scope) for scope in SCOPES}
+    private = [owner.name, "private-", *(ids[kind] for kind in ("sandboxes", "templates", "volumes", "keys"))]
+    before = [
+        owner.call("GET", path).json() for path in ("/v2/sandboxes", "/templates", "/volumes", "/secrets")
+    ]
+
+    for method, pattern in routes("control_routes"):
+        path = re.sub(r"(\w+)/\{\w+\}", lambda word: f"{word[1]}/{ids[word[1]]}", pattern)
+        body = {"value": "v"} if "secrets" in path else {"size": 1} if "pool" in path else {}
+        for scope, key in {None: "", **keys}.items():
+            headers = {"X-API-Key": key} if key else {}
+            reply = owner.server.http.request(method, path, headers=headers, json=body)
+            where = f"{method} {pattern} with {scope}: {reply.text[:200]}"
+            if scope not in who_may(pattern):
+                assert reply.status_code == (401 if not key or "volumecontent" in path else 403), where
+            elif "{" in pattern and "uploads" not in pattern:
+                assert reply.status_code == 404, where
+            else:
+                assert reply.status_code < 300 or reply.status_code == 400, where
+                assert not [word for word in private if word in reply.text], where
+    assert before == [
+        owner.call("GET", path).json() for path in ("/v2/sandboxes", "/templates", "/volumes", "/secrets")
+    ]
+
+    for method, path in routes("envd_routes"):
+        headers = {"E2b-Sandbox-Id": ids["sandboxes"], "E2b-Sandbox-Port": "49983"}
+        for key in ("", keys["admin"]):
+            reply = owner.server.http.request(
+                method, path, headers=headers | {"X-API-Key": key, "X-Access-Token": key}
+            )
+            assert reply.status_code == 401 or path == "/health", f"{method} {path}"
+
+
+def test_names_in_a_body_do_not_reach_another_teams_things(new_team, busybox):
+    owner, other = new_team(), new_team()
+    ids, own = furnish(owner, busybox), other.create()
+    saved = f"{owner.name}/private-save:default"
+    for name in ("private-app", f"{owner.name}/private-app", ids["templates"], "private-save", saved):
+        assert other.try_create(templateID=name).status_code == 404
+        assert other.call("POST", "/templates/tags", json={"target": name, "tags": ["a"]}).status_code == 404
+    assert (
+        other.call("POST", f"/hutch/v1/sandboxes/{own}/rollback", json={"snapshot": saved}).status_code == 404
+    )
+    assert other.call("GET", f"/hutch/v1/sandboxes/{own}/diff", params={"snapshot": saved}).status_code == 404
+    assert other.try_create(volumeMounts=[{"name": ids["volumes"], "path": "/data"}]).status_code == 400
+    assert other.try_create(metadata={"hutch.secrets": "private-word"}).status_code == 400
+    assert other.call("GET", "/sandboxes/metrics", params={"sandbox_ids": ids["sandboxes"]}).json() == {
+        "sandboxes": {}
+    }
+    assert other.call("GET", "/hutch/v1/uploads/abc123").json() == {"present": False}
+    assert other.call("GET", "/hutch/v1/server").json()["sandboxes"] == 1
+    accepted(other.call("POST", "/volumes", json={"name": "private-data"}))
+
+
+def test_only_the_operator_changes_base(new_team):
+    team = new_team()
+    admin = team.new_key("--scope", "admin")
+    for method, path, body in [
+        ("POST", "/hutch/v1/builds", {"name": "base"}),
+        ("POST", "/templates/tags", {"target": "base", "tags": ["mine"]}),
+        ("DELETE", "/templates/tags", {"name": "base", "tags": ["mine"]}),
+        ("PATCH", "/v2/templates/base", {"public": True}),
+        ("PUT", "/hutch/v1/templates/base/pool", {"size": 1}),
+        ("POST", "/hutch/v1/keys", {"team": "default"}),
+    ]:
+        assert_error(team.call(method, path, admin, json=body), 403, "server's own key")
+
+
+def test_a_key_is_shown_once_is_stored_hashed_and_can_end(builder, new_team):
+    server, team = builder.server, new_team()
+    brief, admin = team.new_key("--expires", "1s"), team.new_key("--scope", "admin", "--expires", "1h")
+    made = json.loads(succeed(server, "key", "create", "--json", "--name", "ci\x1b[2J", key=admin))
+    assert (made["team"], made["scopes"]) == (team.name, ["run"]) and made["expiresAt"]
+    listed = succeed(server, "key", "ls", key=admin)
+    assert made["id"] in listed and made["key"] not in listed and "\x1b" not in listed
+    with Sandbox.create(**server.options | {"api_key": made["key"]}) as sandbox:
+        serve(sandbox)
+        headers = routing(sandbox, 8000) | {"Authorization": f"Bearer {made['key']}", "X-Kept": "yes"}
+        echoed = server.http.get("/headers", headers=headers).text
+        assert "yes" in echoed and made["key"] not in echoed
+    succeed(server, "key", "revoke", made["id"], key=admin)
+    builder.restart()
+    assert "revoked" in team.call("GET", "/v2/sandboxes", made["key"]).text
+    wait_for(lambda: "expired" in team.call("GET", "/v2/sandboxes", brief).text, "the key to expire")
+    accepted(team.call("GET", "/v2/sandboxes"))
+    for stored in (server.log_path, *(server.state_dir / "api").iterdir()):
+        assert team.key[4:].encode() not in stored.read_bytes()
+    with pytest.raises(SandboxException, match="scope run"):
+        Sandbox.create(**server.options | {"api_key": team.new_key("--scope", "audit,approve")})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "word"),
+    [
+        (["key", "create", "--team", "Big Team"], 1, "lower-case"),
+        (["key", "create", "--team", "(builds)"], 1, "lower-case"),
+        (["key", "create", "--scope", "root"], 1, "root"),
+        (["key", "create", "--expires", "soon"], 2, "soon"),
+        (["key", "revoke", "operator"], 1, "key ls"),
+        (["quota", "nobody", "--cpus", "1"], 1, "nobody"),
+        (["quota", "default", "--memory", "0"], 2, "above 0"),
+        (["quota", "default"], 2, "at least one"),
+    ],
+)
+def test_wrong_calls_are_named(building_server, arguments, status, word):
+    done = cli(building_server, *arguments)
+    assert done.returncode == status and word in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("option", "value", "word"),
+    [
+        ("--sandboxes", 3, "live sandboxes"),
+        ("--cpus", 3.5, "CPUs"),
+        ("--memory", "200M", "memory"),
+        ("--disk", "200M", "disk"),
+    ],
+)
+def test_a_quota_holds_against_a_burst_and_binds_one_team(new_team, option, value, word):
+    team, other = new_team(), new_team()
+    team.limit(option, value)
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda _: team.try_create(), range(8)))
+    made = [reply.json()["sandboxID"] for reply in replies if reply.is_success]
+    assert len(made) == 3
+    for refusal in (reply for reply in replies if reply.is_error):
+        assert_error(refusal, 429, word)
+        assert refusal.headers["Retry-After"] == "1"
+    other.create()
+    (copy,) = accepted(team.call("POST", f"/sandboxes/{made[0]}/fork", json={"memory": False}))
+    assert copy["error"]["code"] == 429
+    accepted(team.call("DELETE", f"/sandboxes/{made[0]}"))
+    team.create()
+
+
+def test_what_a_pause_frees_must_be_had_again_for_a_resume(new_team):
+    team = new_team()
+    team.limit("--cpus", 1, "--disk", "200M")
+    first = team.create()
+    accepted(team.call("POST", f"/sandboxes/{first}/pause", json={}))
+    saved = accepted(team.call("POST", f"/sandboxes/{first}/snapshots", json={"memory": False}))["snapshotID"]
+    second = team.create()
+    assert_error(team.call("POST", f"/sandboxes/{first}/connect", json={}), 429, "CPUs")
+    assert_error(
+        team.call("POST", f"/hutch/v1/sandboxes/{first}/rollback", json={"snapshot": saved}), 429, "CPUs"
+    )
+    assert_error(team.call("POST", "/volumes", json={"name": "data", "sizeMB": 100}), 429, "disk")
+    assert team.usage()["used"] == {"sandboxes": 2, "paused": 1, "cpus": 1, "memoryMB": 128, "diskMB": 128}
+    accepted(team.call("DELETE", f"/sandboxes/{second}"))
+    accepted(team.call("POST", f"/sandboxes/{first}/connect", json={}))
+
+
+def test_no_timeout_outlasts_the_lifetime(new_team):
+    team = new_team()
+    earlier = team.create(timeout=600)
+    team.limit("--lifetime", "2s")
+    pausing = team.create(timeout=600, autoPause=True)
+    team.call("POST", f"/sandboxes/{pausing}/timeout", json={"timeout": 600})
+    wait_for(lambda: team.call("GET", f"/sandboxes/{earlier}").status_code == 404, "the earlier one's end")
+    wait_for(lambda: team.call("GET", f"/sandboxes/{pausing}").json()["state"] == "paused", "the pause")
+    assert_error(team.call("POST", f"/sandboxes/{pausing}/connect", json={}), 403, "lifetime")
+
+
+def test_requests_beyond_the_rate_are_told_to_wait(new_team):
+    team, other = new_team(), new_team()
+    team.limit("--request-rate", 5)
+    began = time.monotonic()
+    replies = [team.call("GET", "/v2/sandboxes") for _ in range(200)]
+    assert 5 <= sum(reply.is_success for reply in replies) <= 6 + 5 * (time.monotonic() - began)
+    refusal = next(reply for reply in replies if reply.is_error)
+    assert_error(refusal, 429, "5 requests a second")
+    assert refusal.headers["Retry-After"] == "1"
+    accepted(other.call("GET", "/v2/sandboxes"))
+    wait_for(lambda: team.call("GET", "/v2/sandboxes").is_success, "the next second")
+
+
+def test_usage_and_quotas_outlive_a_restart_and_defaults_come_from_settings(builder, new_team):
+    team = new_team()
+    began = time.monotonic()
+    sandbox = team.create(metadata=SMALL | {"hutch.cpus": "0.5"})
+    wait_for(lambda: team.usage()["total"]["sandboxSeconds"] > 0.1, "time to count")
+    accepted(team.call("DELETE", f"/sandboxes/{sandbox}"))
+    total = team.usage()["total"]
+    assert total["sandboxes"] == 1 and total["sandboxSeconds"] < time.monotonic() - began
+    assert total["cpuSeconds"] == pytest.approx(total["sandboxSeconds"] / 2)
+    assert total["memoryGiBSeconds"] == pytest.approx(total["sandboxSeconds"] * 64 * MIB / GIB)
+    team.limit("--cpus", "0.29", "--disk", "none")
+    builder.restart({"quota.cpus": 9, "quota.disk": "1G", "quota.sandboxes": 7})
+    usage = team.usage()
+    assert usage["total"] == pytest.approx(total)
+    assert [usage["quota"][field] for field in ("cpus", "diskMB", "sandboxes")] == [0.29, None, 7]
+    team.limit("--cpus", "default")
+    assert re.search(rf"{team.name} +0 of 7 +0 +0 of 9 ", succeed(builder.server, "usage"))
+
+
+def test_a_full_host_refuses_and_says_when_to_come_back(builder, new_team):
+    team = new_team()
+    host_memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    share = {"hutch.memory_mb": str(host_memory // MIB // 100)}
+    builder.restart({"memory.overcommit": "0.025"})
+    kept = [team.create(metadata=share) for _ in range(2)]
+    assert_error(team.try_create(metadata=share), 429, "memory.overcommit")
+    accepted(team.call("DELETE", f"/sandboxes/{kept[0]}"))
+    team.create(metadata=share)
+    builder.restart({"memory.reserve": f"{host_memory}"})
+    refusal = team.try_create()
+    assert_error(refusal, 429, "memory.reserve")
+    assert refusal.headers["Retry-After"] == "1"
+    assert httpx.get(f"{builder.server.url}/health").is_success
