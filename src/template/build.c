@@ -37,6 +37,14 @@ struct build *build_latest(const char *template_id)
     return NULL;
 }
 
+bool template_is_being_built(const char *template_id)
+{
+    list_for_each (struct build, build, &builds, link)
+        if (build->order && text_equal(build->template_id, template_id))
+            return true;
+    return false;
+}
+
 bool builds_are_running(const char *team)
 {
     list_for_each (struct build, build, &builds, link)

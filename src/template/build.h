@@ -55,6 +55,7 @@ int build_start(const char *id, json_t *order, struct error *err);
 void build_cancel(const char *id, const char *why);
 /* Cancels and deletes all of that template. */
 void builds_delete(const char *template_id);
+bool template_is_being_built(const char *template_id);
 bool builds_are_running(const char *team);
 
 /* For its own fiber. */

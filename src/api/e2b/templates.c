@@ -217,7 +217,7 @@ int handle_update_template(struct request *request, struct error *err)
     return check_may_change(request, id, err) ?: json_field_bool(request->body, "public", &is_public, err) ?: catalog_set_public(id, is_public, err) ?: replied(http_reply_json(request->http, 200, take_pointer(&answer)));
 }
 
-/* With a tag it takes only that, unless it is the last. */
+/* With a tag it takes only that, unless no other is left or on its way. */
 static int delete_named(const struct request *request, const char *text, struct error *err)
 {
     struct template_name name;
@@ -238,7 +238,8 @@ static int delete_named(const struct request *request, const char *text, struct 
     _auto_json_ json_t *tags = json_pack("[s]", name.tag);
     if (check_may_change(request, id, err) < 0)
         return err->code;
-    if (catalog_entry_is_base(entry) || (name.has_tag && entry->tags.next != entry->tags.previous))
+    if (catalog_entry_is_base(entry) ||
+        (name.has_tag && (entry->tags.next != entry->tags.previous || template_is_being_built(id))))
         return catalog_remove_tags(id, tags, err);
     if (catalog_delete(id, err) < 0)
         return err->code;

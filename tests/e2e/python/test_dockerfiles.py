@@ -255,3 +255,13 @@ def test_a_snapshot_can_become_a_template(builder):
     sandbox.files.write("note", "kept")
     builder.build("app", f"FROM {sandbox.create_snapshot().snapshot_id}\n")
     assert builder.look("app", "echo $A $(cat note)") == "b kept"
+
+
+def test_removing_a_tag_spares_the_build_of_another(builder, busybox):
+    builder.run("build", "app:old", "--image", busybox)
+    with started_build(
+        builder, name="app:new", dockerfile=f"FROM {busybox}\nRUN echo began; sleep 606\n"
+    ) as path:
+        wait_for_line(builder, path, "began")
+        builder.run("rm", "app:old")
+        assert status_of(builder, path)["status"] == "building"
