@@ -22,5 +22,21 @@ apt-get clean
 rm -r novnc novnc_*.deb /var/lib/apt/lists/*
 END
 
+# gVisor, as of July 2024, refuses a range that ends above INT_MAX. GLib then starts no program at all.
+RUN <<'END'
+set -eu
+gcc -shared -fPIC -O2 -Wall -Werror -x c -o /usr/lib/libclose-range.so - <<'SOURCE'
+#include <limits.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int close_range(unsigned first, unsigned last, int flags)
+{
+    return syscall(SYS_close_range, first, last > INT_MAX && first <= INT_MAX ? INT_MAX : last, flags);
+}
+SOURCE
+echo /usr/lib/libclose-range.so >/etc/ld.so.preload
+END
+
 USER user
 WORKDIR /home/user
