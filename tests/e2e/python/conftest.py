@@ -1,7 +1,6 @@
 import contextlib
 import itertools
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -52,7 +51,7 @@ def shared_folder(tmp_path_factory):
         return
     os.environ["HUTCH_SHARED"] = str(tmp_path_factory.mktemp("run"))
     yield
-    shutil.rmtree(os.environ.pop("HUTCH_SHARED"))
+    state_folder("end-run")
 
 
 @pytest.fixture(scope="session")

@@ -214,7 +214,9 @@ def test_an_interrupted_first_start_resumes(unborn, server):
 
     unborn.start()
     assert unborn.env["E2B_API_KEY"] != server.env["E2B_API_KEY"]
-    inventory = "find /usr /etc/apt /var/lib -type f -printf '%p %s %m %U\\n' | sort | sha256sum"
+    # Each server has a CA of its own, whose signature varies in length.
+    files = "find /usr /etc/apt /var/lib -type f ! -name hutch.crt -printf '%p %s %m %U\\n'"
+    inventory = f"{files} | sort | sha256sum"
     with server.create() as whole:
         assert output(unborn.create(), inventory, user="root") == output(whole, inventory, user="root")
     assert len(os.listdir(unborn.state_dir / "templates")) == len(os.listdir(server.state_dir / "templates"))
