@@ -179,3 +179,8 @@ void hex_format(struct cursor bytes, char *ret)
     }
     *ret = '\0';
 }
+
+char text_line_end(struct cursor text)
+{
+    return text.size > 0 && !memchr(text.data, '\n', text.size) ? '\r' : '\n';
+}

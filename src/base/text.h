@@ -39,3 +39,6 @@ size_t text_distance(const char *a, const char *b);
 
 /* Two lower-case digits for each byte, and a NUL. */
 void hex_format(struct cursor bytes, char *ret);
+
+/* What ends the lines of a file: a line feed, unless it has only carriage returns. */
+char text_line_end(struct cursor text);

@@ -88,7 +88,10 @@ static int expand(struct packing *self, const char *pattern, struct error *err)
     _auto_free_ char *plain = xmemdup(buffer_text(&clean), plain_size);
     int r = plain_size == clean.size ? look_up(self, plain, err)
                                      : search(self, plain, buffer_text(&clean) + plain_size, err);
-    if (r == 0 && self->match_count == count_before)
+    /* As with BuildKit, where "yarn.lock*" is the way to copy a file that may not be there. */
+    bool is_optional = plain_size < clean.size && (!strchr(pattern, '[') || strchr(pattern, ']'));
+
+    if (r == 0 && self->match_count == count_before && !is_optional)
         return error_set(err, -ENOENT, "no file matches '%.300s'", pattern);
     return r;
 }
@@ -155,5 +158,7 @@ int sources_pack(struct sources *sources, int output_fd, struct error *err)
         r = expand(&self, text, err);
     for (struct cursor rest = buffer_cursor(&self.matches); r == 0 && cursor_string(&rest, &text);)
         r = pack(&self, text, output_fd, err);
+    if (r == 0 && self.match_count == 0)
+        stream_writer_start(&self.writer, output_fd, STREAM_NOTHING);
     return r ?: stream_writer_finish(&self.writer, err);
 }

@@ -13,6 +13,7 @@
 /* What was packed, which decides where a copy goes. */
 enum stream_shape {
     STREAM_FOLDER,
+    STREAM_NOTHING,
     STREAM_ONE_FILE,
     STREAM_SEVERAL,
 };

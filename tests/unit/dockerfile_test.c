@@ -461,6 +461,13 @@ static void dockerignore_knows_where_to_look_and_what_is_wrong(void **state)
     _auto_json_ json_t *rules = NULL;
     struct error err;
 
+    _auto_json_ json_t *of_old_mac = NULL;
+    _auto_(dockerfile_free) struct dockerfile file = {0};
+
+    assert_int_equal(ignore_parse(cursor_of_string("a\rb\r"), &of_old_mac, &err), 0);
+    assert_true(ignore_excludes(of_old_mac, "b"));
+    assert_int_equal(dockerfile_parse(cursor_of_string("# a\rFROM b\rRUN c\r"), NULL, NULL, &file, &err), 0);
+    assert_int_equal(file.step_count, 2);
     assert_int_equal(ignore_parse(cursor_of_string("a\n[b"), &rules, &err), -EINVAL);
     assert_contains(err.message, "line 2: [b is not a valid pattern");
     assert_int_equal(ignore_parse(cursor_of_string("!"), &rules, &err), -EINVAL);

@@ -58,10 +58,11 @@ static int show_status(struct build *build, const json_t *entries, struct error 
     for (size_t i = 0; i < json_array_size(entries); i++) {
         json_t *entry = json_array_get(entries, i);
 
-        if (!build->command->json)
-            progress_add_lines(&lines, reply_text(entry, "message"));
-        else if (console_write_json(json_incref(entry), err) < 0)
+        if (build->command->json && console_write_json(json_incref(entry), err) < 0)
             return err->code;
+        /* The report at the end has the failure. */
+        if (!build->command->json && !text_equal(reply_text(entry, "level"), "error"))
+            progress_add_lines(&lines, reply_text(entry, "message"));
     }
     return progress_show(&build->progress, buffer_cursor(&lines),
                          has_ended(build) ? NULL : json_object_get(build->status, "progress"), err);

@@ -168,7 +168,7 @@ int chore_place_copy(char **arguments, struct error *err)
         stream_read_entries(STDIN_FILENO, &self.shape, &self.sink, err) < 0)
         return err->code;
     /* Empty folders give no entry. */
-    return self.shape == STREAM_ONE_FILE ? 0 : check_shape(&self, err) ?: make_destination(&self, err);
+    return self.shape == STREAM_ONE_FILE || self.shape == STREAM_NOTHING ? 0 : check_shape(&self, err) ?: make_destination(&self, err);
 }
 
 static int give_text(void *source, struct piece *ret, struct error *err)

@@ -141,12 +141,13 @@ static int add_rule(struct cursor line, json_t *rules, struct error *err)
 int ignore_parse(struct cursor text, json_t **ret_rules, struct error *err)
 {
     _auto_json_ json_t *rules = json_array();
+    char line_end = text_line_end(text);
     unsigned number = 1;
 
     if (text.size > 0 && memchr(text.data, 0, text.size))
         return error_set(err, -EINVAL, "it is UTF-16, or has a NUL byte: save it as UTF-8");
     cursor_accept(&text, "\xEF\xBB\xBF");
-    for (struct cursor line; cursor_field(&text, '\n', &line); number++) {
+    for (struct cursor line; cursor_field(&text, line_end, &line); number++) {
         if (!cursor_accept(&line, "#") && words_trim(line).size > 0 &&
             add_rule(words_trim(line), rules, err) < 0) {
             error_prepend(err, "line %u", number);

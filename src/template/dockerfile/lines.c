@@ -16,7 +16,7 @@ static const char *const directive_names[] = {"syntax", "escape", "check"};
 
 static bool read_physical(struct lines *lines, struct cursor *ret)
 {
-    if (!cursor_field(&lines->rest, '\n', ret))
+    if (!cursor_field(&lines->rest, lines->line_end, ret))
         return false;
     while (ret->size > 0 && ret->data[ret->size - 1] == '\r')
         ret->size--;
@@ -100,6 +100,7 @@ int lines_open(struct cursor text, struct lines *ret, struct error *err)
     *ret = (struct lines){.rest = text, .start = 1, .escape = '\\'};
     if (is_utf16(text))
         return error_set(err, -EINVAL, "the Dockerfile is UTF-16: save it as UTF-8");
+    ret->line_end = text_line_end(text);
     cursor_accept(&ret->rest, "\xEF\xBB\xBF");
     return read_directives(ret, err);
 }

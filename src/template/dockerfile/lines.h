@@ -9,6 +9,7 @@ struct lines {
     unsigned last;  /* the number of the last line read */
     unsigned start; /* of the logical line, or of what an error is about */
     char escape;
+    char line_end;
 };
 
 /* Reads the directives at the top. */

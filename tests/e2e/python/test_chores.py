@@ -250,6 +250,8 @@ def copy(programs, tmp_path):
         ),
         (r"?.md \[[v-y]]", "/", {}, {name: name for name in ["é.md", "!.md", "[x]"]}),
         ("src", "/x", {}, under("x", SRC)),
+        ("a.txt *.none", "/x/", {}, under("x", {"a.txt": "a.txt"})),
+        ("*.none", "/x/", {}, {}),
         ("src/**", "/x", {}, under("x", SRC)),
         ("to-src/", "/x", {}, under("x", SRC)),
         ("to-src/*", "/", {}, {"m.py": "src/m.py", "n.py": "src/deep/n.py", "link": "src/m.py"}),
@@ -295,7 +297,7 @@ def test_a_copys_owners_modes_and_times(copy, tmp_path):
 
 def test_copies_that_are_refused(programs, copy, tmp_path):
     box = make(tmp_path / "box", {**ACCOUNTS, "x/deep": "", "y/m.py/": ""})
-    for pattern in "none", "*.none", "[", "a.txt/x", "dangling":
+    for pattern in "none", "[", "a.txt/x", "dangling":
         assert f"'{pattern}'" in programs.refusal("pack-copy", tmp_path / "context", "a.txt", pattern)
     assert "end '/new' with a slash" in copy("*.txt", "/new", how=programs.refusal)
     assert "'bob'" in copy("a.txt", "/new", "bob", how=programs.refusal)
