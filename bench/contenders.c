@@ -13,15 +13,26 @@ static int prepare_hutch(struct trial *trial, struct error *err)
     return client_connect(trial->client, err);
 }
 
-static int run_hutch(struct trial *trial, struct error *err)
+static int run_first_command(struct trial *trial, struct error *err)
 {
     struct command_result result;
 
-    if (tier_create(trial->contender->argument, trial->client, &trial->sandbox, err) < 0 ||
-        command_run_true(&trial->sandbox, &result, err) < 0)
+    if (command_run_true(&trial->sandbox, &result, err) < 0)
         return err->code;
     trial->ended_at = result.ended_at;
     return 0;
+}
+
+static int run_hutch(struct trial *trial, struct error *err)
+{
+    return tier_create(trial->contender->argument, trial->client, &trial->sandbox, err)
+               ?: run_first_command(trial, err);
+}
+
+static int run_template(struct trial *trial, struct error *err)
+{
+    return sandbox_create_from(trial->client, trial->contender->argument, &trial->sandbox, err)
+               ?: run_first_command(trial, err);
 }
 
 static int run_create_call(struct trial *trial, struct error *err)
@@ -85,6 +96,11 @@ const struct contender contender_bare = {.prepare = prepare_bare, .run = run_bar
 struct contender contender_of_runtime(const struct runtime *runtime)
 {
     return (struct contender){prepare_runc, run_runc, clean_runc, runtime};
+}
+
+struct contender contender_of_template(const char *name)
+{
+    return (struct contender){prepare_hutch, run_template, clean_hutch, name};
 }
 
 struct contender contender_in_tier(const struct tier *tier)

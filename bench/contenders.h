@@ -34,6 +34,7 @@ extern const struct contender contender_hutch, contender_runc, contender_runc_ke
 
 /* These borrow their argument. */
 struct contender contender_of_runtime(const struct runtime *runtime);
+struct contender contender_of_template(const char *name);
 struct contender contender_in_tier(const struct tier *tier);
 /* The same, timed only until the reply to the create. */
 struct contender contender_creating_in_tier(const struct tier *tier);

@@ -21,12 +21,14 @@ static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
     "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
-    "gvisor, microvm, tiers. With none, all run.\n"
+    "gvisor, microvm, tiers, pull, rebuild, size, warm. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
     "  --ca-dir DIR      where --make-ca wrote; egress needs it, and a server set up as by scripts/bench\n"
     "  --make-ca DIR     only write a CA for egress into that folder\n"
+    "  --hutch FILE      the hutch program, for the last four measures. They prune the build cache\n"
+    "  --registry URL    one that bench/fill-registry has filled, for pull and size\n"
     "  --alone           run no other runtime, for profiling\n"
     "  --count N         rounds (burst, stream, egress), sandboxes (idle, many) or samples (the rest)\n"
     "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
@@ -38,16 +40,29 @@ static const struct measure {
     measure_function *run;
     bool runs_others;
     bool needs_ca;
+    bool builds;
+    bool pulls;
     bool goes_first; /* memory that other measures left behind would be reused, and so not be counted */
 } measures[] = {
-    {"create", measure_create, .runs_others = true},  {"burst", measure_burst, .runs_others = true},
-    {"exec", measure_exec, .runs_others = true},      {"writer", measure_writer, .runs_others = false},
-    {"stream", measure_stream, .runs_others = false}, {"egress", measure_egress, .needs_ca = true},
-    {"idle", measure_idle, .goes_first = true},       {"many", measure_many, .runs_others = false},
-    {"pause", measure_pause, .runs_others = true},    {"snapshot", measure_snapshot, .runs_others = false},
-    {"fork", measure_fork, .runs_others = true},      {"rollback", measure_rollback, .runs_others = true},
-    {"gvisor", measure_gvisor, .runs_others = true},  {"microvm", measure_microvm, .runs_others = true},
+    {"create", measure_create, .runs_others = true},
+    {"burst", measure_burst, .runs_others = true},
+    {"exec", measure_exec, .runs_others = true},
+    {"writer", measure_writer, .runs_others = false},
+    {"stream", measure_stream, .runs_others = false},
+    {"egress", measure_egress, .needs_ca = true},
+    {"idle", measure_idle, .goes_first = true},
+    {"many", measure_many, .runs_others = false},
+    {"pause", measure_pause, .runs_others = true},
+    {"snapshot", measure_snapshot, .runs_others = false},
+    {"fork", measure_fork, .runs_others = true},
+    {"rollback", measure_rollback, .runs_others = true},
+    {"gvisor", measure_gvisor, .runs_others = true},
+    {"microvm", measure_microvm, .runs_others = true},
     {"tiers", measure_tiers, .runs_others = false},
+    {"pull", measure_pull, .builds = true, .pulls = true, .goes_first = true},
+    {"rebuild", measure_rebuild, .builds = true},
+    {"size", measure_size, .builds = true, .pulls = true},
+    {"warm", measure_warm, .builds = true},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -58,6 +73,7 @@ struct options {
     const char *make_ca_in;
     bool wanted[MEASURE_COUNT];
     bool runs_others;
+    bool builds;
     bool help;
 };
 
@@ -77,6 +93,11 @@ static int read_measures(char **names, const struct bench *bench, struct options
         options->runs_others |= options->wanted[i] && measures[i].runs_others && !bench->alone;
         if (options->wanted[i] && measures[i].needs_ca && !bench->ca_dir)
             return error_set(err, -EINVAL, "%s needs --ca-dir", measures[i].name);
+        options->builds |= options->wanted[i] && measures[i].builds;
+        if (options->builds && (!bench->hutch || !options->rootfs))
+            return error_set(err, -EINVAL, "%s needs --hutch and --rootfs", measures[i].name);
+        if (options->wanted[i] && measures[i].pulls && !*bench->registry.host)
+            return error_set(err, -EINVAL, "%s needs --registry", measures[i].name);
         if (options->runs_others && !options->rootfs)
             return error_set(err, -EINVAL, "%s needs --rootfs, or --alone", measures[i].name);
     }
@@ -91,6 +112,8 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         {"rootfs", required_argument, NULL, 'r'},
         {"ca-dir", required_argument, NULL, 'd'},
         {"make-ca", required_argument, NULL, 'm'},
+        {"hutch", required_argument, NULL, 'p'},
+        {"registry", required_argument, NULL, 'g'},
         {"alone", no_argument, NULL, 'a'},
         {"count", required_argument, NULL, 'c'},
         {"quick", no_argument, NULL, 'q'},
@@ -114,6 +137,13 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         case 'm':
             options->make_ca_in = optarg;
             return 0;
+        case 'p':
+            bench->hutch = optarg;
+            break;
+        case 'g':
+            if (!address_parse_url(optarg, &bench->registry) || bench->registry.tls)
+                return error_set(err, -EINVAL, "--registry must be a URL such as http://127.0.0.1:5000");
+            break;
         case 'a':
             bench->alone = true;
             break;
@@ -155,6 +185,10 @@ static int find_server(const char *state_dir, struct local_server *server, struc
     bench->state_dir = state_dir;
     bench->supervisor = (pid_t)pid;
     bench->api_key = server->api_key;
+    /* For the hutch program, which would otherwise go to whatever server the caller's variables name. */
+    if (setenv("E2B_API_URL", server->local_url, 1) < 0 ||
+        setenv("E2B_SANDBOX_URL", server->local_url, 1) < 0 || setenv("E2B_API_KEY", server->api_key, 1) < 0)
+        return error_errno(err, "set the E2B variables");
     return 0;
 }
 
@@ -226,9 +260,10 @@ int main(int argc, char **argv)
         return make_ca(options.make_ca_in);
 
     catch_interrupts();
-    bool failed = find_server(options.state_dir, &server, &bench, &err) < 0 ||
-                  (options.runs_others && scratch_open(&bench.scratch, options.rootfs, &err) < 0) ||
-                  describe_run(&bench, &options, &reports[MEASURE_COUNT], &err) < 0;
+    bool failed =
+        find_server(options.state_dir, &server, &bench, &err) < 0 ||
+        ((options.runs_others || options.builds) && scratch_open(&bench.scratch, options.rootfs, &err) < 0) ||
+        describe_run(&bench, &options, &reports[MEASURE_COUNT], &err) < 0;
     if (failed) {
         fprintf(stderr, "hutch-bench: %s\n", err.message);
     } else {

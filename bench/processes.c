@@ -10,6 +10,7 @@
 #include <time.h>
 
 #define STAT_START_TIME_FIELD 20 /* counted from the one after the name */
+#define RESET_PEAK "5"           /* for clear_refs */
 
 struct process {
     pid_t pid;
@@ -17,11 +18,6 @@ struct process {
     char name[16];
     bool in_sandbox;
     uint64_t peak_memory;
-};
-
-struct processes {
-    struct process *all;
-    size_t count;
 };
 
 static void processes_free(struct processes *processes)
@@ -189,4 +185,53 @@ int api_peak_memory(pid_t supervisor, uint64_t *ret, struct error *err)
         }
     }
     return error_set(err, -ESRCH, "the server's process, %d, has no child named hutch-api", supervisor);
+}
+
+int memory_watch_start(struct memory_watch *watch, pid_t supervisor, const char *worker, struct error *err)
+{
+    _auto_(processes_free) struct processes family = {0};
+
+    *watch = (struct memory_watch){.supervisor = supervisor, .worker = worker};
+    if (list_family(supervisor, &family, err) < 0)
+        return err->code;
+    for (size_t i = 0; i < family.count; i++) {
+        _auto_free_ char *path = xasprintf("/proc/%d/clear_refs", family.all[i].pid);
+        int r = file_set(AT_FDCWD, path, RESET_PEAK);
+
+        if (r < 0 && r != -ESRCH && r != -ENOENT)
+            return error_system(err, r, "reset the peak memory of process %d", family.all[i].pid);
+    }
+    return list_family(supervisor, &watch->at_start, err);
+}
+
+/* 0 for a process that has started since. */
+static uint64_t memory_at_start(const struct memory_watch *watch, pid_t pid)
+{
+    for (size_t i = 0; i < watch->at_start.count; i++)
+        if (watch->at_start.all[i].pid == pid)
+            return watch->at_start.all[i].peak_memory;
+    return 0;
+}
+
+int memory_watch_look(struct memory_watch *watch, struct error *err)
+{
+    _auto_(processes_free) struct processes family = {0};
+    uint64_t growth = 0;
+
+    if (list_family(watch->supervisor, &family, err) < 0)
+        return err->code;
+    for (size_t i = 0; i < family.count; i++) {
+        const struct process *process = &family.all[i];
+        uint64_t before = memory_at_start(watch, process->pid);
+
+        growth += process->peak_memory > before ? process->peak_memory - before : 0;
+        watch->has_seen_worker |= text_equal(process->name, watch->worker);
+    }
+    watch->peak = MAX_OF(watch->peak, growth);
+    return 0;
+}
+
+void memory_watch_free(struct memory_watch *watch)
+{
+    processes_free(&watch->at_start);
 }
