@@ -61,13 +61,15 @@ static int check_key(struct request *request, struct error *err)
                                                    err);
 }
 
-/* Anybody may send traffic, which must not use up a team's requests. Nor must a quota lock out who can change
- * it. */
+/*
+ * Anybody may send traffic, which must not use up a team's requests. Nor must a flood lock out who can change
+ * the quota, or revoke the key that floods.
+ */
 static int check_rate(const struct request *request, struct error *err)
 {
     enum scope scope = request->route->scope;
 
-    if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR)
+    if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN)
         return 0;
     return team_take_request(team_find(request->team), err);
 }
@@ -147,6 +149,10 @@ static int wake(struct request *request, struct error *err)
         int r =
             sandbox_resume(sandbox, MAX_OF(sandbox->options.timeout_ms, AUTO_RESUME_LEAST_MS), false, err);
 
+        /* A visitor is not told the team's name, nor what it holds. */
+        if (r == -EUSERS && (request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC))
+            return error_set(err, r,
+                             "the sandbox is paused, and there is no room to resume it: try again later");
         if (r < 0 && r != -ENOENT)
             return r;
         if (r > 0)
@@ -201,7 +207,7 @@ int access_perform(struct request *request, struct error *err)
     else if (request->route->scope == SCOPE_VOLUME)
         r = admit_to_volume(request, err);
     else if (request->route->scope == SCOPE_UPLOAD && query_get(&request->query, "signature"))
-        r = upload_url_admit(request, err);
+        r = upload_url_admit(request, err) ?: check_rate(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
     if (r < 0)

@@ -48,7 +48,7 @@ static void count(const struct sandbox *sandbox, struct consumption *sum)
     sum->paused += sandbox_is_paused(sandbox);
 }
 
-/* A NULL team stands for all. */
+/* A NULL team stands for all sandboxes, and no volume. */
 struct consumption team_consumption(const char *team)
 {
     struct consumption sum = {0};
@@ -56,9 +56,8 @@ struct consumption team_consumption(const char *team)
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
         if (!team || text_equal(sandbox->team, team))
             count(sandbox, &sum);
-    list_for_each (struct volume, volume, &volumes, link)
-        if (!team || text_equal(volume->team, team))
-            sum.used[QUOTA_DISK] += volume->size;
+    if (team)
+        sum.used[QUOTA_DISK] += volumes_size(team);
     return sum;
 }
 
@@ -89,11 +88,14 @@ static int check_quotas(const char *name, const struct consumption *more, struct
         is_counted = true;
         if (now.used[quota] + more->used[quota] > most)
             return error_set(err, -EUSERS,
-                             "team %s has a quota of %s for %s, holds %s and needs %s more: kill some "
-                             "sandboxes, or have the operator raise it with \"hutch quota\"",
+                             "team %s has a quota of %s for %s, holds %s and needs %s more: %s, "
+                             "or have the operator raise it with \"hutch quota\"",
                              name, format_amount(quota, most, texts[0]), words[quota],
                              format_amount(quota, now.used[quota], texts[1]),
-                             format_amount(quota, more->used[quota], texts[2]));
+                             format_amount(quota, more->used[quota], texts[2]),
+                             more->used[quota] > most ? "ask for less"
+                             : quota == QUOTA_DISK    ? "delete some sandboxes or volumes"
+                                                      : "kill some sandboxes");
     }
     return 0;
 }

@@ -54,9 +54,8 @@ int team_ensure(const char *name, struct team **ret, struct error *err)
         return error_set(err, -EINVAL,
                          "\"%.100s\" cannot name a team: use up to %d lower-case letters, digits, - and _",
                          name, TEAM_SIZE - 1);
-    if ((*ret = team_find(name)))
-        return 0;
-    *ret = add(name);
+    /* Stored each time, since the first may have failed, and a key without its team would have no quota. */
+    *ret = team_find(name) ?: add(name);
     return store(*ret, true, err);
 }
 

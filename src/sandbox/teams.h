@@ -19,6 +19,7 @@ struct team {
     bool has_unstored_totals;
     double requests_left;
     int64_t requests_left_at_ms;
+    uint64_t last_build_turn;
 };
 
 /* The default team comes first. */
@@ -30,7 +31,7 @@ int teams_open(struct error *err);
 void teams_close(void);
 
 struct team *team_find(const char *name);
-/* Finds it, or makes and stores it. */
+/* Finds or makes it, and stores it. */
 int team_ensure(const char *name, struct team **ret, struct error *err);
 int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct error *err);
 /* 0: there is none. Takes NULL, which has none. */

@@ -12,6 +12,7 @@
 
 struct list volumes = LIST_INIT(volumes);
 static struct lock changing = LOCK_INIT(changing);
+static const struct volume_row *being_made;
 
 static void add(const struct volume_row *row)
 {
@@ -55,6 +56,15 @@ void volume_unref(struct volume **pointer)
         free(volume);
 }
 
+uint64_t volumes_size(const char *team)
+{
+    uint64_t size = being_made && text_equal(being_made->team, team) ? (uint64_t)being_made->size : 0;
+
+    list_for_each (struct volume, volume, &volumes, link)
+        size += text_equal(volume->team, team) ? volume->size : 0;
+    return size;
+}
+
 int volume_make(const char *team, const char *name, uint64_t size, struct volume **ret, struct error *err)
 {
     _auto_lock_ struct lock *held = lock_take(&changing);
@@ -79,8 +89,12 @@ int volume_make(const char *team, const char *name, uint64_t size, struct volume
     const struct volume_row row = {id, team, name, token, (int64_t)size};
     struct warden_request request = warden_request_for(WARDEN_CREATE_VOLUME, id);
     request.limits.disk = size;
+    being_made = &row;
     warden_send(&call, request);
-    if ((warden_wait(&call, err) < 0 && warden_failed(err)) || store_add_volume(&row, err) < 0) {
+
+    int r = warden_wait(&call, err) < 0 ? warden_failed(err) : store_add_volume(&row, err);
+    being_made = NULL;
+    if (r < 0) {
         warden_ask(WARDEN_DELETE_VOLUME, id, &leftover);
         return err->code;
     }

@@ -30,6 +30,8 @@ int volumes_open(struct error *err);
 /* Returns a reference, or NULL. A NULL team finds any, and then only by its id. */
 struct volume *volume_find(const char *team, const char *id_or_name);
 void volume_unref(struct volume **volume);
+/* With one that is still being made. */
+uint64_t volumes_size(const char *team);
 
 int volume_make(const char *team, const char *name, uint64_t size, struct volume **ret, struct error *err);
 /* -EALREADY while a sandbox has it. */

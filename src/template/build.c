@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/teams.h"
 #include "store/documents.h"
 #include "template/builder.h"
 
@@ -123,19 +124,50 @@ int build_register(const char *team, const char *name, json_t *tags, json_t *lim
     return 0;
 }
 
-/* The server's own recipes do not queue, since other builds may be waiting for them. */
+static bool is_of_recipe(const struct build *build)
+{
+    return json_object_get(build->order, "recipe");
+}
+
+/*
+ * Teams take turns, so that one's long queue holds up no other. A recipe waits only for another build of
+ * itself, since the builds that have the places may be waiting for it.
+ */
+static bool goes_before(const struct build *other, const struct build *build)
+{
+    if (!other->order || is_of_recipe(other) != is_of_recipe(build))
+        return false;
+    if (is_of_recipe(build))
+        return other->status == BUILD_RUNNING && text_equal(other->template_id, build->template_id);
+    return other->status == BUILD_WAITING && other->team->last_build_turn < build->team->last_build_turn;
+}
+
+static bool must_wait(const struct build *build)
+{
+    if (!is_of_recipe(build) && running_count >= this_server->config.builds.max_parallel)
+        return true;
+    list_for_each (struct build, other, &builds, link)
+        if (goes_before(other, build))
+            return true;
+    return false;
+}
+
 static int wait_for_place(struct build *build, struct error *err)
 {
-    uint64_t most =
-        json_object_get(build->order, "recipe") ? UINT64_MAX : this_server->config.builds.max_parallel;
+    static uint64_t turns;
 
-    if (running_count >= most)
-        build_say(build, LOG_LEVEL_INFO, "waiting for other builds to end (build.max_parallel)");
-    while (running_count >= most)
+    if (must_wait(build))
+        build_say(build, LOG_LEVEL_INFO, "waiting for %s",
+                  is_of_recipe(build) ? "the build of it that is under way"
+                                      : "other builds to end (build.max_parallel)");
+    while (must_wait(build))
         if (waiters_wait(&build_ended) < 0)
             return error_set(err, -ECANCELED, "the build was cancelled");
     running_count++;
     build->status = BUILD_RUNNING;
+    build->team->last_build_turn = ++turns;
+    /* There may be a place left for one that has let this go first. */
+    waiters_wake(&build_ended);
     return 0;
 }
 
@@ -201,6 +233,7 @@ int build_start(const char *id, json_t *order, struct error *err)
         return error_set(err, -ENOENT, "build \"%.100s\" was not found", id);
     if (build->order || build->status != BUILD_WAITING)
         return error_set(err, -EALREADY, "build \"%s\" has been started before: request another", id);
+    build->team = team_find(json_get_text(build->record, "team"));
     build->order = json_incref(order);
     build->progress = json_object();
     fiber_spawn(run, build);

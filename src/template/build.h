@@ -22,7 +22,8 @@ struct build {
     /* team, name, tags, limits and created_at_ms; later finished_at_ms, digest or reason {message, step} */
     json_t *record;
 
-    json_t *order; /* see builder.h. Set from its start to its end */
+    json_t *order;     /* see builder.h. Set from its start to its end */
+    struct team *team; /* from its start on */
     struct fiber *fiber;
     const char *cancelled_because;
     char step[16];
@@ -35,7 +36,7 @@ struct build {
 
 /* Oldest first. */
 extern struct list builds;
-/* Woken when one ends. */
+/* Woken when one ends, and when one leaves the queue. */
 extern struct waiters build_ended;
 
 /* Those that the last server left unfinished have failed. */

@@ -11,8 +11,7 @@
 /* An upload waits in the store until its build starts. */
 #define FRESH_UPLOAD_S 3600
 
-    static int64_t
-    retention_ms(void)
+static int64_t retention_ms(void)
 {
     return (int64_t)this_server->config.builds.cache_retention_ms;
 }

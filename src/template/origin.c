@@ -215,6 +215,9 @@ static bool names_template(const struct builder *builder, const char *name)
     _auto_snapshot_ struct snapshot *snapshot = snapshot_find(builder->team, name);
     struct error ignored;
 
+    /* Or any key of the operator's team could put something of its own in the place of base's image. */
+    if (text_equal(builder->build->template_id, BASE_TEMPLATE))
+        return text_equal(name, BASE_TEMPLATE);
     if (snapshot || text_equal(name, BASE_TEMPLATE))
         return true;
     if (catalog_resolve(builder->team, name, &found, &ignored) == 0)

@@ -52,7 +52,7 @@ void recipes_list(struct buffer *out)
 
 int recipe_fill_order(const char *team, const char *name, json_t *order, struct error *err)
 {
-    _auto_free_ char *upload = xasprintf("recipe-%s", name);
+    _auto_free_ char *upload = xasprintf(RECIPE_UPLOAD_PREFIX "%s", name);
     struct recipe recipe;
 
     if (!find(name, &recipe))
@@ -108,7 +108,8 @@ int recipe_await(const char *team, const char *name, struct error *err)
     if (template_name_parse(team, name, &wanted, err) < 0 || !text_equal(wanted.tag, DEFAULT_TAG) ||
         is_built(team, wanted.name) || !recipe_exists(wanted.name))
         return 0;
-    if (join_or_start(team, wanted.name, id, err) < 0)
+    /* All teams run base, so it is never built from the store of one that happens to ask for it. */
+    if (join_or_start(text_equal(wanted.name, BASE_TEMPLATE) ? DEFAULT_TEAM : team, wanted.name, id, err) < 0)
         return err->code;
     while ((build = build_find(id)) && build->order)
         if (waiters_wait(&build_ended) < 0 && (build = build_find(id)) && build->order)

@@ -3,6 +3,9 @@
 
 #include "template/build.h"
 
+/* A recipe's files are an upload that only the server may write. */
+#define RECIPE_UPLOAD_PREFIX "recipe-"
+
 bool recipe_exists(const char *name);
 /* Their names, with commas between them. */
 void recipes_list(struct buffer *out);

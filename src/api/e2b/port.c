@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #define OWN_COOKIE_PREFIX "hutch"
+#define KEY_DIGITS (API_KEY_SIZE - sizeof "e2b_")
 
 static bool is_own_cookie(struct cursor cookie)
 {
@@ -25,9 +26,10 @@ static bool holds_own_secret(const struct request *request, struct cursor text)
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)
         if (cursor_until(&text, cursor_of_string(secrets[i]), &before))
             return true;
+    /* Each try costs a digest, and anybody may send these. Keys do not overlap, since hex has no _. */
     while (cursor_until(&text, cursor_of_string("e2b_"), &before))
-        if (key_by_secret(
-                cursor_of(before.data + before.size, MIN_OF(text.size + 4, (size_t)API_KEY_SIZE - 1))))
+        if (text.size >= KEY_DIGITS && !memchr(text.data, '_', KEY_DIGITS) &&
+            key_by_secret(cursor_of(before.data + before.size, API_KEY_SIZE - 1)))
             return true;
     return false;
 }

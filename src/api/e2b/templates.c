@@ -92,8 +92,10 @@ json_t *describe_build(const struct build *build)
     return description;
 }
 
-static json_t *describe(const struct catalog_entry *entry)
+static json_t *describe(const struct request *request, const struct catalog_entry *entry)
 {
+    /* Those of base would tell when other teams work, and how much. */
+    bool shows_spawns = !catalog_entry_is_base(entry) || key_permits(request->key, MAY_OPERATE);
     const struct tag *usual = catalog_find_tag(entry, DEFAULT_TAG);
     const struct build *latest = build_latest(entry->id),
                        *of_usual = usual ? build_find(usual->version->id) : NULL;
@@ -107,9 +109,10 @@ static json_t *describe(const struct catalog_entry *entry)
                            : NO_BUILD_ID,
                   "public", entry->is_public, "aliases", entry->name, "names", describe_names(entry),
                   "createdAt", json_time(entry->created_at_ms), "updatedAt", json_time(entry->updated_at_ms),
-                  "createdBy", "lastSpawnedAt", entry->spawned_at_ms ? json_time(entry->spawned_at_ms) : NULL,
-                  "spawnCount", (json_int_t)entry->spawn_count, "buildCount", (json_int_t)entry->build_count,
-                  "buildStatus",
+                  "createdBy", "lastSpawnedAt",
+                  shows_spawns && entry->spawned_at_ms ? json_time(entry->spawned_at_ms) : NULL, "spawnCount",
+                  (json_int_t)(shows_spawns ? entry->spawn_count : 0), "buildCount",
+                  (json_int_t)entry->build_count, "buildStatus",
                   build_status_name(latest  ? latest->status
                                     : usual ? BUILD_READY
                                             : BUILD_WAITING),
@@ -138,7 +141,7 @@ static int list(struct request *request, bool wants_base, int64_t limit, int64_t
             set_next_token(request, entry->created_at_ms);
             break;
         }
-        json_array_append_new(page, describe(entry));
+        json_array_append_new(page, describe(request, entry));
     }
     return replied(http_reply_json(request->http, 200, page));
 }
@@ -169,7 +172,7 @@ int handle_get_template(struct request *request, struct error *err)
         page_of_builds(request, entry->id, &page, err) < 0)
         return err->code;
 
-    json_t *description = describe(entry);
+    json_t *description = describe(request, entry);
     json_object_set_new(description, "builds", page);
     return replied(http_reply_json(request->http, 200, description));
 }
@@ -179,7 +182,7 @@ int handle_get_template_v2(struct request *request, struct error *err)
     struct catalog_entry *entry;
 
     return find_template(request, buffer_text(&request->path_name), &entry, err)
-               ?: replied(http_reply_json(request->http, 200, describe(entry)));
+               ?: replied(http_reply_json(request->http, 200, describe(request, entry)));
 }
 
 int handle_template_alias(struct request *request, struct error *err)

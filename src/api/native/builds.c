@@ -22,6 +22,9 @@ int handle_put_upload(struct request *request, struct error *err)
 {
     struct body_source body = request_body(request);
 
+    if (text_after(buffer_text(&request->path_name), RECIPE_UPLOAD_PREFIX))
+        return error_set(err, -EINVAL,
+                         "uploads named " RECIPE_UPLOAD_PREFIX "* are the server's own: use the file's hash");
     return upload_receive(request->team, buffer_text(&request->path_name), &body.source, err)
                ?: replied(http_reply_empty(request->http, 204));
 }

@@ -64,13 +64,8 @@ int endpoint_ask(const struct endpoint *server, const char *method, const char *
     _auto_buffer_ struct buffer fields = {0};
 
     http_write_field(&fields, "X-API-Key", server->key);
-
-    int r =
-        client_ask(&(struct request){&server->api, method, target, buffer_cursor(&fields)}, body, ret, err);
-    if (r == -EKEYREJECTED)
-        return error_set(err, r,
-                         "the server refused the API key: \"hutch env\" on the server prints its key");
-    return r;
+    return client_ask(&(struct request){&server->api, method, target, buffer_cursor(&fields)}, body, ret,
+                      err);
 }
 
 int endpoint_call(const struct endpoint *server, const char *method, const char *target, json_t *body,

@@ -176,7 +176,7 @@ def test_the_state_folder_wins_over_the_variables(server, sandbox, pretender):
 def test_unusable_variables_are_explained(server):
     for variables, cause in [
         ({"E2B_API_URL": server.url}, "E2B_API_KEY is not"),
-        ({"E2B_API_URL": server.url, "E2B_API_KEY": "e2b_00"}, "refused the API key"),
+        ({"E2B_API_URL": server.url, "E2B_API_KEY": "e2b_00"}, "API key is not valid"),
         ({"E2B_API_URL": "localhost", "E2B_API_KEY": "e2b_00"}, "must look like http://"),
         ({"E2B_API_URL": f"http://127.0.0.1:{next_port()}", "E2B_API_KEY": "e2b_00"}, "start the server"),
     ]:

@@ -195,6 +195,35 @@ def test_only_the_operator_changes_base(new_team):
         assert_error(team.call(method, path, admin, json=body), 403, "server's own key")
 
 
+def test_base_is_no_window_and_no_door_to_other_teams(builder, new_team):
+    team, other = new_team(), new_team()
+    before = other.call("GET", "/v2/templates/base").json()
+    team.create()
+    assert other.call("GET", "/v2/templates/base").json() == before
+    assert builder.server.api.get("/v2/templates/base").json()["spawnCount"] > 0
+    assert_error(team.call("PUT", "/hutch/v1/uploads/recipe-base", content=b"x"), 400, "server's own")
+
+
+def test_teams_take_turns_to_build(builder, new_team, busybox):
+    builder.restart({"build.max_parallel": 1})
+    busy, other = new_team(), new_team()
+
+    def start(team, name):
+        order = {"name": name, "dockerfile": f"FROM {busybox}\nRUN sleep 600\n"}
+        return team, accepted(team.call("POST", "/hutch/v1/builds", json=order))
+
+    def status(team, build):
+        path = "/templates/{templateID}/builds/{buildID}/status".format(**build)
+        return team.call("GET", path).json()["status"]
+
+    first, second, late = start(busy, "first"), start(busy, "second"), start(other, "late")
+    assert [status(*one) for one in (first, second, late)] == ["building", "waiting", "waiting"]
+    accepted(busy.call("DELETE", "/templates/first"))
+    assert [status(*one) for one in (second, late)] == ["waiting", "building"]
+    accepted(other.call("DELETE", "/templates/late"))
+    assert status(*second) == "building"
+
+
 def test_a_key_is_shown_once_is_stored_hashed_and_can_end(builder, new_team):
     server, team = builder.server, new_team()
     brief, admin = team.new_key("--expires", "1s"), team.new_key("--scope", "admin", "--expires", "1h")
@@ -209,7 +238,7 @@ def test_a_key_is_shown_once_is_stored_hashed_and_can_end(builder, new_team):
         assert "yes" in echoed and made["key"] not in echoed
     succeed(server, "key", "revoke", made["id"], key=admin)
     builder.restart()
-    assert "revoked" in team.call("GET", "/v2/sandboxes", made["key"]).text
+    assert "revoked" in cli(server, "ls", key=made["key"]).stderr
     wait_for(lambda: "expired" in team.call("GET", "/v2/sandboxes", brief).text, "the key to expire")
     accepted(team.call("GET", "/v2/sandboxes"))
     for stored in (server.log_path, *(server.state_dir / "api").iterdir()):
@@ -262,10 +291,20 @@ def test_a_quota_holds_against_a_burst_and_binds_one_team(new_team, option, valu
     team.create()
 
 
+def test_a_volume_and_a_sandbox_cannot_both_take_the_last_of_the_disk(new_team):
+    team = new_team()
+    team.limit("--disk", "100M")
+    with ThreadPoolExecutor(2) as pool:
+        volume = pool.submit(team.call, "POST", "/volumes", json={"name": "data", "sizeMB": 64})
+        sandbox = pool.submit(team.try_create)
+    assert sorted(one.result().status_code for one in (volume, sandbox)) == [201, 429]
+    assert_error(team.try_create(metadata={"hutch.disk_mb": "128"}), 429, "ask for less")
+
+
 def test_what_a_pause_frees_must_be_had_again_for_a_resume(new_team):
     team = new_team()
     team.limit("--cpus", 1, "--disk", "200M")
-    first = team.create()
+    first = team.create(autoPause=True, autoResume={"enabled": True})
     accepted(team.call("POST", f"/sandboxes/{first}/pause", json={}))
     saved = accepted(team.call("POST", f"/sandboxes/{first}/snapshots", json={"memory": False}))["snapshotID"]
     second = team.create()
@@ -273,6 +312,8 @@ def test_what_a_pause_frees_must_be_had_again_for_a_resume(new_team):
     assert_error(
         team.call("POST", f"/hutch/v1/sandboxes/{first}/rollback", json={"snapshot": saved}), 429, "CPUs"
     )
+    visit = team.server.http.get("/", headers={"E2b-Sandbox-Id": first, "E2b-Sandbox-Port": "8000"})
+    assert visit.status_code == 429 and team.name not in visit.text
     assert_error(team.call("POST", "/volumes", json={"name": "data", "sizeMB": 100}), 429, "disk")
     assert team.usage()["used"] == {"sandboxes": 2, "paused": 1, "cpus": 1, "memoryMB": 128, "diskMB": 128}
     accepted(team.call("DELETE", f"/sandboxes/{second}"))
@@ -292,6 +333,7 @@ def test_no_timeout_outlasts_the_lifetime(new_team):
 
 def test_requests_beyond_the_rate_are_told_to_wait(new_team):
     team, other = new_team(), new_team()
+    admin = team.new_key("--scope", "admin")
     team.limit("--request-rate", 5)
     began = time.monotonic()
     replies = [team.call("GET", "/v2/sandboxes") for _ in range(200)]
@@ -299,6 +341,7 @@ def test_requests_beyond_the_rate_are_told_to_wait(new_team):
     refusal = next(reply for reply in replies if reply.is_error)
     assert_error(refusal, 429, "5 requests a second")
     assert refusal.headers["Retry-After"] == "1"
+    assert all(team.call("GET", "/hutch/v1/keys", admin).is_success for _ in range(20))
     accepted(other.call("GET", "/v2/sandboxes"))
     wait_for(lambda: team.call("GET", "/v2/sandboxes").is_success, "the next second")
 
