@@ -10,8 +10,6 @@
 #define HELD_MB 64
 #define IMAGE_BAR 0.2
 #define POOL_BAR 0.01
-#define POLL_MS 20
-#define PATIENCE_MS 60000
 
 enum way {
     FROM_IMAGE,
@@ -33,19 +31,6 @@ static char *start_command(void)
 static int run_script(const struct sandbox *sandbox, const char *script, struct error *err)
 {
     return command_run(sandbox, (const char *[]){"/bin/bash", "-l", "-c", script, NULL}, NULL, err);
-}
-
-static int await_pool(const struct built *pooled, struct error *err)
-{
-    for (double deadline = now_ms() + PATIENCE_MS; now_ms() < deadline;) {
-        int64_t waiting = 0;
-
-        if (built_read(pooled, "warm", &waiting, err) < 0 || pause_for(POLL_MS, err) < 0)
-            return err->code;
-        if (waiting > 0)
-            return 0;
-    }
-    return error_set(err, -ETIMEDOUT, "the pool of %s does not fill", pooled->name);
 }
 
 /* `start` is NULL if the template has it. */
@@ -87,8 +72,9 @@ static int race(const struct bench *bench, size_t rounds, struct samples samples
         [FROM_IMAGE] = unpooled.name, [FROM_POOL] = pooled.name, [BY_HAND] = "base"};
     for (size_t round = 0; round <= rounds; round++)
         for (size_t way = 0; way < WAY_COUNT; way++)
-            if (await_pool(&pooled, err) < 0 || sample(&client, templates[way], way == BY_HAND ? start : NULL,
-                                                       round ? &samples[way] : NULL, err) < 0)
+            if (template_await_pool(bench, pooled.name, err) < 0 ||
+                sample(&client, templates[way], way == BY_HAND ? start : NULL, round ? &samples[way] : NULL,
+                       err) < 0)
                 return err->code;
     return 0;
 }

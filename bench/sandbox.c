@@ -8,6 +8,10 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#define FIELDS "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: %d\r\nX-Access-Token: %s\r\n"
+#define DATA_PLANE_PORT 49983
+#define INTERPRETER_PORT 49999
+
 int sandbox_create(struct client *client, struct sandbox *ret, struct error *err)
 {
     return sandbox_create_with(client, "", ret, err);
@@ -24,8 +28,8 @@ int sandbox_adopt(struct client *client, json_t *description, struct sandbox *re
     ret->client = client;
     snprintf(ret->path, sizeof ret->path, "/sandboxes/%s", id);
     snprintf(ret->isolation, sizeof ret->isolation, "%s", isolation);
-    snprintf(ret->fields, sizeof ret->fields,
-             "E2b-Sandbox-Id: %s\r\nE2b-Sandbox-Port: 49983\r\nX-Access-Token: %s\r\n", id, token);
+    snprintf(ret->fields, sizeof ret->fields, FIELDS, id, DATA_PLANE_PORT, token);
+    snprintf(ret->interpreter_fields, sizeof ret->interpreter_fields, FIELDS, id, INTERPRETER_PORT, token);
     return 0;
 }
 

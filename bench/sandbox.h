@@ -13,6 +13,7 @@ struct sandbox {
     char path[96];
     char isolation[24]; /* the tier in force */
     char fields[320];   /* route a request to its data plane */
+    char interpreter_fields[320];
 };
 
 struct fleet {

@@ -12,6 +12,8 @@
 
 #define ARGUMENTS_MAX 16
 #define DISK_SETTLE_MS 500
+#define POLL_MS 20
+#define PATIENCE_MS 60000
 #define COMPLAINT "hutch: "
 
 struct image_reference image_in_registry(const struct bench *bench, const char *name)
@@ -75,20 +77,39 @@ int build_run(const struct bench *bench, const char *name, const char *const *op
     return 0;
 }
 
-int built_read(const struct built *built, const char *field, int64_t *ret, struct error *err)
+static int template_read(const struct bench *bench, const char *name, const char *field, int64_t *ret,
+                         struct error *err)
 {
-    _auto_client_ struct client client = bench_client(built->bench);
+    _auto_client_ struct client client = bench_client(bench);
     _auto_json_ json_t *list = NULL;
 
     if (control_call(&client, &(struct call){"GET", "/hutch/v1/templates", NULL, 200}, &list, err) < 0)
         return err->code;
     for (size_t i = 0; i < json_array_size(list); i++) {
-        if (text_equal(json_get_text(json_array_get(list, i), "id"), built->name)) {
+        if (text_equal(json_get_text(json_array_get(list, i), "id"), name)) {
             *ret = json_get_integer(json_array_get(list, i), field);
             return 0;
         }
     }
-    return error_set(err, -ENOENT, "the server does not list the template %s", built->name);
+    return error_set(err, -ENOENT, "the server does not list the template %s", name);
+}
+
+int built_read(const struct built *built, const char *field, int64_t *ret, struct error *err)
+{
+    return template_read(built->bench, built->name, field, ret, err);
+}
+
+int template_await_pool(const struct bench *bench, const char *name, struct error *err)
+{
+    for (double deadline = now_ms() + PATIENCE_MS; now_ms() < deadline;) {
+        int64_t waiting = 0;
+
+        if (template_read(bench, name, "warm", &waiting, err) < 0 || pause_for(POLL_MS, err) < 0)
+            return err->code;
+        if (waiting > 0)
+            return 0;
+    }
+    return error_set(err, -ETIMEDOUT, "the pool of %s does not fill", name);
 }
 
 int built_forget(struct built *built, struct error *err)

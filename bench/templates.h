@@ -33,6 +33,8 @@ int build_run(const struct bench *bench, const char *name, const char *const *op
 
 /* One number of its entry in the server's list, such as "sizeBytes". */
 int built_read(const struct built *built, const char *field, int64_t *ret, struct error *err);
+/* Waits until a sandbox is waiting in its pool. */
+int template_await_pool(const struct bench *bench, const char *name, struct error *err);
 /* Deletes it if it exists, and prunes the cache, so that the next build starts from nothing. */
 int built_forget(struct built *built, struct error *err);
 /* The same, but only warns of a failure. */
