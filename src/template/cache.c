@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/journal.h"
 #include "sandbox/starter.h"
 #include "sandbox/teams.h"
 #include "sandbox/workshop.h"
@@ -111,6 +112,8 @@ int cache_prune(int64_t unused_ms, struct pruned *ret, struct error *err)
     uint64_t count_before, size_before, count, size;
     struct sandbox_template *unused;
 
+    /* An entry that waits to be written holds its sandbox, and so that one's template. */
+    journal_flush();
     templates_await_deletions(&count_before, &size_before);
     /* A create may have finished one after its tag had moved. */
     warm_images_sweep();
