@@ -84,7 +84,9 @@ def server(pristine_state, tmp_path_factory):
 @pytest.fixture(scope="session")
 def recipe_server(pristine_state, tmp_path_factory):
     """It has code-interpreter-v1 and desktop. The environment does not name it: pass its options."""
-    with removing(Server(tmp_path_factory.mktemp("recipes") / "state")) as made:
+    with removing(
+        Server(tmp_path_factory.mktemp("recipes") / "state", {"sandbox.hibernate_after": "0s"})
+    ) as made:
         state_folder("copy-recipes", made.state_dir)
         add_tiers(made.state_dir)
         if TIER == "microvm":
