@@ -1,6 +1,13 @@
 # An XFCE desktop for E2B's desktop SDKs. They start the X server, the session and the live view themselves.
 FROM base
 
+# The SDKs ask for --sync, which waits 15 s if the pointer is in that place already. The move is done either way.
+COPY --chmod=755 <<'END' /usr/local/bin/xdotool
+#!/bin/sh
+[ "$1 $2" != 'mousemove --sync' ] || { shift 2; set -- mousemove "$@"; }
+exec /usr/bin/xdotool "$@"
+END
+
 RUN <<'END'
 set -eu
 export DEBIAN_FRONTEND=noninteractive
