@@ -15,7 +15,7 @@ apt-get update
 apt-get install --yes --no-install-recommends \
     xvfb x11-utils x11-xserver-utils xdotool scrot xdg-utils libgtk-3-bin x11vnc net-tools \
     dbus-x11 xfce4-session xfwm4 xfdesktop4 xfce4-panel xfce4-terminal thunar mousepad \
-    fonts-dejavu-core librsvg2-common
+    fonts-dejavu-core librsvg2-common patchelf
 
 # Installing these two would bring in parts of OpenStack, and NumPy, which the live view does not need.
 cd /tmp
@@ -29,20 +29,15 @@ apt-get clean
 rm -r novnc novnc_*.deb /var/lib/apt/lists/*
 END
 
-# gVisor, as of July 2024, refuses a range that ends above INT_MAX. GLib then starts no program at all.
+# Two things that gVisor lacks. Only the terminal needs the second, so no other program's reads go through it.
+COPY close-range.c packet-mode.c /usr/local/src/
 RUN <<'END'
 set -eu
-gcc -shared -fPIC -O2 -Wall -Werror -x c -o /usr/lib/libclose-range.so - <<'SOURCE'
-#include <limits.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-int close_range(unsigned first, unsigned last, int flags)
-{
-    return syscall(SYS_close_range, first, last > INT_MAX && first <= INT_MAX ? INT_MAX : last, flags);
-}
-SOURCE
+for name in close-range packet-mode; do
+    gcc -shared -fPIC -O2 -Wall -Wextra -Werror -o "/usr/lib/lib$name.so" "/usr/local/src/$name.c"
+done
 echo /usr/lib/libclose-range.so >/etc/ld.so.preload
+patchelf --add-needed /usr/lib/libpacket-mode.so /usr/bin/xfce4-terminal
 END
 
 USER user
