@@ -2,7 +2,9 @@
 #include "api/access.h"
 #include "api/e2b/envd.h"
 #include "api/e2b/handlers.h"
+#include "base/clock.h"
 #include "base/text.h"
+#include "sandbox/decisions.h"
 #include "sandbox/travel.h"
 
 #define BODY_SIZE_MAX (16 * MIB)
@@ -42,14 +44,17 @@ static void write_body(const struct request *request, struct buffer *out)
 
 static int ask(const struct request *request, struct upstream *upstream, struct error *err)
 {
-    const struct http_exchange *http = request->http;
+    struct http_exchange *http = request->http;
     _auto_buffer_ struct buffer body = {0};
     int r = channel_dial(sandbox_channel(request->sandbox), INTERPRETER_PORT, &upstream->stream, err);
 
-    if (r == -ECONNREFUSED)
+    if (r == -ECONNREFUSED) {
+        /* The JavaScript SDK shows the status line alone. */
+        http->reason = "No Interpreter (use the template code-interpreter-v1)";
         return error_set(err, -ESTALE,
                          "no code interpreter is running in this sandbox: create one from the template "
                          "code-interpreter-v1, or from one built on it");
+    }
     if (r < 0)
         return r;
     if (request->body)
@@ -67,9 +72,28 @@ static int ask(const struct request *request, struct upstream *upstream, struct 
     return http_read_head(&upstream->reader, &upstream->reply, err);
 }
 
-/* Nothing of the guest's head is passed on but its status. */
-static int pass_reply_on(struct http_exchange *http, struct upstream *upstream, struct error *err)
+/* pip hides why it was refused, and `!pip` is no error of its cell. So every cell is told of its denials. */
+static void explain_denials(struct sandbox *sandbox, int64_t since_ms, struct buffer *out)
 {
+    _auto_buffer_ struct buffer lines = {0};
+
+    decisions_explain_since(sandbox, since_ms, "\n", &lines);
+    if (lines.size == 0)
+        return;
+
+    _auto_json_ json_t *event =
+        json_pack("{ss so so}", "type", "stderr", "text", json_text(buffer_text(&lines)), "timestamp",
+                  json_time(clock_unix_ms()));
+    json_write(out, event);
+    buffer_add_text(out, "\n");
+}
+
+/* Nothing of the guest's head is passed on but its status. */
+static int pass_reply_on(const struct request *request, struct upstream *upstream, int64_t cell_start_ms,
+                         struct error *err)
+{
+    struct http_exchange *http = request->http;
+    _auto_buffer_ struct buffer last = {0};
     const char *type = http_has_media_type(&upstream->reply, "application/json")
                            ? "application/json"
                            : "text/plain; charset=utf-8";
@@ -85,17 +109,21 @@ static int pass_reply_on(struct http_exchange *http, struct upstream *upstream, 
     for (piece = (struct cursor){0}, r = 1; r > 0; r = http_read_body(&upstream->reader, &piece, err))
         if (http_write(&http->reply, piece) < 0)
             return error_set(err, -ECANCELED, "the client has stopped reading");
-    return r < 0 ? r : replied(http_write_last(&http->reply, (struct cursor){0}));
+    if (r < 0)
+        return r;
+    if (status == 200 && cell_start_ms != NEVER)
+        explain_denials(request->sandbox, cell_start_ms, &last);
+    return replied(http_write_last(&http->reply, buffer_cursor(&last)));
 }
 
 /* When the client leaves, the connection closes, on which the interpreter interrupts the cell. */
-static int relay(struct request *request, struct error *err)
+static int relay(struct request *request, int64_t cell_start_ms, struct error *err)
 {
     _auto_(upstream_free) struct upstream upstream = {0};
 
     http_cancel_on_hangup(request->http);
 
-    int r = ask(request, &upstream, err) ?: pass_reply_on(request->http, &upstream, err);
+    int r = ask(request, &upstream, err) ?: pass_reply_on(request, &upstream, cell_start_ms, err);
     if (r == 0 || r == -ESTALE || r == -ECANCELED || r == -EMFILE)
         return r;
     if (r == -ESANDBOXGONE || !sandbox_channel(request->sandbox))
@@ -118,12 +146,12 @@ int handle_execute(struct request *request, struct error *err)
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;
     access_record(request, NULL);
-    return relay(request, err);
+    return relay(request, clock_unix_ms(), err);
 }
 
 int handle_interpreter(struct request *request, struct error *err)
 {
     buffer_printf(&request->subject, "%.100s", buffer_text(&request->path_name));
     return (text_equal(request->http->request.method, "POST") ? read_body(request, err) : 0)
-               ?: relay(request, err);
+               ?: relay(request, NEVER, err);
 }
