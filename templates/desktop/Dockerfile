@@ -29,16 +29,20 @@ apt-get clean
 rm -r novnc novnc_*.deb /var/lib/apt/lists/*
 END
 
-# Two things that gVisor lacks. Only the terminal needs the second, so no other program's reads go through it.
-COPY close-range.c packet-mode.c /usr/local/src/
+# What gVisor needs; each file says why. The terminal's part is kept out of all other programs.
+COPY close-range.c packet-mode.c scrollback.c /usr/local/src/
 RUN <<'END'
 set -eu
-for name in close-range packet-mode; do
-    gcc -shared -fPIC -O2 -Wall -Wextra -Werror -o "/usr/lib/lib$name.so" "/usr/local/src/$name.c"
-done
+cd /usr/local/src
+compile="gcc -shared -fPIC -O2 -Wall -Wextra -Werror"
+$compile -o /usr/lib/libclose-range.so close-range.c
+$compile -o /usr/lib/libterminal.so packet-mode.c scrollback.c -l:libglib-2.0.so.0
 echo /usr/lib/libclose-range.so >/etc/ld.so.preload
-patchelf --add-needed /usr/lib/libpacket-mode.so /usr/bin/xfce4-terminal
+patchelf --add-needed /usr/lib/libterminal.so /usr/bin/xfce4-terminal
 END
+
+# dconf keeps a deleted file mapped, and gVisor could then neither pause nor fork the desktop.
+ENV GSETTINGS_BACKEND=keyfile
 
 USER user
 WORKDIR /home/user
