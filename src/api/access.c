@@ -1,6 +1,7 @@
 #include "api/access.h"
 
 #include "api/e2b/signature.h"
+#include "api/recorder.h"
 #include "api/upload_url.h"
 #include "base/text.h"
 #include "sandbox/endings.h"
@@ -57,19 +58,21 @@ static int check_key(struct request *request, struct error *err)
                                   : access_require(request,
                                                    scope == SCOPE_OPERATOR ? MAY_OPERATE
                                                    : scope == SCOPE_ADMIN  ? MAY_ADMINISTER
+                                                   : scope == SCOPE_AUDIT  ? MAY_AUDIT
                                                                            : MAY_RUN,
                                                    err);
 }
 
 /*
  * Anybody may send traffic, which must not use up a team's requests. Nor must a flood lock out who can change
- * the quota, or revoke the key that floods.
+ * the quota, or find and revoke the key that floods.
  */
 static int check_rate(const struct request *request, struct error *err)
 {
     enum scope scope = request->route->scope;
 
-    if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN)
+    if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN ||
+        scope == SCOPE_AUDIT)
         return 0;
     return team_take_request(team_find(request->team), err);
 }
@@ -155,8 +158,10 @@ static int wake(struct request *request, struct error *err)
                              "the sandbox is paused, and there is no room to resume it: try again later");
         if (r < 0 && r != -ENOENT)
             return r;
-        if (r > 0)
+        if (r > 0) {
             journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.resume", request->actor, "resumed by traffic");
+            recorder_event(request, "sandbox.resume");
+        }
     }
     if (sandbox_is_paused(sandbox)) /* The SDKs look for "was not found". */
         return error_set(err, -ESANDBOXGONE,
@@ -190,12 +195,18 @@ void access_record(struct request *request, const struct error *failure)
 {
     const char *action = request->route->action;
 
+    recorder_outcome(request, failure);
     if (request->recorded || !action || !request->sandbox)
         return;
     request->recorded = true;
     journal_add(request->sandbox, failure ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, action, request->actor,
                 "%s%s%s%s%s", action, request->subject.size > 0 ? " " : "", buffer_text(&request->subject),
                 failure ? ": " : "", failure ? failure->message : "");
+}
+
+static void record_success(void *request)
+{
+    recorder_outcome(request, NULL);
 }
 
 int access_perform(struct request *request, struct error *err)
@@ -210,10 +221,17 @@ int access_perform(struct request *request, struct error *err)
         r = upload_url_admit(request, err) ?: check_rate(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
-    if (r < 0)
+    if (r < 0) {
+        recorder_refusal(request, err);
         return r;
+    }
 
+    /* A stream's reply starts before its request is read, so its handler records it. */
+    request->http->before_reply = request->route->dialect == DIALECT_RPC_STREAM ? NULL : record_success;
+    request->http->argument = request;
     r = request->route->handle(request, err);
+    request->http->before_reply = NULL;
+    recorder_end_run(request, r < 0 ? err : NULL);
     access_record(request, r < 0 ? err : NULL);
     return r;
 }

@@ -2,6 +2,7 @@
 
 #include "api/keys.h"
 #include "api/router.h"
+#include "audit/trail.h"
 #include "http/server.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
@@ -19,6 +20,7 @@
 #include <sys/signalfd.h>
 
 #define DATABASE_PATH "/hutch.db"
+#define AUDIT_PATH "/audit.db"
 #define WATCHDOG_TICK_MS 1000
 
 struct run {
@@ -53,7 +55,9 @@ static void serve(void *argument)
     warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1, API_FD_FIRST_LANE + 2});
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
-        (run->result = store_open(DATABASE_PATH, run->err)) < 0 || (run->result = teams_open(run->err)) < 0 ||
+        (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
+        (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
+        (run->result = teams_open(run->err)) < 0 ||
         (run->result = keys_open(this_server->api_key, run->err)) < 0 ||
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
@@ -70,6 +74,7 @@ static void serve(void *argument)
     catalog_close();
     teams_close();
     journal_flush();
+    audit_close();
     store_close();
 }
 

@@ -4,9 +4,9 @@
 
 #include "base/json.h"
 #include "base/list.h"
+#include "sandbox/options.h"
 #include "wire/warden.h"
 
-#define KEY_ID_SIZE 17
 #define KEY_DIGEST_SIZE 65
 
 enum permission {

@@ -11,6 +11,8 @@ void request_free(struct request *request)
     sandbox_unref(&request->sandbox);
     volume_unref(&request->volume);
     buffer_free(&request->subject);
+    json_decref(request->facts);
+    excerpt_free(&request->run.output);
     json_decref(request->body);
     buffer_free(&request->frames);
     buffer_free(&request->unparsed);

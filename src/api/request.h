@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/keys.h"
+#include "audit/excerpt.h"
 #include "http/exchange.h"
 #include "http/source.h"
 #include "http/url.h"
@@ -17,6 +18,7 @@ enum scope {
     SCOPE_ANY_KEY,
     SCOPE_READ,  /* a key with the scope run */
     SCOPE_WRITE, /* the same; the call changes something */
+    SCOPE_AUDIT,
     SCOPE_ADMIN,
     SCOPE_OPERATOR, /* the server's own key */
     SCOPE_SANDBOX,  /* one sandbox's access token */
@@ -43,7 +45,7 @@ struct route {
                          anything */
     enum scope scope;
     enum dialect dialect;
-    const char *action; /* its name in the sandbox's log; NULL keeps it out */
+    const char *action; /* its type in the audit trail and the sandbox's log; NULL keeps it out */
     /* Replies and returns 0, or returns -errno and leaves the reply to the router. */
     int (*handle)(struct request *request, struct error *err);
 };
@@ -64,6 +66,15 @@ struct request {
     bool is_on_own_host;     /* it shares an origin with the API */
     struct buffer subject;   /* for the log: the command, the path */
     bool recorded;
+
+    json_t *facts; /* for its next audit event: see recorder.h */
+    bool is_audited;
+    struct {
+        const char *end_type; /* while one is under way */
+        char id[17];
+        int64_t since_ms;
+        struct excerpt output;
+    } run;
 
     json_t *body;
     struct buffer frames;   /* of a streamed reply, not yet written */

@@ -50,6 +50,12 @@ struct build_config {
     char insecure[HOST_LIST_SIZE];
 };
 
+struct audit_config {
+    uint64_t retention_ms;
+    uint64_t max_size;    /* for each team */
+    uint64_t output_size; /* for each command */
+};
+
 struct config {
     struct address listen;
     struct address public_url;
@@ -66,6 +72,7 @@ struct config {
     uint64_t max_timeout_ms;
     uint64_t max_sandboxes;
     uint64_t quotas[QUOTA_COUNT];
+    struct audit_config audit;
     uint64_t memory_reserve;
     uint64_t memory_overcommit; /* in thousandths. 0: any */
     uint64_t hibernate_after_ms;

@@ -22,6 +22,7 @@ int command_rollback(int argc, char **argv);
 int command_undo(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_key(int argc, char **argv);
+int command_audit(int argc, char **argv);
 int command_usage(int argc, char **argv);
 int command_quota(int argc, char **argv);
 int command_template(int argc, char **argv);

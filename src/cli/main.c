@@ -32,6 +32,7 @@ static const struct command {
     {"secret", command_secret, "keep credentials that sandboxes use but never see"},
     {"key", command_key, "make, list and revoke the API keys of teams"},
     {"quota", command_quota, "limit what a team may use"},
+    {"audit", command_audit, "show who did what, and check that the record is whole"},
     {"usage", command_usage, "show what teams use, beside their quotas"},
     {"internal-api", command_internal_api, NULL},
     {"internal-egress", command_internal_egress, NULL},

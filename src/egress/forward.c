@@ -101,7 +101,7 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
 
     const struct preset *preset = bounds_package_preset(&tenant->egress->bounds, attempt);
     return verdict_set(&connection->verdict, CAUSE_NONE, "%s%s%s%s", x->request.method,
-                       outgoing->used.size > 0 ? " with the secret " : "", buffer_text(&outgoing->used),
+                       outgoing->used.size > 0 ? WITH_SECRET : "", buffer_text(&outgoing->used),
                        preset && !hosts_match(&preset->hosts, &request) ? BEYOND_PRESET : "");
 }
 

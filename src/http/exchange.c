@@ -93,6 +93,8 @@ void http_reply_start(struct http_exchange *x, int status, const char *content_t
     struct buffer *head = &x->reply.head;
 
     x->status = status;
+    if (x->before_reply)
+        x->before_reply(x->argument);
     x->reply.mute = has_no_body || (x->request.method && text_equal(x->request.method, "HEAD"));
     /* A client that was never told to go on may or may not send its body. */
     if (!x->request.keep_alive || x->request.is_http_1_0 || x->awaits_continue)

@@ -29,6 +29,8 @@ struct http_exchange {
     int status;               /* 0 until a reply has started */
     const char *reason;       /* NULL: the usual words for the status */
     bool must_close;
+    void (*before_reply)(void *argument); /* may wait */
+    void *argument;
 };
 
 /* As http_read_body(), but answers "Expect: 100-continue" and gives up on a client that has gone silent. */

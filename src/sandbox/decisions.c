@@ -1,8 +1,10 @@
 #include "sandbox/decisions.h"
 
+#include "audit/flood.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/egress_client.h"
+#include "sandbox/teams.h"
 #include "store/store.h"
 
 #define RECENT_MAX 32
@@ -42,6 +44,33 @@ static void remember(struct sandbox *sandbox, json_t *decision)
         json_array_remove(sandbox->recent_denials, 0);
 }
 
+static const char *type_of(const struct decision_row *row, enum cause cause)
+{
+    if (cause == CAUSE_NONE)
+        return strstr(row->reason, WITH_SECRET) ? "secret.use" : "network.allowed";
+    return cause == CAUSE_UNREACHABLE ? "network.failed"
+           : cause == CAUSE_LIMIT     ? "limit.network"
+                                      : "network.denied";
+}
+
+static void audit(const struct traffic_report *report, const struct sandbox *sandbox,
+                  const struct decision_row *row, enum cause cause)
+{
+    if (!team_find(report->team))
+        return;
+    audit_record_within_rate(
+        (struct audit_event){.team = report->team,
+                             .type = type_of(row, cause),
+                             .sandbox = report->sandbox_id,
+                             .key = sandbox && *sandbox->options.key ? sandbox->options.key : NULL,
+                             .actor = "egress",
+                             .data = json_pack("{ss ss sI ss ss sI so}", "kind", row->kind, "host", row->host,
+                                               "port", (json_int_t)row->port, "cause", row->cause, "reason",
+                                               row->reason, "count", (json_int_t)row->count, "first_at",
+                                               json_time(row->first_ms))},
+        row->count);
+}
+
 void decisions_take_report(json_t *message)
 {
     struct traffic_report report = {.summarise = summarise};
@@ -61,7 +90,7 @@ void decisions_take_report(json_t *message)
 
         if (!read_decision(decision, &rows[report.count], &cause))
             continue;
-        report.count++;
+        audit(&report, sandbox, &rows[report.count++], cause);
         if (sandbox && cause != CAUSE_NONE && cause != CAUSE_UNSUPPORTED)
             remember(sandbox, decision);
     }

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "sandbox/admission.h"
+#include "sandbox/audited.h"
 #include "sandbox/body.h"
 #include "sandbox/endings.h"
 #include "sandbox/furnish.h"
@@ -61,7 +62,13 @@ static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_i
 
     if (sandbox->isolation != ISOLATION_CONTAINER)
         warden_ask(WARDEN_EXPLAIN, sandbox->body, &its);
-    ending_record(sandbox->team, sandbox->id, its.code == -EOWNERDEAD ? its.message : as_we_saw_it);
+
+    const char *why = its.code == -EOWNERDEAD ? its.message : as_we_saw_it;
+    ending_record(sandbox->team, sandbox->id, why);
+    if (sandbox->state == SANDBOX_FROZEN && sandbox->channel)
+        sandbox_audit(sandbox, "sandbox.strand", why);
+    else
+        sandbox_audit_end(sandbox, why);
 }
 
 static void mourn(void *argument)
@@ -243,7 +250,10 @@ int sandbox_kill(struct sandbox *sandbox, struct error *err)
 
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    return sandbox->state == SANDBOX_GONE ? sandbox_not_found(sandbox, err) : sandbox_destroy(sandbox, err);
+    if (sandbox->state == SANDBOX_GONE)
+        return sandbox_not_found(sandbox, err);
+    sandbox_audit_end(sandbox, "it was killed");
+    return sandbox_destroy(sandbox, err);
 }
 
 int sandbox_change_options(struct sandbox *sandbox, options_change *change, void *argument, struct error *err)

@@ -1,6 +1,7 @@
 sandbox_sources = files(
   'admission.c',
   'aide.c',
+  'audited.c',
   'body.c',
   'channel.c',
   'decisions.c',

@@ -23,6 +23,7 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
         document, json_pack("{sO sO? sI s[II]}", "volumes", options->volumes, "origin", options->origin,
                             "checkpoints", (json_int_t)options->checkpoints, "retention",
                             (json_int_t)options->retention.seconds, (json_int_t)options->retention.since_ms));
+    json_object_set_new(document, "key", json_string(options->key));
     json_write(out, document);
 }
 
@@ -56,6 +57,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     options.retention.seconds = json_integer_value(json_array_get(json_object_get(document, "retention"), 0));
     options.retention.since_ms =
         json_integer_value(json_array_get(json_object_get(document, "retention"), 1));
+    text_copy(options.key, sizeof options.key, json_get_text(document, "key"));
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;

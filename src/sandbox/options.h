@@ -4,6 +4,8 @@
 #include "base/config.h"
 #include "base/json.h"
 
+#define KEY_ID_SIZE 17
+
 enum on_timeout {
     ON_TIMEOUT_KILL,
     ON_TIMEOUT_FREEZE,
@@ -24,6 +26,7 @@ struct sandbox_options {
     json_t *allow_internet_access; /* as given: a boolean or null */
     json_t *volumes;               /* each with an id, a name and a path */
     json_t *origin;                /* the name of the snapshot that it was made from, or null */
+    char key[KEY_ID_SIZE];         /* the id of the API key that made it, or "" */
     uint64_t checkpoints;
     struct retention retention;
     enum on_timeout on_timeout;

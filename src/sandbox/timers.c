@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "sandbox/admission.h"
+#include "sandbox/audited.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/teams.h"
@@ -39,13 +40,17 @@ static int reach_deadline(struct sandbox *sandbox, struct error *err)
 {
     enum on_timeout action = sandbox->options.on_timeout;
 
-    if (action == ON_TIMEOUT_KILL)
+    if (action == ON_TIMEOUT_KILL) {
+        sandbox_audit_end(sandbox, "it reached its timeout");
         return sandbox_destroy(sandbox, err);
+    }
 
     int r = sandbox_pause_now(sandbox, action == ON_TIMEOUT_FREEZE, err);
-    if (r == 0)
-        journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.pause", "server", "paused at its deadline");
-    return r;
+    if (r != 0)
+        return r;
+    journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.pause", "server", "paused at its deadline");
+    sandbox_audit(sandbox, "sandbox.pause", "at its deadline");
+    return 0;
 }
 
 /* One at a time, so that they leave workers for those whom a client waits for. */
@@ -60,6 +65,7 @@ static void hibernate(struct sandbox *sandbox)
     is_busy = true;
     if (sandbox_hibernate(sandbox, &err) == 0) {
         journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.hibernate", "server", "moved to disk");
+        sandbox_audit(sandbox, "sandbox.hibernate", NULL);
     } else {
         sandbox->hibernate_not_before_ms = clock_unix_ms() + HIBERNATION_RETRY_MS;
         journal_add(sandbox, LOG_LEVEL_WARN, "sandbox.hibernate", "server", "stays frozen: %s", err.message);
@@ -109,6 +115,7 @@ static void act(void *argument)
         r = reach_deadline(sandbox, &err);
     } else if (sandbox_expires_at_ms(sandbox) <= now_ms) {
         log_info("deleting sandbox %s, which has been paused for all of its retention", sandbox->id);
+        sandbox_audit_end(sandbox, "it was paused for all of its retention");
         r = sandbox_destroy(sandbox, &err);
     } else if (hibernates_at_ms(sandbox) <= now_ms) {
         hibernate(sandbox);

@@ -1,5 +1,6 @@
 #include "store/database.h"
 
+#include "base/memory.h"
 #include "base/thread.h"
 
 #include <stdarg.h>
@@ -10,42 +11,82 @@
     "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST; PRAGMA foreign_keys = ON;"
 
 struct transaction {
-    int (*work)(void *argument, struct error *err);
+    struct database *database;
+    database_work *work;
     void *argument;
     bool synced;
     struct error *err;
     int result;
 };
 
-static sqlite3 *connection;
-static struct thread *thread;
+/* The one that this thread works on. */
+static _Thread_local struct database *current;
 
 static int failure(struct error *err, const char *action)
 {
-    int code = sqlite3_errcode(connection) == SQLITE_FULL ? -ENOSPC : -EIO;
+    int code = sqlite3_errcode(current->connection) == SQLITE_FULL ? -ENOSPC : -EIO;
 
-    return error_set(err, code, "cannot %s the database: %s", action, sqlite3_errmsg(connection));
+    return error_set(err, code, "cannot %s the %s: %s", action, current->name,
+                     sqlite3_errmsg(current->connection));
 }
 
-int store_open(const char *path, struct error *err)
+static int execute(const char *script)
 {
-    if (sqlite3_open_v2(path, &connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
-                        NULL) != SQLITE_OK ||
-        sqlite3_exec(connection, SETTINGS, NULL, NULL, NULL) != SQLITE_OK)
-        return failure(err, "open");
-
-    int r = schema_migrate(connection, err);
-    return r < 0 ? r : thread_start(&thread, err);
+    return sqlite3_exec(current->connection, script, NULL, NULL, NULL);
 }
 
-static void checkpoint(void *unused)
+static int read_version(void *ret, int count, char **values, char **names)
+{
+    *(long *)ret = strtol(values[0], NULL, 10);
+    return 0;
+}
+
+static int migrate(struct error *err)
+{
+    long version = 0;
+
+    if (sqlite3_exec(current->connection, "PRAGMA user_version", read_version, &version, NULL) != SQLITE_OK)
+        return failure(err, "read");
+    if (version < 0 || version > (long)current->version)
+        return error_set(err, -EPROTO, "the %s has version %ld, from a newer hutch: upgrade hutch",
+                         current->name, version);
+
+    for (; version < (long)current->version; version++) {
+        _auto_free_ char *script = xasprintf("BEGIN; %s PRAGMA user_version = %ld; COMMIT;",
+                                             current->migrations[version], version + 1);
+
+        if (execute(script) != SQLITE_OK)
+            return error_set(err, -EIO, "cannot bring the %s to version %ld: %s", current->name, version + 1,
+                             sqlite3_errmsg(current->connection));
+    }
+    return 0;
+}
+
+int database_open(struct database *database, const char *path, struct error *err)
+{
+    current = database;
+    if (sqlite3_open_v2(path, &database->connection,
+                        SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                        NULL) != SQLITE_OK ||
+        execute(SETTINGS) != SQLITE_OK)
+        return failure(err, "open");
+    return migrate(err) ?: thread_start(&database->thread, err);
+}
+
+static void checkpoint(void *connection)
 {
     sqlite3_wal_checkpoint_v2(connection, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
 }
 
-void store_close(void)
+void database_close(struct database *database)
 {
-    thread_call(thread, checkpoint, NULL);
+    thread_call(database->thread, checkpoint, database->connection);
+}
+
+static int bind_bytes(sqlite3_stmt *compiled, int number, struct cursor bytes)
+{
+    return sqlite3_bind_blob64(compiled, number, bytes.size > 0 ? bytes.data : NULL, bytes.size,
+                               SQLITE_STATIC);
 }
 
 int statement_start(struct statement *statement, struct error *err, const char *types, ...)
@@ -53,15 +94,18 @@ int statement_start(struct statement *statement, struct error *err, const char *
     va_list arguments;
     int result = SQLITE_OK;
 
-    if (!statement->compiled && sqlite3_prepare_v3(connection, statement->sql, -1, SQLITE_PREPARE_PERSISTENT,
-                                                   &statement->compiled, NULL) != SQLITE_OK)
+    if (!statement->compiled &&
+        sqlite3_prepare_v3(current->connection, statement->sql, -1, SQLITE_PREPARE_PERSISTENT,
+                           &statement->compiled, NULL) != SQLITE_OK)
         return failure(err, "query");
 
     va_start(arguments, types);
     for (int i = 0; types[i] && result == SQLITE_OK; i++)
         result = types[i] == 't' ? sqlite3_bind_text(statement->compiled, i + 1,
                                                      va_arg(arguments, const char *), -1, SQLITE_STATIC)
-                                 : sqlite3_bind_int64(statement->compiled, i + 1, va_arg(arguments, int64_t));
+                 : types[i] == 'b'
+                     ? bind_bytes(statement->compiled, i + 1, va_arg(arguments, struct cursor))
+                     : sqlite3_bind_int64(statement->compiled, i + 1, va_arg(arguments, int64_t));
     va_end(arguments);
     return result == SQLITE_OK ? 0 : failure(err, "query");
 }
@@ -85,34 +129,28 @@ const char *statement_text(const struct statement *statement, int column)
 
 static void transact(void *argument)
 {
-    static struct statement begin = {.sql = "BEGIN"}, commit = {.sql = "COMMIT"};
+    static _Thread_local struct statement begin = {.sql = "BEGIN"}, commit = {.sql = "COMMIT"};
     struct transaction *transaction = argument;
     struct error *err = transaction->err;
     int r;
 
+    current = transaction->database;
     if (transaction->synced)
-        sqlite3_exec(connection, "PRAGMA synchronous = FULL", NULL, NULL, NULL);
+        execute("PRAGMA synchronous = FULL");
     if ((r = statement_run(&begin, err, "")) == 0 && (r = transaction->work(transaction->argument, err)) >= 0)
         r = statement_run(&commit, err, "");
     if (r < 0)
-        sqlite3_exec(connection, "ROLLBACK", NULL, NULL, NULL);
+        execute("ROLLBACK");
     if (transaction->synced)
-        sqlite3_exec(connection, "PRAGMA synchronous = NORMAL", NULL, NULL, NULL);
+        execute("PRAGMA synchronous = NORMAL");
     transaction->result = r;
 }
 
-static int run(struct transaction transaction)
+int database_transact(struct database *database, bool synced, database_work *work, void *argument,
+                      struct error *err)
 {
-    thread_call(thread, transact, &transaction);
+    struct transaction transaction = {database, work, argument, synced, err, 0};
+
+    thread_call(database->thread, transact, &transaction);
     return transaction.result;
-}
-
-int database_run(int (*work)(void *argument, struct error *err), void *argument, struct error *err)
-{
-    return run((struct transaction){.work = work, .argument = argument, .err = err});
-}
-
-int database_run_synced(int (*work)(void *argument, struct error *err), void *argument, struct error *err)
-{
-    return run((struct transaction){.work = work, .argument = argument, .synced = true, .err = err});
 }

@@ -8,4 +8,5 @@ store_sources = files(
   'schema.c',
   'secrets.c',
   'shelves.c',
+  'trail.c',
 )

@@ -1,8 +1,5 @@
 #include "store/database.h"
 
-#include "base/memory.h"
-
-/* user_version counts those applied. A released one never changes: add another. */
 static const char *const migrations[] = {
     "CREATE TABLE sandboxes ("
     "  id TEXT PRIMARY KEY, team TEXT NOT NULL, template_id TEXT NOT NULL, state TEXT NOT NULL,"
@@ -60,29 +57,25 @@ static const char *const migrations[] = {
     "CREATE TABLE api_keys (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 };
 
-static int read_version(void *ret, int count, char **values, char **names)
+static struct database database = {
+    .name = "database", .migrations = migrations, .version = ARRAY_SIZE(migrations)};
+
+int store_open(const char *path, struct error *err)
 {
-    *(long *)ret = strtol(values[0], NULL, 10);
-    return 0;
+    return database_open(&database, path, err);
 }
 
-int schema_migrate(sqlite3 *connection, struct error *err)
+void store_close(void)
 {
-    long version = 0;
+    database_close(&database);
+}
 
-    if (sqlite3_exec(connection, "PRAGMA user_version", read_version, &version, NULL) != SQLITE_OK)
-        return error_set(err, -EIO, "cannot read the database: %s", sqlite3_errmsg(connection));
-    if (version < 0 || version > (long)ARRAY_SIZE(migrations))
-        return error_set(err, -EPROTO, "the database has version %ld, from a newer hutch: upgrade hutch",
-                         version);
+int database_run(database_work *work, void *argument, struct error *err)
+{
+    return database_transact(&database, false, work, argument, err);
+}
 
-    for (; version < (long)ARRAY_SIZE(migrations); version++) {
-        _auto_free_ char *script =
-            xasprintf("BEGIN; %s PRAGMA user_version = %ld; COMMIT;", migrations[version], version + 1);
-
-        if (sqlite3_exec(connection, script, NULL, NULL, NULL) != SQLITE_OK)
-            return error_set(err, -EIO, "cannot bring the database to version %ld: %s", version + 1,
-                             sqlite3_errmsg(connection));
-    }
-    return 0;
+int database_run_synced(database_work *work, void *argument, struct error *err)
+{
+    return database_transact(&database, true, work, argument, err);
 }

@@ -48,6 +48,7 @@ enum {
 #define OTHER_HOSTS_REASON "too many different ones to list"
 
 /* Ends the reason of a request that was allowed, and that its host's package preset would refuse. */
+#define WITH_SECRET " with the secret "
 #define BEYOND_PRESET ", which writes"
 
 /* A placeholder is this and a tag, which is what a policy names. */

@@ -2,6 +2,9 @@
 #include "api/e2b/describe.h"
 #include "api/e2b/handlers.h"
 #include "api/e2b/idempotency.h"
+#include "api/recorder.h"
+#include "base/text.h"
+#include "sandbox/audited.h"
 #include "sandbox/lifecycle.h"
 #include "template/catalog.h"
 
@@ -14,6 +17,7 @@ static int create(struct request *request, int64_t default_timeout_s, struct rec
 
     if (r < 0)
         return r;
+    text_copy(order.options.key, sizeof order.options.key, request->key->id);
 
     _auto_sandbox_ struct sandbox *sandbox =
         sandbox_new(request->team, order.from, order.isolation, &order.options);
@@ -26,6 +30,7 @@ static int create(struct request *request, int64_t default_timeout_s, struct rec
     if (!order.origin)
         catalog_note_spawn(order.from);
     request->sandbox = take_pointer(&sandbox);
+    json_object_update_new(recorder_facts(request), sandbox_audit_terms(request->sandbox));
     buffer_printf(&request->subject, "%s (%s)", template_alias_of(request->sandbox),
                   isolation_name(order.isolation));
     return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&answer)));

@@ -1,6 +1,7 @@
 #include "api/e2b/files.h"
 
 #include "api/e2b/envd.h"
+#include "api/recorder.h"
 #include "base/text.h"
 
 #include <sys/stat.h>
@@ -17,6 +18,8 @@ int file_call_open(struct request *request, struct guest_call *call, enum guest_
     if (file.path && !*file.path)
         file.path = template_text(request->sandbox->from, "workdir");
     file_request_encode(&encoded, &file);
+    if (file.path)
+        recorder_note_path(request, file.user, file.path);
     if (file.path && request->subject.size < KIB)
         buffer_printf(&request->subject, "%s%.*s", request->subject.size ? ", " : "", (int)KIB, file.path);
     return guest_call_open(call, sandbox_channel(request->sandbox), operation, buffer_cursor(&encoded), err);

@@ -2,6 +2,8 @@
 #include "api/e2b/files.h"
 #include "api/e2b/handlers.h"
 #include "api/e2b/rpc.h"
+#include "api/recorder.h"
+#include "audit/record.h"
 
 static int reply_entry(struct request *request, enum guest_operation operation, const char *path_field,
                        struct file_request file, struct error *err)
@@ -40,6 +42,7 @@ int handle_move(struct request *request, struct error *err)
         return err->code;
     if (destination.size == 0 || json_string_length(json_object_get(request->body, "source")) == 0)
         return error_set(err, -EINVAL, "source and destination must both be paths");
+    audit_set_text(recorder_facts(request), "destination", buffer_cursor(&destination));
 
     int r = reply_entry(request, GUEST_MOVE, "source",
                         (struct file_request){.name = buffer_text(&destination)}, err);

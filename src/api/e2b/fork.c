@@ -4,6 +4,8 @@
 #include "api/e2b/idempotency.h"
 #include "api/failure.h"
 #include "base/memory.h"
+#include "base/text.h"
+#include "sandbox/audited.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/travel.h"
@@ -28,6 +30,7 @@ static void start_child(void *argument)
     struct error err;
 
     options.timeout_ms = child->timeout_ms;
+    text_copy(options.key, sizeof options.key, child->request->key->id);
 
     _auto_sandbox_ struct sandbox *sandbox =
         sandbox_new(origin->team, origin->from, origin->isolation, &options);
@@ -38,6 +41,10 @@ static void start_child(void *argument)
     }
     journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.create", child->request->actor,
                 "sandbox.create as a fork of %s", origin->sandbox_id);
+
+    json_t *terms = sandbox_audit_terms(sandbox);
+    json_object_set_new(terms, "fork_of", json_string(origin->sandbox_id));
+    audit_record(sandbox_event(sandbox, "sandbox.create", child->request->actor, terms));
     child->result = json_pack("{so}", "sandbox", describe_connection(child->request, sandbox));
 }
 

@@ -69,6 +69,7 @@ static int perform_with_key(struct request *request, repeatable_work *work, cons
         return r;
     if (!text_equal(buffer_text(&digest), buffer_text(&first_digest)))
         return error_set(err, -EEXIST, "this Idempotency-Key was used for another request: use a new key");
+    request->is_audited = true; /* Nothing has happened this time. */
     return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&first_answer)));
 }
 

@@ -2,6 +2,8 @@
 #include "api/access.h"
 #include "api/e2b/envd.h"
 #include "api/e2b/handlers.h"
+#include "api/recorder.h"
+#include "audit/record.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "sandbox/decisions.h"
@@ -89,7 +91,7 @@ static void explain_denials(struct sandbox *sandbox, int64_t since_ms, struct bu
 }
 
 /* Nothing of the guest's head is passed on but its status. */
-static int pass_reply_on(const struct request *request, struct upstream *upstream, int64_t cell_start_ms,
+static int pass_reply_on(struct request *request, struct upstream *upstream, int64_t cell_start_ms,
                          struct error *err)
 {
     struct http_exchange *http = request->http;
@@ -106,11 +108,15 @@ static int pass_reply_on(const struct request *request, struct upstream *upstrea
     http_reply_add_header(http, "X-Content-Type-Options", "nosniff");
     http_reply_start(http, status, type, HTTP_LENGTH_UNKNOWN);
     /* The SDKs' short timeout is for the head alone. */
-    for (piece = (struct cursor){0}, r = 1; r > 0; r = http_read_body(&upstream->reader, &piece, err))
+    for (piece = (struct cursor){0}, r = 1; r > 0; r = http_read_body(&upstream->reader, &piece, err)) {
+        recorder_add_output(request, piece);
         if (http_write(&http->reply, piece) < 0)
             return error_set(err, -ECANCELED, "the client has stopped reading");
+    }
     if (r < 0)
         return r;
+    json_object_set_new(recorder_facts(request), "status", json_integer(status));
+    recorder_end_run(request, NULL);
     if (status == 200 && cell_start_ms != NEVER)
         explain_denials(request->sandbox, cell_start_ms, &last);
     return replied(http_write_last(&http->reply, buffer_cursor(&last)));
@@ -143,6 +149,9 @@ int handle_execute(struct request *request, struct error *err)
     if (!code)
         return error_set(err, -EINVAL, "code is missing: send the cell's text");
     buffer_printf(&request->subject, "in %.100s: %.*s", context ?: language ?: "python", (int)KIB, code);
+    audit_set_text(recorder_facts(request), "code", cursor_of_string(code));
+    audit_set_text(request->facts, context ? "context" : "language", cursor_of_string(context ?: language ?: "python"));
+    recorder_begin_run(request, "cell.execute", "cell.end");
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;
     access_record(request, NULL);

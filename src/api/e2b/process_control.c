@@ -2,6 +2,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/process.h"
 #include "api/e2b/rpc.h"
+#include "api/recorder.h"
 #include "base/base64.h"
 #include "base/text.h"
 
@@ -83,6 +84,9 @@ int handle_send_signal(struct request *request, struct error *err)
     if (rpc_begin(request, err) < 0 || process_read_selector(request->body, &selector, err) < 0 ||
         read_signal(request->body, &selector.signal, err) < 0)
         return err->code;
+    json_object_update_new(recorder_facts(request),
+                           json_pack("{sI ss* ss}", "pid", (json_int_t)selector.pid, "tag", selector.tag,
+                                     "signal", sigabbrev_np((int)selector.signal)));
 
     int r = ask(request, GUEST_SIGNAL, &selector, err);
     buffer_printf(&request->subject, " SIG%s", sigabbrev_np((int)selector.signal));

@@ -2,6 +2,7 @@
 #include "api/access.h"
 #include "api/e2b/process.h"
 #include "api/e2b/rpc.h"
+#include "api/recorder.h"
 #include "base/base64.h"
 #include "base/units.h"
 #include "http/envelope.h"
@@ -87,16 +88,32 @@ static void explain_denials(const struct following *following, struct buffer *re
     buffer_add_cursor(reason, cursor_trim(buffer_cursor(&lines)));
 }
 
+static void audit_exit(const struct following *following, const struct command_exit *exit, bool out_of_memory)
+{
+    struct request *request = following->request;
+
+    json_object_set_new(recorder_facts(request), exit->signal ? "signal" : "exit_code",
+                        json_integer(exit->signal ?: exit->code));
+    if (exit->timed_out)
+        json_object_set_new(request->facts, "timed_out", json_true());
+    recorder_end_run(request, NULL);
+    if (!out_of_memory || !following->is_starter)
+        return;
+    json_object_set_new(recorder_facts(request), "run", json_string(request->run.id));
+    recorder_event(request, "limit.memory");
+}
+
 static int finish(const struct following *following, const struct command_exit *exit, struct error *err)
 {
     struct request *request = following->request;
     _auto_buffer_ struct buffer status = {0}, reason = {0}, denials = {0};
-    bool failed = exit->code != 0 || exit->signal != 0;
+    bool failed = exit->code != 0 || exit->signal != 0, out_of_memory = ran_out_of_memory(following, exit);
     char limit[SIZE_TEXT_SIZE];
 
+    audit_exit(following, exit, out_of_memory);
     describe_status(exit, &status);
     buffer_add_cursor(&reason, buffer_cursor(&status));
-    if (ran_out_of_memory(following, exit))
+    if (out_of_memory)
         buffer_printf(&reason, " (out of memory: the sandbox's limit is %s; raise hutch.memory_mb)",
                       units_format_size(request->sandbox->options.limits.memory, limit));
     if (exit->timed_out)
@@ -130,6 +147,7 @@ static int announce_start(struct following *following, struct guest_call *call, 
     if (!cursor_u32(&payload, &following->pid))
         return guest_talks_nonsense(err);
     rpc_stream_add(request, json_pack("{s{s{sI}}}", "event", "start", "pid", (json_int_t)following->pid));
+    json_object_set_new(recorder_facts(request), "pid", json_integer(following->pid));
 
     if (following->is_starter) {
         _auto_buffer_ struct buffer command = request->subject;
@@ -155,16 +173,16 @@ int process_follow(struct request *request, struct guest_call *call, bool is_sta
     int r = announce_start(&following, call, err);
     while (r >= 0 && (r = rpc_stream_receive(request, call, KEEPALIVE, &message, err)) > 0) {
         following.has_terminal |= message.kind == DATA_TERMINAL;
-        if (message.kind == DATA_STDOUT || message.kind == DATA_STDERR || message.kind == DATA_TERMINAL)
-            add_output(request,
-                       message.kind == DATA_STDOUT   ? "stdout"
-                       : message.kind == DATA_STDERR ? "stderr"
-                                                     : "pty",
-                       message.payload);
-        else if (message.kind == DATA_EXITED && command_exit_decode(message.payload, &exit))
+        if (message.kind == DATA_EXITED && command_exit_decode(message.payload, &exit))
             return finish(&following, &exit, err);
-        else
+        if (message.kind != DATA_STDOUT && message.kind != DATA_STDERR && message.kind != DATA_TERMINAL)
             break;
+        add_output(request,
+                   message.kind == DATA_STDOUT   ? "stdout"
+                   : message.kind == DATA_STDERR ? "stderr"
+                                                 : "pty",
+                   message.payload);
+        recorder_add_output(request, message.payload);
     }
     return r < 0 ? r : guest_talks_nonsense(err);
 }

@@ -3,6 +3,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/process.h"
 #include "api/e2b/rpc.h"
+#include "api/recorder.h"
 #include "base/text.h"
 #include "sandbox/travel.h"
 
@@ -80,6 +81,24 @@ static void note_command(struct request *request, const struct command *command)
         buffer_printf(&request->subject, " %.*s", (int)ARGUMENTS_SHOWN, argument);
 }
 
+/* Only the names of its variables, whose values are often secret. */
+static void audit_command(struct request *request, const struct command *command, json_t *config)
+{
+    json_t *arguments = json_array(), *names = json_array(), *value;
+    const char *text;
+
+    for (struct cursor rest = command->arguments; cursor_string(&rest, &text);)
+        json_array_append_new(arguments, json_text(text));
+    json_object_foreach (json_object_get(config, "envs"), text, value)
+        json_array_append_new(names, json_string(text));
+    json_object_update_new(recorder_facts(request),
+                           json_pack("{so so so so sb}", "command", arguments, "user",
+                                     json_text(command->user), "cwd", json_text(command->cwd), "variables",
+                                     names, "stdin", command->has_stdin));
+    recorder_begin_run(request, command->has_terminal ? "terminal.start" : "process.start",
+                       command->has_terminal ? "terminal.end" : "process.end");
+}
+
 static int open_start_call(struct request *request, struct guest_call *call, struct error *err)
 {
     _auto_(command_parts_free) struct command_parts parts = {0};
@@ -111,6 +130,7 @@ static int open_start_call(struct request *request, struct guest_call *call, str
         command.timeout_ms = (uint64_t)MAX_OF(1, request->deadline_ms - clock_monotonic_ms());
 
     note_command(request, &command);
+    audit_command(request, &command, config);
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;
     command_encode(&encoded, &command);
@@ -138,6 +158,9 @@ int handle_process_connect(struct request *request, struct error *err)
         (r = process_read_selector(request->body, &selector, err)) < 0)
         return r;
     selector.replay = http_header_has_token(&request->http->request, "Hutch-Replay", "true");
+    json_object_update_new(recorder_facts(request),
+                           json_pack("{sI ss*}", "pid", (json_int_t)selector.pid, "tag", selector.tag));
+    recorder_begin_run(request, "process.attach", "process.end");
     r = process_call_open(request, &call, GUEST_ATTACH, &selector, err);
     return r < 0 ? r : process_follow(request, &call, false, err);
 }

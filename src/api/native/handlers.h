@@ -33,3 +33,8 @@ int handle_revoke_key(struct request *request, struct error *err);
 /* teams.c */
 int handle_usage(struct request *request, struct error *err);
 int handle_set_quota(struct request *request, struct error *err);
+
+/* audit.c */
+int handle_audit_events(struct request *request, struct error *err);
+int handle_audit_head(struct request *request, struct error *err);
+int handle_audit_output(struct request *request, struct error *err);

@@ -1,6 +1,7 @@
 #include "api/access.h"
 #include "api/e2b/create_options.h"
 #include "api/native/handlers.h"
+#include "api/recorder.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -64,6 +65,11 @@ int handle_create_key(struct request *request, struct error *err)
         key_make(&wanted, secret, &key, err) < 0)
         return err->code;
     log_info("%s has made %s for team %s", request->key->id, key->id, key->team);
+    request->team = key->team;
+    json_object_update_new(recorder_facts(request),
+                           json_pack("{ss so so}", "id", key->id, "scopes",
+                                     permissions_encode(key->permissions), "expires_at",
+                                     time_or_null(key->expires_at_ms)));
 
     json_t *description = describe(key);
     json_object_set_new(description, "key", json_string(secret));
@@ -86,6 +92,7 @@ int handle_revoke_key(struct request *request, struct error *err)
         if (!may_see(request, key) || !text_equal(key->id, buffer_text(&request->path_name)))
             continue;
         log_info("%s has revoked %s of team %s", request->key->id, key->id, key->team);
+        request->team = key->team;
         return key_revoke(key, err) ?: replied(http_reply_empty(request->http, 204));
     }
     /* Not quoted, since it may be a key itself. */

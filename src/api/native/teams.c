@@ -2,6 +2,7 @@
 
 #include "api/e2b/create_options.h"
 #include "api/native/handlers.h"
+#include "api/recorder.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/lifecycle.h"
@@ -84,6 +85,8 @@ int handle_set_quota(struct request *request, struct error *err)
     memcpy(own, team->own_quotas, sizeof own);
     if (read_quotas(request->body, own, err) < 0 || team_set_quotas(team, own, err) < 0)
         return err->code;
+    request->team = team->name;
+    json_object_set(recorder_facts(request), "quota", request->body);
     sandboxes_plan_team(team->name);
     catalog_apply();
     return replied(http_reply_json(request->http, 200, describe(team)));

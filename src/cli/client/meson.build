@@ -1,5 +1,6 @@
 cli_client_sources = files(
   '../allow.c',
+  '../audit.c',
   '../cp.c',
   '../diff.c',
   '../exec.c',
@@ -33,6 +34,7 @@ cli_client_sources = files(
   'remote_files.c',
   'remote_process.c',
   'remote_sandbox.c',
+  'remote_trail.c',
   'sandbox_command.c',
   'signals.c',
   'table.c',

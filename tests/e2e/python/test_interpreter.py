@@ -10,6 +10,7 @@ from e2b_code_interpreter import Sandbox
 from harness import TIER
 from outside import goods
 from outside.fixtures import environment
+from teams import events
 from travel import hibernate, log, roll_back, snapshot
 
 from wire import routing
@@ -54,9 +55,9 @@ def post_cell(server, box, **body):
 def running_cell(server, box, **body):
     """Gives the rest of the reply, once the cell has printed something."""
     with post_cell(server, box, **body) as reply:
-        events = map(json.loads, reply.iter_lines())
-        assert any(event["type"] == "stdout" for event in events)
-        yield events
+        lines = map(json.loads, reply.iter_lines())
+        assert any(event["type"] == "stdout" for event in lines)
+        yield lines
 
 
 def test_a_csv_is_plotted_and_the_plot_changed_in_a_fork(recipe_server):
@@ -242,8 +243,8 @@ def test_a_dead_kernel_is_reported_and_replaced(box, language, code):
 def test_output_beyond_the_memory_streams_and_a_hog_is_told_the_cause(recipe_server):
     with create(recipe_server, metadata={"hutch.memory_mb": "128"}) as box:
         with post_cell(recipe_server, box, code="for _ in range(1500): print('x' * 99_999)") as reply:
-            events = map(json.loads, reply.iter_lines())
-            assert sum(len(event["text"]) for event in events if event["type"] == "stdout") == 150_000_000
+            lines = map(json.loads, reply.iter_lines())
+            assert sum(len(event["text"]) for event in lines if event["type"] == "stdout") == 150_000_000
         assert "out of memory" in box.run_code("hog = [b'x' * 2**20 for _ in range(512)]").error.value
         assert run(box, "1").text == "1"
 
@@ -272,6 +273,9 @@ def test_a_bad_cell_is_refused_with_the_cause(recipe_server, box, body, words):
 def test_the_host_logs_a_cell_and_wants_the_token(recipe_server, box):
     run(box, "'a cell to find'")
     assert "'a cell to find'" in log(recipe_server, box)
+    *_, begun, ended = events(recipe_server, box.sandbox_id, "--type", "cell")
+    assert (begun["data"]["code"], begun["data"]["run"]) == ("'a cell to find'", ended["data"]["run"])
+    assert "a cell to find" in recipe_server.api.get(f"/hutch/v1/audit/outputs/{ended['seq']}").text
     reply = recipe_server.http.post("/execute", headers=routing(box, 49999), json={"code": "1"})
     assert reply.status_code == 401
 

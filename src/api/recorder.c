@@ -1,0 +1,150 @@
+#include "api/recorder.h"
+
+#include "api/failure.h"
+#include "audit/flood.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "sandbox/audited.h"
+#include <limits.h>
+
+#define PATHS_MAX 1000
+#define NAME_SIZE_MAX 1024
+
+json_t *recorder_facts(struct request *request)
+{
+    return request->facts ?: (request->facts = json_object());
+}
+
+void recorder_note_path(struct request *request, const char *user, const char *path)
+{
+    json_t *facts = recorder_facts(request);
+    _auto_json_ json_t *text = json_bytes(cursor_of(path, strnlen(path, PATH_MAX)));
+
+    if (!json_object_get(facts, "paths"))
+        json_object_update_new(facts, json_pack("{so s[]}", "user", json_text(user), "paths"));
+
+    json_t *paths = json_object_get(facts, "paths");
+    if (!json_equal(text, json_array_get(paths, json_array_size(paths) - 1)))
+        json_array_append(paths, text);
+    /* An upload may have any number of files. */
+    if (json_array_size(paths) == PATHS_MAX)
+        recorder_event(request, request->route->action);
+}
+
+static struct audit_event take_event(struct request *request, const char *type)
+{
+    json_t *data = take_pointer(&request->facts) ?: json_object();
+    struct audit_event event = {.team = request->team, .type = type, .actor = request->actor, .data = data};
+
+    if (request->sandbox)
+        event = sandbox_event(request->sandbox, type, request->actor, data);
+    if (request->key)
+        event.key = request->key->id;
+    return event;
+}
+
+void recorder_event(struct request *request, const char *type)
+{
+    audit_record(take_event(request, type));
+}
+
+static void note_failure(struct request *request, const struct error *failure)
+{
+    json_object_update_new(recorder_facts(request), json_pack("{si so}", "status", status_of_error(failure),
+                                                              "error", json_text(failure->message)));
+}
+
+static void note_object(struct request *request)
+{
+    const char *name =
+        request->path_name.size > 0 ? buffer_text(&request->path_name) : json_get_text(request->body, "name");
+
+    if (*name)
+        json_object_set_new(recorder_facts(request), "name",
+                            json_bytes(cursor_of(name, strnlen(name, NAME_SIZE_MAX))));
+    if (request->volume && query_get(&request->query, "path"))
+        json_object_set_new(recorder_facts(request), "paths",
+                            json_pack("[o]", json_text(query_get(&request->query, "path"))));
+}
+
+static bool is_limit(const struct error *failure)
+{
+    return failure->code == -EUSERS || failure->code == -ENOSPC || failure->code == -EDQUOT;
+}
+
+void recorder_refusal(struct request *request, const struct error *why)
+{
+    bool is_of_key = request->key && why->code != -ENOENT;
+
+    /* The rest is nobody's, and any stranger could fill the trail with it. */
+    if (!is_of_key && !(request->team && is_limit(why)))
+        return;
+    request->team = request->team ?: request->key->team;
+    request->actor = request->actor ?: "api-key";
+    json_object_update_new(recorder_facts(request), json_pack("{ss? ss}", "method", request->route->method,
+                                                              "route", request->route->path));
+    note_failure(request, why);
+    audit_record_within_rate(take_event(request, is_limit(why) ? "limit.request" : "access.denied"), 1);
+}
+
+void recorder_outcome(struct request *request, const struct error *failure)
+{
+    const char *action = request->route->action;
+
+    if (request->is_audited || !action)
+        return;
+    request->is_audited = true;
+    if (!request->facts && request->subject.size > 0)
+        audit_set_text(recorder_facts(request), "subject", buffer_cursor(&request->subject));
+    /* A name that was not found may be a credential, given by mistake. */
+    if (failure)
+        note_failure(request, failure);
+    else
+        note_object(request);
+
+    if (failure && is_limit(failure)) {
+        json_object_set_new(request->facts, "action", json_string(action));
+        audit_record_within_rate(take_event(request, "limit.request"), 1);
+    } else if (request->route->scope == SCOPE_TRAFFIC) {
+        audit_record_within_rate(take_event(request, action), 1);
+    } else {
+        recorder_event(request, action);
+    }
+    audit_settle();
+}
+
+void recorder_begin_run(struct request *request, const char *type, const char *end_type)
+{
+    random_name(request->run.id, sizeof request->run.id);
+    request->run.end_type = end_type;
+    request->run.since_ms = clock_monotonic_ms();
+    request->is_audited = true;
+    json_object_set_new(recorder_facts(request), "run", json_string(request->run.id));
+    recorder_event(request, type);
+    audit_settle();
+}
+
+void recorder_add_output(struct request *request, struct cursor bytes)
+{
+    excerpt_add(&request->run.output, bytes, request->server->config.audit.output_size);
+}
+
+void recorder_end_run(struct request *request, const struct error *failure)
+{
+    if (!request->run.end_type)
+        return;
+
+    json_t *facts = recorder_facts(request);
+    json_object_update_new(facts, json_pack("{ss sI}", "run", request->run.id, "duration_ms",
+                                            (json_int_t)(clock_monotonic_ms() - request->run.since_ms)));
+    if (failure)
+        json_object_set_new(facts, "error",
+                            json_text(failure->code == -ECANCELED ? "the client left" : failure->message));
+
+    struct cursor output =
+        excerpt_finish(&request->run.output, request->server->config.audit.output_size, facts);
+    struct audit_event event = take_event(request, take_pointer(&request->run.end_type));
+    event.output = output;
+    audit_record(event);
+    audit_settle();
+}

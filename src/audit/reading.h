@@ -1,0 +1,21 @@
+/* Reading the audit trail, in pages that are each quick however many events there are. */
+#pragma once
+
+#include "audit/record.h"
+
+struct audit_page {
+    const char *team;
+    const char *sandbox; /* may be NULL */
+    const char *types;   /* may be NULL. With commas between them; "file" stands for "file.read" too */
+    int64_t since_ms;
+    int64_t limit;
+    int64_t after; /* moves on, also past those that do not match */
+
+    struct buffer lines;
+    bool has_more;
+};
+
+int audit_read_page(struct audit_page *page, struct error *err);
+/* All up to it is on the disk, so that no power loss takes back a head that somebody has kept. */
+int audit_read_head(const char *team, struct chain *ret, struct error *err);
+int audit_read_output(const char *team, int64_t seq, struct buffer *out, struct error *err);

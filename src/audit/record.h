@@ -1,0 +1,34 @@
+/* An event as a line of JSON in ASCII. Its last field is the SHA-256 of all the bytes before that field. */
+#pragma once
+
+#include "base/json.h"
+#include "store/trail.h"
+
+#define EXPIRY_TYPE "audit.expire"
+
+struct audit_event {
+    const char *team;
+    const char *type;
+    const char *sandbox, *key; /* may be NULL */
+    const char *actor;
+    json_t *data;         /* taken */
+    struct cursor output; /* kept beside the line */
+};
+
+/* The fields that can be had without parsing the data. */
+struct audit_line {
+    int64_t seq, time_ms;
+    struct cursor type, previous, hash;
+    struct cursor hashed;
+};
+
+/* All of an event that does not depend on its place in the chain. */
+void audit_line_draft(const struct audit_event *event, struct buffer *out);
+/* Makes the line that follows `chain`, and moves that on. */
+void audit_line_seal(struct cursor draft, struct chain *chain, struct buffer *out);
+bool audit_line_read(struct cursor line, struct audit_line *ret);
+
+/* Returns `ret`. */
+const char *sha256_hex(struct cursor bytes, char ret[CHAIN_HASH_SIZE]);
+/* Sets a field to those bytes. Beyond 1 MiB it holds their start, and NAME_size says how many there were. */
+void audit_set_text(json_t *data, const char *name, struct cursor bytes);

@@ -1,0 +1,131 @@
+#include "audit/trail.h"
+
+#include "audit/expiry.h"
+#include "audit/flood.h"
+#include "base/fiber.h"
+
+#define WAITING_SIZE_MAX (64 * MIB)
+#define RETRY_MS 1000
+
+/* Each a team, a draft and an output. */
+static struct buffer waiting;
+static uint64_t recorded, stored;
+static json_t *lost; /* for each team, how many found no room to wait */
+static bool is_failing;
+static struct waiters has_work = WAITERS_INIT(has_work), has_stored = WAITERS_INIT(has_stored);
+
+static void enqueue(const struct audit_event *event)
+{
+    _auto_buffer_ struct buffer draft = {0};
+
+    audit_line_draft(event, &draft);
+    buffer_add_string(&waiting, event->team);
+    buffer_add_blob(&waiting, buffer_cursor(&draft));
+    buffer_add_blob(&waiting, event->output);
+    recorded++;
+    waiters_wake(&has_work);
+}
+
+void audit_record(struct audit_event event)
+{
+    /* While the file works, those who wait for it hold back the next. */
+    if (!is_failing || waiting.size < WAITING_SIZE_MAX) {
+        enqueue(&event);
+        return;
+    }
+    json_object_set_new(lost, event.team, json_integer(json_get_integer(lost, event.team) + 1));
+    json_decref(event.data);
+}
+
+void audit_settle(void)
+{
+    for (uint64_t wanted = recorded; stored < wanted && !is_failing;)
+        waiters_wait_always(&has_stored);
+}
+
+int trail_append(const char *team, struct cursor draft, struct cursor output, struct error *err)
+{
+    _auto_buffer_ struct buffer line = {0};
+    struct chain chain;
+
+    if (chain_read(team, &chain, err) < 0)
+        return err->code;
+    audit_line_seal(draft, &chain, &line);
+    chain.size += (int64_t)(line.size + output.size);
+    return trail_add_row(team, chain.seq, buffer_text(&line), output, err) ?: chain_write(team, &chain, err);
+}
+
+static int append_all(void *batch, struct error *err)
+{
+    struct cursor rest = buffer_cursor(batch), draft, output;
+    const char *team;
+
+    while (cursor_string(&rest, &team) && cursor_blob(&rest, &draft) && cursor_blob(&rest, &output))
+        if (trail_append(team, draft, output, err) < 0)
+            return err->code;
+    return 0;
+}
+
+static void store_patiently(struct buffer *batch)
+{
+    struct error err;
+
+    while (trail_transact(false, append_all, batch, &err) < 0) {
+        if (!is_failing)
+            log_error("%s; its events wait in memory", err.message);
+        is_failing = true;
+        waiters_wake(&has_stored);
+        fiber_sleep(RETRY_MS);
+    }
+    if (is_failing)
+        log_info("the audit trail is being written again");
+    is_failing = false;
+}
+
+static void own_up_to_losses(void)
+{
+    const char *team;
+    json_t *count;
+
+    json_object_foreach (lost, team, count)
+        enqueue(&(struct audit_event){.team = team,
+                                      .type = "audit.gap",
+                                      .actor = "server",
+                                      .data = json_pack("{sO}", "events", count)});
+    json_object_clear(lost);
+}
+
+static void write_for_ever(void *unused)
+{
+    for (;;) {
+        while (waiting.size == 0)
+            waiters_wait_always(&has_work);
+
+        _auto_buffer_ struct buffer batch = waiting;
+        uint64_t last = recorded;
+
+        waiting = (struct buffer){0};
+        store_patiently(&batch);
+        stored = last;
+        waiters_wake(&has_stored);
+        own_up_to_losses();
+    }
+}
+
+int audit_open(const char *path, const struct audit_config *config, struct error *err)
+{
+    if (trail_store_open(path, err) < 0)
+        return err->code;
+    lost = json_object();
+    fiber_spawn(write_for_ever, NULL);
+    floods_open();
+    expiry_open(config);
+    return 0;
+}
+
+void audit_close(void)
+{
+    floods_summarise(NULL);
+    audit_settle();
+    trail_store_close();
+}

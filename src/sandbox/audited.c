@@ -1,0 +1,52 @@
+#include "sandbox/audited.h"
+
+#include "audit/flood.h"
+#include "base/text.h"
+
+static json_t *describe_template(const struct sandbox_template *from)
+{
+    return json_pack("{ss sO* sO*}", "version", from->id, "name", json_object_get(from->details, "name"),
+                     "digest", json_object_get(from->details, "digest"));
+}
+
+struct audit_event sandbox_event(const struct sandbox *sandbox, const char *type, const char *actor,
+                                 json_t *data)
+{
+    if (text_after(type, "sandbox."))
+        json_object_update_new(data, json_pack("{so ss}", "template", describe_template(sandbox->from),
+                                               "tier", isolation_name(sandbox->isolation)));
+    return (struct audit_event){.team = sandbox->team,
+                                .type = type,
+                                .sandbox = sandbox->id,
+                                .key = *sandbox->options.key ? sandbox->options.key : NULL,
+                                .actor = actor,
+                                .data = data};
+}
+
+void sandbox_audit(const struct sandbox *sandbox, const char *type, const char *subject)
+{
+    if (!sandbox_is_hidden(sandbox))
+        audit_record(sandbox_event(sandbox, type, "server",
+                                   json_pack("{so*}", "subject", subject ? json_text(subject) : NULL)));
+}
+
+void sandbox_audit_end(const struct sandbox *sandbox, const char *reason)
+{
+    if (sandbox_is_hidden(sandbox))
+        return;
+    floods_summarise(sandbox->id);
+    audit_record(sandbox_event(sandbox, "sandbox.end", "server",
+                               json_pack("{so sI}", "reason", json_text(reason), "duration_ms",
+                                         (json_int_t)(clock_unix_ms() - sandbox->started_at_ms))));
+}
+
+json_t *sandbox_audit_terms(const struct sandbox *sandbox)
+{
+    const struct sandbox_options *options = &sandbox->options;
+
+    return json_pack("{sO sO* sO* sO sO sO*}", "metadata", options->metadata, "allow_out",
+                     json_object_get(options->network, "allowOut"), "deny_out",
+                     json_object_get(options->network, "denyOut"), "allow_internet_access",
+                     options->allow_internet_access, "volumes", options->volumes, "snapshot",
+                     json_is_string(options->origin) ? options->origin : NULL);
+}
