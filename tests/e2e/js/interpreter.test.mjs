@@ -59,6 +59,10 @@ test("a cell whose sandbox is killed does not pass for finished", OPTIONS, async
   await assert.rejects(sandbox.runCode(endless, { onStdout: () => sandbox.kill() }), /killed/);
 });
 
+test("another template says that it has no interpreter", OPTIONS, async () => {
+  await assert.rejects((await Sandbox.create("base")).runCode("1"), /code-interpreter-v1/);
+});
+
 test("the desktop takes the mouse and keys, and is seen", OPTIONS, async () => {
   const desktop = await Desktop.create();
   const until = (condition) => desktop.commands.run(`until ${condition}; do sleep .1; done`);

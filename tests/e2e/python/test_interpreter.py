@@ -249,6 +249,12 @@ def test_output_beyond_the_memory_streams_and_a_hog_is_told_the_cause(recipe_ser
         assert run(box, "1").text == "1"
 
 
+def test_a_cell_is_told_why_the_network_refused_it(box):
+    told = "".join(run(box, "!curl --silent http://closed.example.test").logs.stderr)
+    assert f"hutch allow {box.sandbox_id} closed.example.test" in told
+    assert run(box, "1").logs.stderr == []
+
+
 def test_a_language_that_is_not_installed_is_named(box):
     with pytest.raises(Exception, match="code-interpreter-r-java"):
         box.run_code("1", language="r")
