@@ -40,6 +40,8 @@ static struct audit_event take_event(struct request *request, const char *type)
         event = sandbox_event(request->sandbox, type, request->actor, data);
     if (request->key)
         event.key = request->key->id;
+    else if (request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC)
+        event.key = NULL; /* It may be a stranger. */
     return event;
 }
 
@@ -48,23 +50,37 @@ void recorder_event(struct request *request, const char *type)
     audit_record(take_event(request, type));
 }
 
+/* A message may quote what was sent, and that may be a secret in the wrong place. */
+static const char *safe_message(const struct request *request, const struct error *failure)
+{
+    if (strstr(failure->message, "invalid JSON"))
+        return "invalid JSON";
+    return text_after(request->route->path, "/secrets") && failure->code == -ENOENT
+               ? "no secret has that name"
+               : failure->message;
+}
+
 static void note_failure(struct request *request, const struct error *failure)
 {
-    json_object_update_new(recorder_facts(request), json_pack("{si so}", "status", status_of_error(failure),
-                                                              "error", json_text(failure->message)));
+    json_object_update_new(recorder_facts(request),
+                           json_pack("{si so}", "status", status_of_error(failure), "error",
+                                     json_text(safe_message(request, failure))));
 }
 
 static void note_object(struct request *request)
 {
+    static const char *const of_templates[] = {"target", "tags", "size", "public"};
     const char *name =
         request->path_name.size > 0 ? buffer_text(&request->path_name) : json_get_text(request->body, "name");
+    json_t *facts = recorder_facts(request);
 
     if (*name)
-        json_object_set_new(recorder_facts(request), "name",
-                            json_bytes(cursor_of(name, strnlen(name, NAME_SIZE_MAX))));
+        json_object_set_new(facts, "name", json_bytes(cursor_of(name, strnlen(name, NAME_SIZE_MAX))));
     if (request->volume && query_get(&request->query, "path"))
-        json_object_set_new(recorder_facts(request), "paths",
-                            json_pack("[o]", json_text(query_get(&request->query, "path"))));
+        json_object_set_new(facts, "paths", json_pack("[o]", json_text(query_get(&request->query, "path"))));
+    for (size_t i = 0; i < ARRAY_SIZE(of_templates) && text_after(request->route->action, "template."); i++)
+        if (json_object_get(request->body, of_templates[i]))
+            json_object_set(facts, of_templates[i], json_object_get(request->body, of_templates[i]));
 }
 
 static bool is_limit(const struct error *failure)
@@ -85,6 +101,7 @@ void recorder_refusal(struct request *request, const struct error *why)
                                                               "route", request->route->path));
     note_failure(request, why);
     audit_record_within_rate(take_event(request, is_limit(why) ? "limit.request" : "access.denied"), 1);
+    audit_settle();
 }
 
 void recorder_outcome(struct request *request, const struct error *failure)
@@ -96,10 +113,13 @@ void recorder_outcome(struct request *request, const struct error *failure)
     request->is_audited = true;
     if (!request->facts && request->subject.size > 0)
         audit_set_text(recorder_facts(request), "subject", buffer_cursor(&request->subject));
-    /* A name that was not found may be a credential, given by mistake. */
     if (failure)
         note_failure(request, failure);
-    else
+    else if (request->http->status >= 400)
+        json_object_update_new(recorder_facts(request), json_pack("{si ss}", "status", request->http->status,
+                                                                  "error", "it was refused"));
+    /* A name that was not found may be a credential, given by mistake. */
+    if (!failure || request->volume)
         note_object(request);
 
     if (failure && is_limit(failure)) {
@@ -138,8 +158,9 @@ void recorder_end_run(struct request *request, const struct error *failure)
     json_object_update_new(facts, json_pack("{ss sI}", "run", request->run.id, "duration_ms",
                                             (json_int_t)(clock_monotonic_ms() - request->run.since_ms)));
     if (failure)
-        json_object_set_new(facts, "error",
-                            json_text(failure->code == -ECANCELED ? "the client left" : failure->message));
+        json_object_set_new(
+            facts, "error",
+            json_text(failure->code == -ECANCELED ? "the client left" : safe_message(request, failure)));
 
     struct cursor output =
         excerpt_finish(&request->run.output, request->server->config.audit.output_size, facts);

@@ -2,6 +2,7 @@
 
 #include "audit/trail.h"
 #include "base/clock.h"
+#include "base/fiber.h"
 
 /* Requests wait while a page is read. */
 #define EVENTS_LOOKED_AT_MAX 5000
@@ -12,6 +13,17 @@ struct scan {
     int64_t looked_at, found;
     size_t size;
 };
+
+/* One at a time, so that the writer never queues behind more than one. */
+static int read_in_turn(bool synced, int (*work)(void *argument, struct error *err), void *argument,
+                        struct error *err)
+{
+    static struct lock reading = LOCK_INIT(reading);
+    _auto_lock_ struct lock *turn = lock_take(&reading);
+
+    audit_settle();
+    return trail_transact(synced, work, argument, err);
+}
 
 static bool has_type(const char *types, struct cursor type)
 {
@@ -92,8 +104,7 @@ static int read_page(void *argument, struct error *err)
 
 int audit_read_page(struct audit_page *page, struct error *err)
 {
-    audit_settle();
-    return trail_transact(false, read_page, page, err);
+    return read_in_turn(false, read_page, page, err);
 }
 
 struct lookup {
@@ -112,8 +123,7 @@ static int read_head(void *argument, struct error *err)
 
 int audit_read_head(const char *team, struct chain *ret, struct error *err)
 {
-    audit_settle();
-    return trail_transact(true, read_head, &(struct lookup){.team = team, .ret = ret}, err);
+    return read_in_turn(true, read_head, &(struct lookup){.team = team, .ret = ret}, err);
 }
 
 static int read_output(void *argument, struct error *err)
@@ -125,5 +135,5 @@ static int read_output(void *argument, struct error *err)
 
 int audit_read_output(const char *team, int64_t seq, struct buffer *out, struct error *err)
 {
-    return trail_transact(false, read_output, &(struct lookup){team, seq, out}, err);
+    return read_in_turn(false, read_output, &(struct lookup){team, seq, out}, err);
 }

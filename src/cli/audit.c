@@ -142,9 +142,10 @@ static int verify(struct command *command, struct error *err)
         return r;
     }
 
-    json_int_t count = verifier.last.seq - verifier.origin.seq;
-    _auto_free_ char *head = xasprintf("%" PRId64 ":%s", verifier.last.seq,
-                                       *verifier.last.hash ? verifier.last.hash : verifier.heads[0].hash);
+    /* Later events may not be on the disk yet. */
+    const struct chain *synced = &verifier.heads[0];
+    json_int_t count = synced->seq - verifier.origin.seq;
+    _auto_free_ char *head = xasprintf("%" PRId64 ":%s", synced->seq, synced->hash);
     if (command->json)
         return console_write_json(json_pack("{sI sI ss}", "events", count, "expired",
                                             (json_int_t)verifier.origin.seq, "head", head),

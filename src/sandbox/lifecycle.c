@@ -49,6 +49,7 @@ int sandbox_shed(struct sandbox *sandbox, struct error *err)
 
 static int strand(struct sandbox *sandbox, struct error *err)
 {
+    sandbox_audit(sandbox, "sandbox.strand", "its processes were lost while it was paused");
     body_disconnect(sandbox);
     sandbox->state = SANDBOX_STRANDED;
     if (warden_ask(WARDEN_STOP, sandbox->body, err) < 0)
@@ -65,9 +66,7 @@ static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_i
 
     const char *why = its.code == -EOWNERDEAD ? its.message : as_we_saw_it;
     ending_record(sandbox->team, sandbox->id, why);
-    if (sandbox->state == SANDBOX_FROZEN && sandbox->channel)
-        sandbox_audit(sandbox, "sandbox.strand", why);
-    else
+    if (sandbox->state != SANDBOX_FROZEN || !sandbox->channel) /* Or else it is only stranded. */
         sandbox_audit_end(sandbox, why);
 }
 

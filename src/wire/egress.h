@@ -48,8 +48,9 @@ enum {
 #define OTHER_HOSTS_REASON "too many different ones to list"
 
 /* Ends the reason of a request that was allowed, and that its host's package preset would refuse. */
-#define WITH_SECRET " with the secret "
 #define BEYOND_PRESET ", which writes"
+/* In the reason of a request that carried secrets, before their names. */
+#define WITH_SECRET " with the secret "
 
 /* A placeholder is this and a tag, which is what a policy names. */
 #define PLACEHOLDER_PREFIX "hutch_secret_"

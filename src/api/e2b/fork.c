@@ -3,6 +3,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/idempotency.h"
 #include "api/failure.h"
+#include "audit/flood.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/audited.h"
@@ -37,6 +38,15 @@ static void start_child(void *argument)
     if (sandbox_start(sandbox, origin, NULL, &err) < 0) {
         child->result = json_pack("{s{si so}}", "error", "code", status_of_error(&err), "message",
                                   json_text(err.message));
+        audit_record_within_rate(
+            (struct audit_event){.team = origin->team,
+                                 .type = err.code == -EUSERS ? "limit.request" : "sandbox.create",
+                                 .sandbox = origin->sandbox_id,
+                                 .key = child->request->key->id,
+                                 .actor = child->request->actor,
+                                 .data = json_pack("{ss si so}", "fork_of", origin->sandbox_id, "status",
+                                                   status_of_error(&err), "error", json_text(err.message))},
+            1);
         return;
     }
     journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.create", child->request->actor,

@@ -2,8 +2,10 @@
 
 #include "api/e2b/create_options.h"
 #include "api/e2b/handlers.h"
+#include "api/recorder.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "sandbox/audited.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
 
@@ -150,6 +152,7 @@ int handle_update_network(struct request *request, struct error *err)
         sandbox_change_options(request->sandbox, replace_outbound, request, err) < 0)
         return err->code;
     json_write(&request->subject, json_object_get(request->body, "allowOut") ?: json_null());
+    json_object_update_new(recorder_facts(request), sandbox_audit_terms(request->sandbox));
     return replied(http_reply_empty(request->http, 204));
 }
 

@@ -130,10 +130,12 @@ static int open_start_call(struct request *request, struct guest_call *call, str
         command.timeout_ms = (uint64_t)MAX_OF(1, request->deadline_ms - clock_monotonic_ms());
 
     note_command(request, &command);
-    audit_command(request, &command, config);
+    command_encode(&encoded, &command);
+    /* One that is too large for the guest is refused below, and must not fill the trail. */
+    if (encoded.size <= FRAME_PAYLOAD_MAX)
+        audit_command(request, &command, config);
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;
-    command_encode(&encoded, &command);
     return guest_call_open(call, sandbox_channel(request->sandbox), GUEST_START, buffer_cursor(&encoded),
                            err);
 }

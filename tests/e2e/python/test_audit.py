@@ -9,7 +9,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from e2b import CommandExitException, PtySize, Sandbox
+from e2b import CommandExitException, PtySize, Sandbox, SandboxException
 from harness import HUTCH, hutch, wait_for
 from outside.client import curl
 from outside.names import fresh
@@ -106,12 +106,14 @@ def test_refusals_are_recorded_and_no_credential_is(server):
     admin = team.new_key("--scope", "admin")
     assert team.call("DELETE", f"/hutch/v1/keys/{team.key}", key=admin).status_code == 404
     accepted(team.call("POST", "/secrets", json={"name": "word", "value": "sesame"}))
+    assert team.call("DELETE", "/secrets/sesame").status_code == 404
+    assert team.call("POST", "/v2/sandboxes", content='{"envVars": {"A": sesame}}').status_code == 400
     assert_error(team.call("GET", "/hutch/v1/audit?team=default", key=admin), 403, "own key")
 
     trail = events(server, key=admin)
     assert [event["type"] for event in trail] == [
         *("key.create", "quota.set", "limit.request", "access.denied"),
-        *("key.create", "key.revoke", "secret.create"),
+        *("key.create", "key.revoke", "secret.create", "secret.delete", "sandbox.create"),
     ]
     assert (trail[0]["key"], trail[3]["data"]["route"], trail[6]["data"]) == (
         "operator",
@@ -119,6 +121,15 @@ def test_refusals_are_recorded_and_no_credential_is(server):
         {"name": "word"},
     )
     assert not [word for word in (team.key, admin, "sesame") if word in json.dumps(trail)]
+
+
+def test_an_opened_network_and_a_command_too_large_to_run(server, sandbox):
+    accepted(server.api.put(f"/sandboxes/{sandbox.sandbox_id}/network", json={"denyOut": ["192.0.2.1"]}))
+    assert data_of(server, sandbox, "network.update")[0]["deny_out"] == ["192.0.2.1"]
+    with pytest.raises(SandboxException):
+        sandbox.commands.run("true", envs={f"V{i}" + "x" * 100_000: "" for i in range(30)})
+    (refused,) = data_of(server, sandbox, "process")
+    assert refused["error"] and len(json.dumps(refused)) < 2000
 
 
 def test_text_from_a_sandbox_stays_text(server, sandbox):

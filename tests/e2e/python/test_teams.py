@@ -99,6 +99,8 @@ def test_every_route_with_no_key_each_scope_and_another_teams_keys(new_team, bus
                 assert reply.status_code == (401 if not key or "volumecontent" in path else 403), where
             elif "{" in pattern and "uploads" not in pattern:
                 assert reply.status_code == 404, where
+            elif pattern == "/hutch/v1/audit":  # It quotes the ids that this test has tried.
+                assert {json.loads(line)["team"] for line in reply.text.splitlines()} == {other.name}
             else:
                 assert reply.status_code < 300 or reply.status_code == 400, where
                 assert not [word for word in private if word in reply.text], where
