@@ -94,7 +94,7 @@ static int read_option(struct key_command *self, int option, char **argv)
             return cli_wrong_call(usage, "--expires is \"%s\", but must be a duration such as 12h or 90d",
                                   optarg);
         json_object_set_new(self->wish, "expiresInSeconds",
-                            json_integer((json_int_t)((life_ms - 1) / 1000 + 1)));
+                            json_integer((json_int_t)((life_ms - 1) / 1000) + 1));
     } else {
         return command_common_option(&self->command, option, argv);
     }

@@ -53,10 +53,11 @@ static int packer_start(struct packer *packer, struct builder *builder, json_t *
     const char *upload = json_get_text(action, "upload");
     _auto_free_ char *root = source ? xstrdup(STAGE_AFTER) : xasprintf("/uploads/%s", upload);
     json_t *sources = json_object_get(action, "sources");
+    int r =
+        source ? stage_open_reader(source, &packer->reader, err) : unpack_upload(builder, upload, root, err);
 
-    if ((source ? stage_open_reader(source, &packer->reader, err)
-                : unpack_upload(builder, upload, root, err)) < 0)
-        return err->code;
+    if (r < 0)
+        return r;
     if ((packer->is_tool = !source && json_is_true(json_object_get(action, "unpack"))))
         return tool_start(&packer->tool, &builder->uploads, "pack-add",
                           json_pack("{ss sO sb}", "root", root, "sources", sources, "no_times", !with_times),

@@ -76,6 +76,10 @@ static int unpack(struct builder *builder, json_t *layers, const char *key, stru
                  json_pack("{ss ss sO}", "store", WORKSHOP_STORE, "root", NEW_FILES, "layers", layers),
                  &builder->listener, &result, err) < 0)
         return err->code;
+
+    static struct lock keeping = LOCK_INIT(keeping);
+    _auto_lock_ struct lock *turn = lock_take(&keeping);
+
     /* Another build of the same image was quicker, and may have cached steps on its tree. */
     if ((*ret = cache_find(key)))
         return 0;

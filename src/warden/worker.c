@@ -41,14 +41,14 @@ static bool is_id(const char id[SANDBOX_ID_SIZE])
 
 static bool is_tree(const char id[SANDBOX_ID_SIZE])
 {
-    return is_id(id) || strncmp(id, BASE_TEMPLATE, SANDBOX_ID_SIZE) == 0;
+    return is_id(id) || text_equal(id, BASE_TEMPLATE);
 }
 
 /* It runs no code of a guest's, so isolation.minimum does not bind it. */
 static bool is_workshop(const struct warden_request *request)
 {
     return request->operation == WARDEN_CREATE && request->isolation == ISOLATION_CONTAINER &&
-           strncmp(request->template_id, WORKSHOP_TEMPLATE, SANDBOX_ID_SIZE) == 0;
+           text_equal(request->template_id, WORKSHOP_TEMPLATE);
 }
 
 static bool attachment_is_valid(const struct warden_request *request, const struct attachment *a)

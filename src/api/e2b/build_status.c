@@ -8,9 +8,10 @@
 int find_build(const struct request *request, struct build **ret, struct error *err)
 {
     struct catalog_entry *entry;
+    int r = find_template(request, buffer_text(&request->path_name), &entry, err);
 
-    if (find_template(request, buffer_text(&request->path_name), &entry, err) < 0)
-        return err->code;
+    if (r < 0)
+        return r;
     if (!(*ret = build_find(buffer_text(&request->path_item))) || !text_equal((*ret)->template_id, entry->id))
         return error_set(err, -ENOENT, "build \"%.100s\" of the template %s was not found",
                          buffer_text(&request->path_item), entry->name);
@@ -59,9 +60,12 @@ int page_of_builds(struct request *request, const char *template_id, json_t **re
 int handle_list_builds(struct request *request, struct error *err)
 {
     struct catalog_entry *entry;
-    json_t *page;
+    json_t *page = NULL;
 
-    return find_template(request, buffer_text(&request->path_name), &entry, err) ?: page_of_builds(request, entry->id, &page, err) ?: replied(http_reply_json(request->http, 200, page));
+    if (find_template(request, buffer_text(&request->path_name), &entry, err) < 0 ||
+        page_of_builds(request, entry->id, &page, err) < 0)
+        return err->code;
+    return replied(http_reply_json(request->http, 200, page));
 }
 
 static int read_lines(const struct request *request, struct build_line_query query, json_t *out,

@@ -496,7 +496,11 @@ class Guarded(dict):
 def company(world, start_other):
     world.mirrors[MIRROR] = Guarded(world)
     variables = environment(PIP_INDEX_URL=f"https://me:{PASSWORD}@{MIRROR}/simple")
-    return lambda settings: start_other(settings, environment=variables)
+    started = []
+    yield lambda settings: started.append(start_other(settings, environment=variables)) or started[-1]
+    # Other tests take the state folder over, and expect no cached steps in it.
+    for server in started:
+        succeed(server, "template", "prune")
 
 
 def run_build(server, folder, dockerfile):

@@ -16,7 +16,7 @@ CGROUPS = Path("/sys/fs/cgroup")
 LOG = Path("/run/hutch-test.log")
 MIB = 1 << 20
 # Emulation is slow and uneven. This only turns a hang into a failure.
-PATIENCE = 180
+PATIENCE = 480
 
 _unit_numbers = itertools.count()
 
