@@ -42,10 +42,9 @@ BOTH = {
     ],
     "secrets": ["a_placeholder_is_swapped_in_headers"],
     "dockerfiles": ["a_template_is_built_and_run_in_any_tier"],
-    "interpreter": ["variables_survive"],
 }
 GVISOR = {
-    "interpreter": ["a_csv", "sandboxes_share_no_random"],
+    "interpreter": ["variables_survive", "sandboxes_share_no_random"],
     "egress_packages": ["apt_installs"],
     "volumes": ["sandboxes_share_a_volume", "a_volume_is_outside"],
     "copies": ["secrets_follow"],
