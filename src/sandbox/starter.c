@@ -154,7 +154,8 @@ static int make_image(struct sandbox_template *from, enum isolation isolation, c
         snapshot_keep_hidden(image, key, &why) < 0) {
         log_warn("each %s sandbox of %s runs the start command anew: %s", isolation_name(isolation),
                  template_text(from, "name"), why.message);
-        from->cannot_be_saved[isolation] = true;
+        /* Room may be there for the next create. */
+        from->cannot_be_saved[isolation] = why.code != -ENOSPC;
     } else {
         *ret = take_pointer(&image);
     }
