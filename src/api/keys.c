@@ -7,8 +7,7 @@
 #include "sandbox/teams.h"
 #include "store/documents.h"
 #include "store/store.h"
-
-#include <openssl/sha.h>
+#include "wire/sha256.h"
 
 #define BUCKETS 1024
 #define KEYS_OF_A_TEAM_MAX 10000
@@ -53,15 +52,6 @@ int permissions_decode(const json_t *names, unsigned *ret, struct error *err)
 
 /* Keys are random and long, so a plain digest cannot be searched, and comparing digests tells nothing of one.
  */
-static void digest_of(struct cursor secret, char ret[KEY_DIGEST_SIZE])
-{
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-
-    if (!SHA256(secret.data, secret.size, digest))
-        abort();
-    hex_format(cursor_of(digest, sizeof digest), ret);
-}
-
 static struct list *bucket_of(const char *digest)
 {
     struct list *bucket = &buckets[text_hash(digest) % BUCKETS];
@@ -75,7 +65,7 @@ const struct api_key *key_by_secret(struct cursor secret)
 {
     char digest[KEY_DIGEST_SIZE];
 
-    digest_of(secret, digest);
+    sha256_hex(secret, digest);
 
     struct list *bucket = bucket_of(digest);
     list_for_each (struct api_key, key, bucket, in_bucket)
@@ -131,7 +121,7 @@ int key_make(const struct api_key *wanted, char ret_secret[API_KEY_SIZE], const 
     random_name(key.id + strlen(ID_PREFIX), sizeof key.id - strlen(ID_PREFIX));
     text_copy(ret_secret, API_KEY_SIZE, SECRET_PREFIX);
     random_hex(ret_secret + strlen(SECRET_PREFIX), API_KEY_SIZE - strlen(SECRET_PREFIX));
-    digest_of(cursor_of_string(ret_secret), key.digest);
+    sha256_hex(cursor_of_string(ret_secret), key.digest);
     key.created_at_ms = clock_unix_ms();
     if (team_ensure(key.team, &team, err) < 0 || store(&key, err) < 0)
         return err->code;
@@ -154,7 +144,7 @@ int keys_open(const char *operators_key, struct error *err)
     json_t *document;
     const char *id;
 
-    digest_of(cursor_of_string(operators_key), operators.digest);
+    sha256_hex(cursor_of_string(operators_key), operators.digest);
     list_append(bucket_of(operators.digest), &operators.in_bucket);
     if (store_read_documents(LEDGER_KEYS, documents, err) < 0)
         return err->code;

@@ -5,21 +5,12 @@
 #include "base/text.h"
 
 #include <inttypes.h>
-#include <openssl/sha.h>
 
 #define START "{\"v\":1,\"seq\":"
 #define PREVIOUS ",\"prev\":\""
 #define HASH ",\"hash\":\""
 #define DIGITS (CHAIN_HASH_SIZE - 1)
 #define TAIL_SIZE (sizeof PREVIOUS "\"" HASH "\"}" - 1 + DIGITS + DIGITS)
-
-const char *sha256_hex(struct cursor bytes, char ret[CHAIN_HASH_SIZE])
-{
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-
-    hex_format(cursor_of(SHA256(bytes.data, bytes.size, digest), sizeof digest), ret);
-    return ret;
-}
 
 void audit_set_text(json_t *data, const char *name, struct cursor bytes)
 {

@@ -3,6 +3,7 @@
 
 #include "base/json.h"
 #include "store/trail.h"
+#include "wire/sha256.h"
 
 #define EXPIRY_TYPE "audit.expire"
 
@@ -28,7 +29,5 @@ void audit_line_draft(const struct audit_event *event, struct buffer *out);
 void audit_line_seal(struct cursor draft, struct chain *chain, struct buffer *out);
 bool audit_line_read(struct cursor line, struct audit_line *ret);
 
-/* Returns `ret`. */
-const char *sha256_hex(struct cursor bytes, char ret[CHAIN_HASH_SIZE]);
 /* Sets a field to those bytes. Beyond 1 MiB it holds their start, and NAME_size says how many there were. */
 void audit_set_text(json_t *data, const char *name, struct cursor bytes);

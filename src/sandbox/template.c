@@ -6,8 +6,7 @@
 #include "sandbox/body.h"
 #include "sandbox/furnish.h"
 #include "store/documents.h"
-
-#include <openssl/sha.h>
+#include "wire/sha256.h"
 
 /* Every site has both files. These programs bring roots of their own, and ignore the system's. */
 #define SYSTEM_ROOTS "/etc/ssl/certs/ca-certificates.crt"
@@ -230,11 +229,9 @@ void add_template_envs(json_t *envs, struct buffer *out)
 const char *cache_key_of(json_t *parts, char ret[CACHE_KEY_SIZE])
 {
     _auto_free_ char *text = json_dumps(parts, JSON_COMPACT | JSON_SORT_KEYS);
-    uint8_t digest[SHA256_DIGEST_LENGTH];
 
-    if (!text || !SHA256((const uint8_t *)text, strlen(text), digest))
+    if (!text)
         abort();
     json_decref(parts);
-    hex_format(cursor_of(digest, sizeof digest), ret);
-    return ret;
+    return sha256_hex(cursor_of_string(text), ret);
 }

@@ -6,6 +6,7 @@ wire_sources = files(
   'guest.c',
   'message.c',
   'seal.c',
+  'sha256.c',
   'side.c',
   'warden.c',
 )
