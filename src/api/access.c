@@ -9,6 +9,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
 #include "sandbox/teams.h"
+#include "sandbox/tripwires.h"
 
 #include <openssl/crypto.h>
 
@@ -56,10 +57,11 @@ static int check_key(struct request *request, struct error *err)
                          request->key->revoked_at_ms ? "has been revoked" : "has expired");
     return scope == SCOPE_ANY_KEY ? 0
                                   : access_require(request,
-                                                   scope == SCOPE_OPERATOR ? MAY_OPERATE
-                                                   : scope == SCOPE_ADMIN  ? MAY_ADMINISTER
-                                                   : scope == SCOPE_AUDIT  ? MAY_AUDIT
-                                                                           : MAY_RUN,
+                                                   scope == SCOPE_OPERATOR  ? MAY_OPERATE
+                                                   : scope == SCOPE_ADMIN   ? MAY_ADMINISTER
+                                                   : scope == SCOPE_AUDIT   ? MAY_AUDIT
+                                                   : scope == SCOPE_APPROVE ? MAY_APPROVE
+                                                                            : MAY_RUN,
                                                    err);
 }
 
@@ -72,7 +74,7 @@ static int check_rate(const struct request *request, struct error *err)
     enum scope scope = request->route->scope;
 
     if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN ||
-        scope == SCOPE_AUDIT)
+        scope == SCOPE_AUDIT || scope == SCOPE_APPROVE)
         return 0;
     return team_take_request(team_find(request->team), err);
 }
@@ -146,14 +148,18 @@ static int check_sandbox_credential(struct request *request, struct error *err)
 static int wake(struct request *request, struct error *err)
 {
     struct sandbox *sandbox = request->sandbox;
+    bool is_visitor = request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC;
 
     lock_await_free(&sandbox->turn);
+    if (sandbox->options.tripwire)
+        return is_visitor ? error_set(err, -ESANDBOXGONE, "The sandbox was not found running")
+                          : check_not_frozen_by_tripwire(sandbox, err);
     if (sandbox_has_kept_memory(sandbox) && sandbox->options.auto_resume) {
         int r =
             sandbox_resume(sandbox, MAX_OF(sandbox->options.timeout_ms, AUTO_RESUME_LEAST_MS), false, err);
 
         /* A visitor is not told the team's name, nor what it holds. */
-        if (r == -EUSERS && (request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC))
+        if (r == -EUSERS && is_visitor)
             return error_set(err, r,
                              "the sandbox is paused, and there is no room to resume it: try again later");
         if (r < 0 && r != -ENOENT)

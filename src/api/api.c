@@ -4,10 +4,13 @@
 #include "api/router.h"
 #include "audit/trail.h"
 #include "http/server.h"
+#include "sandbox/approvals.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
+#include "sandbox/oversight.h"
 #include "sandbox/teams.h"
+#include "sandbox/tripwires.h"
 #include "sandbox/warden_client.h"
 #include "sandbox/warm.h"
 #include "sandbox/watchdog.h"
@@ -59,6 +62,7 @@ static void serve(void *argument)
         (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||
         (run->result = keys_open(this_server->api_key, run->err)) < 0 ||
+        (run->result = oversight_open(run->err)) < 0 ||
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = catalog_open(run->err)) < 0 || (run->result = builds_open(run->err)) < 0 ||
@@ -68,7 +72,9 @@ static void serve(void *argument)
     catalog_apply();
     cache_open();
     recipes_open();
+    tripwires_open();
     http_serve(&run->server);
+    approvals_withdraw(NULL, "the server stopped");
     builds_close();
     warm_pools_close();
     catalog_close();

@@ -81,7 +81,9 @@ static void reply_as_proxy(struct request *request, int status, const struct err
 /* Said in the stream, because Python's SDK cannot tell why an HTTP/1.1 body was cut short. */
 static void end_stream_of_gone_sandbox(struct request *request)
 {
-    const char *why = sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
+    const char *why = request->sandbox->options.tripwire && request->sandbox->state != SANDBOX_GONE
+                          ? "the sandbox was frozen by a tripwire: \"hutch logs\" says why"
+                      : sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
                       : request->sandbox->state == SANDBOX_RUNNING && !request->sandbox->lost_because
                           ? "the sandbox was paused or rolled back"
                           : "the sandbox was killed or reached its end of life";

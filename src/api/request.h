@@ -18,6 +18,7 @@ enum scope {
     SCOPE_ANY_KEY,
     SCOPE_READ,  /* a key with the scope run */
     SCOPE_WRITE, /* the same; the call changes something */
+    SCOPE_APPROVE,
     SCOPE_AUDIT,
     SCOPE_ADMIN,
     SCOPE_OPERATOR, /* the server's own key */

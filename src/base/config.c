@@ -70,6 +70,7 @@ static const struct setting settings[] = {
     {"audit.retention", DURATION, AT(audit.retention_ms), "90d", "1s", "36500d"},
     {"audit.max_size", SIZE, AT(audit.max_size), "4G", "64K", "1024T"},
     {"audit.output", SIZE, AT(audit.output_size), "16K", "0", "16M"},
+    {"approvals.timeout", DURATION, AT(approval_timeout_ms), "5m", "1s", "24h"},
     {"snapshot.retention", DURATION, AT(snapshot_retention_ms), NULL, "1s", "36500d"},
     {"snapshot.max_count", COUNT, AT(max_snapshots), "1000", "0", "100000"},
     {"snapshot.criu", PATH, AT(criu), "auto", NULL, NULL},

@@ -73,6 +73,7 @@ struct config {
     uint64_t max_sandboxes;
     uint64_t quotas[QUOTA_COUNT];
     struct audit_config audit;
+    uint64_t approval_timeout_ms;
     uint64_t memory_reserve;
     uint64_t memory_overcommit; /* in thousandths. 0: any */
     uint64_t hibernate_after_ms;

@@ -1,9 +1,9 @@
 /* The INI file. inih parses; this feeds it clean lines and turns its verdicts into messages. */
 #include "base/config.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/typed.h"
 
 #include <fcntl.h>
 #include <ini.h>
@@ -25,30 +25,6 @@ static void fail_here(struct reading *reading)
     reading->failed_line = reading->line;
 }
 
-static struct cursor take_line(struct cursor *text)
-{
-    size_t length = 0;
-
-    while (length < text->size && text->data[length] != '\n' && text->data[length] != '\r')
-        length++;
-
-    struct cursor line = cursor_take(text, length);
-    cursor_accept(text, "\r");
-    cursor_accept(text, "\n");
-    return line;
-}
-
-/* Editors and web pages leave no-break spaces and byte order marks where nobody can see them. */
-static void add_visible(struct buffer *out, struct cursor line)
-{
-    while (line.size > 0) {
-        if (cursor_accept(&line, "\xC2\xA0"))
-            buffer_add_u8(out, ' ');
-        else if (!cursor_accept(&line, "\xEF\xBB\xBF"))
-            buffer_add_cursor(out, cursor_take(&line, 1));
-    }
-}
-
 static char *next_line(char *to, int size, void *argument)
 {
     struct reading *reading = argument;
@@ -57,7 +33,7 @@ static char *next_line(char *to, int size, void *argument)
     if (reading->rest.size == 0 || reading->failed_line)
         return NULL;
     reading->line++;
-    add_visible(&visible, take_line(&reading->rest));
+    typed_take_line(&reading->rest, &visible);
 
     /* Untrimmed, inih would take an indented line as more of the value above. */
     struct cursor line = cursor_trim(buffer_cursor(&visible));
@@ -73,23 +49,6 @@ static char *next_line(char *to, int size, void *argument)
     return to;
 }
 
-static char *plain_value(const char *written)
-{
-    struct cursor value = cursor_of_string(written), inside;
-
-    if ((cursor_accept(&value, "\"") || cursor_accept(&value, "'")) &&
-        cursor_until(&value, cursor_of(written, 1), &inside)) {
-        value = cursor_trim(value);
-        if (value.size == 0 || cursor_accept(&value, "#"))
-            return xmemdup(inside.data, inside.size);
-    }
-    value = cursor_of_string(written);
-    if (cursor_until(&value, cursor_of_string(" #"), &inside) ||
-        cursor_until(&value, cursor_of_string("\t#"), &inside))
-        value = cursor_trim(inside);
-    return xmemdup(value.data, value.size);
-}
-
 static int on_setting(void *argument, const char *section, const char *key, const char *written)
 {
     struct reading *reading = argument;
@@ -97,7 +56,7 @@ static int on_setting(void *argument, const char *section, const char *key, cons
     _auto_free_ char *name =
         xasprintf("%.*s%s%s", (int)trimmed.size, trimmed.data, trimmed.size ? "." : "", key);
     _auto_free_ char *marked = xasprintf("\n%s\n", name);
-    _auto_free_ char *value = plain_value(written);
+    _auto_free_ char *value = typed_value(written);
 
     if (strcasestr(buffer_text(&reading->names_seen), marked)) {
         error_write(reading->err, -EINVAL, "%s is set a second time: keep one", name);
@@ -112,12 +71,9 @@ static int on_setting(void *argument, const char *section, const char *key, cons
 int config_read_file(struct config *config, const char *path, struct error *err)
 {
     _auto_buffer_ struct buffer text = {0};
-    int r = file_read(AT_FDCWD, path, FILE_SIZE_MAX, &text);
 
-    if (r < 0)
-        return error_system(err, r, "read the config file %s", path);
-    if (strlen(buffer_text(&text)) != text.size)
-        return error_set(err, -EINVAL, "%s holds NUL bytes, as UTF-16 does: save it as UTF-8", path);
+    if (typed_file_read("config file", path, FILE_SIZE_MAX, &text, err) < 0)
+        return err->code;
 
     /* Debian and Ubuntu build inih with its options as variables. */
     ini_max_line = LINE_SIZE_MAX;

@@ -51,6 +51,17 @@ bool ip_in_network(const struct ip *ip, const struct ip *network, unsigned bits)
            (rest == 0 || (ip->bytes[whole] ^ network->bytes[whole]) >> (8 - rest) == 0);
 }
 
+struct ip ip_unwrap(const struct ip *ip)
+{
+    static const struct ip nat64 = {{0x00, 0x64, 0xFF, 0x9B}}, six_to_four = {{0x20, 0x02}};
+
+    if (ip_in_network(ip, &nat64, 96))
+        return ip_from_v4(ip_last_four(ip));
+    if (ip_in_network(ip, &six_to_four, 16))
+        return (struct ip)IP_V4(ip->bytes[2], ip->bytes[3], ip->bytes[4], ip->bytes[5]);
+    return *ip;
+}
+
 uint16_t ip_from_sockaddr(const struct sockaddr *address, struct ip *ret)
 {
     const struct sockaddr_in *v4 = (const void *)address;

@@ -29,6 +29,8 @@ struct ip ip_from_v4(uint32_t address);
 uint32_t ip_last_four(const struct ip *ip);
 
 bool ip_is_v4(const struct ip *ip);
+/* The IPv4 address that a NAT64 or 6to4 gateway would take it for, else itself. */
+struct ip ip_unwrap(const struct ip *ip);
 /* `bits` counts from the start of the IPv6 form. */
 bool ip_in_network(const struct ip *ip, const struct ip *network, unsigned bits);
 

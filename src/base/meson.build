@@ -23,5 +23,6 @@ base_sources = files(
   'stream.c',
   'text.c',
   'thread.c',
+  'typed.c',
   'units.c',
 )

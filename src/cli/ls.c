@@ -86,7 +86,7 @@ static void add_row(struct table *table, const json_t *sandbox, int64_t now_ms)
 
     table_add(table, reply_text(sandbox, "sandboxID"));
     table_add(table, *alias ? alias : reply_text(sandbox, "templateID"));
-    table_add(table, state);
+    table_add(table, json_object_get(sandbox, "tripwire") ? "tripped" : state);
     table_add(table, reply_text(sandbox, "isolation"));
     snprintf(text, sizeof text, "%g", json_number_value(json_object_get(sandbox, "cpuCount")));
     table_add(table, *asked_cpus ? asked_cpus : text);

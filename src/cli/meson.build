@@ -1,10 +1,13 @@
 cli_sources = files(
+  'approvals.c',
   'doctor.c',
   'env.c',
   'internal_api.c',
   'internal_egress.c',
   'main.c',
+  'release.c',
   'report.c',
+  'rules.c',
   'serve.c',
 )
 

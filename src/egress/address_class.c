@@ -24,23 +24,12 @@ static const struct network special[] = {
     V4(224, 0, 0, 0, 3),    {{{0x20, 0x01}}, 23}, /* Teredo, and others of the IETF's */
 };
 static const struct network global_unicast = {{{0x20}}, 3};
-static const struct network nat64 = {{{0x00, 0x64, 0xFF, 0x9B}}, 96};
-static const struct network six_to_four = {{{0x20, 0x02}}, 16};
 
 static int netlink_fd = -1;
 
 static bool is_in(const struct ip *ip, const struct network *network)
 {
     return ip_in_network(ip, &network->first, network->bits);
-}
-
-struct ip ip_unwrap(const struct ip *ip)
-{
-    if (is_in(ip, &nat64))
-        return ip_from_v4(ip_last_four(ip));
-    if (is_in(ip, &six_to_four))
-        return (struct ip)IP_V4(ip->bytes[2], ip->bytes[3], ip->bytes[4], ip->bytes[5]);
-    return *ip;
 }
 
 bool ip_is_special(const struct ip *ip)

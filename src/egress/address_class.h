@@ -6,8 +6,6 @@
 
 /* Loopback, private, link-local, metadata, multicast and reserved, also inside an IPv6 address. */
 bool ip_is_special(const struct ip *ip);
-/* The IPv4 address that a NAT64 or 6to4 gateway would take it for, else itself. */
-struct ip ip_unwrap(const struct ip *ip);
 
 /* Before the process is confined. */
 int own_addresses_open(struct error *err);

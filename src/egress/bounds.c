@@ -62,6 +62,7 @@ int bounds_init(struct bounds *bounds, const struct config *config, struct error
 void bounds_free(struct bounds *bounds)
 {
     hosts_free(&bounds->ceiling);
+    rulebook_free(&bounds->rulebook);
     hosts_free(&bounds->allow_private);
     hosts_free(&bounds->no_proxy);
     hosts_free(&bounds->mirrors);

@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "egress/dns_server.h"
+#include "egress/gate.h"
 #include "egress/pump.h"
+#include "egress/tripwires.h"
 
 #include <inttypes.h>
 #include <netinet/tcp.h>
@@ -52,9 +54,12 @@ bool connection_judge(struct connection *connection, enum use use, const char *p
     attempt.use = use;
     attempt.path = path;
 
-    enum cause cause =
-        tenant_judge(connection->tenant, &attempt, connection->is_resolved ? &connection->resolved : NULL);
+    const struct ip *resolved = connection->is_resolved ? &connection->resolved : NULL;
+    enum cause cause = tenant_judge(connection->tenant, &attempt, resolved, connection->is_approved);
     char number[IP_TEXT_SIZE];
+    if (cause == CAUSE_RULE && resolved)
+        return verdict_by_rule(&connection->verdict, connection->tenant, attempt_host(&attempt, number),
+                               judge_host(tenant_rulebooks(connection->tenant), &attempt, resolved));
     /* Under the server's `public`, only the address can be allowed. */
     if (cause == CAUSE_DENY_OUT && attempt.name && connection->is_resolved &&
         connection->tenant->policy.role == ROLE_SANDBOX)
@@ -71,6 +76,7 @@ static bool is_to_be_opened(const struct connection *connection)
 
     return connection->attempt.use != USE_FULL || rules_find(&tenant->policy.rules, &connection->attempt) ||
            secrets_have_placeholder_for(&tenant->secrets, &connection->attempt) ||
+           rule_on_requests_to(tenant_rulebooks(tenant), &connection->attempt) ||
            (policy_reads_mirrors(&tenant->policy) &&
             logins_need_opened_tls(&tenant->egress->logins, &connection->attempt));
 }
@@ -82,8 +88,12 @@ void connections_judge_again(struct tenant *tenant, bool proxy_changed)
             continue;
         /* A new rule or secret holds only on a connection that is opened. */
         bool is_outdated =
-            proxy_changed || (connection->is_relayed && connection->greeting.protocol == PROTOCOL_TLS &&
-                              is_to_be_opened(connection));
+            proxy_changed ||
+            (connection->is_relayed && connection->greeting.protocol == PROTOCOL_OTHER &&
+             !gate_allows_other_protocol(connection)) ||
+            (connection->greeting.has_name && !gate_allows_claim(connection, connection->greeting.name)) ||
+            (connection->is_relayed && connection->greeting.protocol == PROTOCOL_TLS &&
+             is_to_be_opened(connection));
         if (connection_judge(connection, connection->attempt.use, connection->attempt.path) && !is_outdated)
             continue;
         if (connection->verdict.cause != CAUSE_NONE)
@@ -94,7 +104,9 @@ void connections_judge_again(struct tenant *tenant, bool proxy_changed)
 
 bool connection_agrees_with(struct connection *connection, const char *what, const char *host)
 {
-    if (!connection->attempt.name || text_equal(host, connection->name))
+    if (!connection->attempt.name)
+        return gate_allows_claim(connection, host);
+    if (text_equal(host, connection->name))
         return true;
     return verdict_set(&connection->verdict, CAUSE_MISMATCH,
                        "%s is \"%.100s\" on a connection to %s: connect to that name itself", what, host,
@@ -115,11 +127,14 @@ static bool has_sent_all(struct connection *connection)
 int connection_spend(struct connection *connection, size_t size)
 {
     struct tenant *tenant = connection->tenant;
+    uint64_t before = tenant->sent;
 
     if (connection->is_cut)
         return -ECONNRESET;
     tenant->sent = MIN_OF(tenant->sent + size, MAX_OF(tenant->sent, tenant->limits.sent));
     report_soon(tenant);
+    if (!tripwires_note_sent(tenant, before))
+        return -ECONNRESET;
     if (!has_sent_all(connection))
         return 0;
     report_decision(tenant, "tcp", &connection->attempt, &connection->verdict);
@@ -192,10 +207,25 @@ static bool accept_greeting(struct connection *connection, bool server_has_spoke
                               (greeting->protocol == PROTOCOL_TLS && is_to_be_opened(connection))))
         return verdict_set(&connection->verdict, CAUSE_UNREACHABLE, "%s does not speak HTTP on this port",
                            host);
+    if (greeting->protocol == PROTOCOL_OTHER && !gate_allows_other_protocol(connection))
+        return false;
     if (greeting->protocol != PROTOCOL_HTTP && connection->outer_is_to_proxy)
         return verdict_set(&connection->verdict, CAUSE_UNREACHABLE,
                            "only HTTP goes through egress.upstream_proxy to port 80 of %s", host);
     return connection_judge(connection, greeting->protocol == PROTOCOL_OTHER ? USE_FULL : USE_SOME, NULL);
+}
+
+static bool judge_and_dial(struct connection *connection)
+{
+    connection->is_judged = connection_judge(connection, USE_SOME, NULL) && !has_sent_all(connection);
+    return connection->is_judged = connection->is_judged && connection_dial(connection);
+}
+
+/* A rule about an address asks only once the name is resolved. */
+static bool open_outer(struct connection *connection)
+{
+    return judge_and_dial(connection) || (connection->verdict.cause == CAUSE_UNAPPROVED &&
+                                          gate_approve_host(connection) && judge_and_dial(connection));
 }
 
 /* Returns false if it is to be refused. */
@@ -203,10 +233,7 @@ static bool carry(struct connection *connection)
 {
     _auto_(pump_stop) struct pump inward = {0};
 
-    if (!find_name(connection) || !connection_judge(connection, USE_SOME, NULL) || has_sent_all(connection))
-        return false;
-    connection->is_judged = true;
-    if (!connection_dial(connection))
+    if (!find_name(connection) || !open_outer(connection))
         return false;
     if (connection_judge(connection, USE_FULL, NULL))
         connection->attempt.use = USE_FULL;
@@ -237,9 +264,8 @@ static bool carry(struct connection *connection)
     return true;
 }
 
-static void close_outer(struct connection *connection)
+void connection_close_outer(struct connection *connection)
 {
-    connection->is_judged = false;
     connection->outer_socket = NULL;
     stream_free(&connection->outer);
 }
@@ -255,7 +281,8 @@ static void serve(void *argument)
     } else if (connection->attempt.port == DNS_PORT) {
         dns_serve_stream(tenant, connection->guest.stream);
     } else if (!connection->is_cut && !carry(connection) && !connection->is_cut) {
-        close_outer(connection);
+        connection->is_judged = false;
+        connection_close_outer(connection);
         report_decision(tenant, "tcp", &connection->attempt, &connection->verdict);
         read_greeting_briefly(connection);
         connection_refuse(connection);
@@ -263,7 +290,9 @@ static void serve(void *argument)
     list_remove(&connection->link);
     tenant->connection_count--;
     connections_of_all--;
-    close_outer(connection);
+    connection_close_outer(connection);
+    buffer_free(&connection->body_start);
+    buffer_free(&connection->scanned_tail);
     http_reader_free(&connection->guest.reader);
     stream_free(&connection->guest.stream);
 }

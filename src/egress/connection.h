@@ -17,11 +17,14 @@ struct connection {
     bool is_resolved;
     struct verdict verdict;
     struct greeting greeting;
+    struct buffer body_start;   /* of the request under way, if it had to be read early */
+    struct buffer scanned_tail; /* see canaries.h */
 
     struct socket *outer_socket;
     struct stream *outer;   /* owns that; what is written to it counts as sent */
     bool outer_is_bare;     /* no TLS lies between the two */
     bool outer_is_to_proxy; /* which wants requests with absolute URLs */
+    bool is_approved;
     bool is_judged;
     bool is_relayed; /* untouched */
     bool is_cut;
@@ -31,6 +34,7 @@ struct connection {
 void connection_accept(struct tenant *tenant);
 /* Resets both sides now. */
 void connection_cut(struct connection *connection);
+void connection_close_outer(struct connection *connection);
 void connections_cut_all(struct tenant *tenant);
 void connections_judge_again(struct tenant *tenant, bool proxy_changed);
 
@@ -47,3 +51,5 @@ void connection_serve_pull(struct connection *connection);
 /* In forward.c. Both serve until the connection is done with. */
 void connection_forward_http(struct connection *connection);
 void connection_refuse(struct connection *connection);
+/* Whether servers take the value of that header for the method. */
+bool overrides_method(const char *header);

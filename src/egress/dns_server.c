@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "egress/dns_message.h"
 #include "egress/resolver.h"
+#include "egress/tripwires.h"
 
 #include <arpa/nameser.h>
 #include <inttypes.h>
@@ -111,7 +112,8 @@ static bool answer(struct tenant *tenant, struct cursor message, size_t size_max
         dns_reply_write(out, &query, query.is_ordinary ? ns_r_nxdomain : ns_r_formerr, 0);
     } else {
         attempt.name = query.name;
-        verdict_explain(&verdict, tenant, &attempt, tenant_judge(tenant, &attempt, NULL));
+        tripwires_scan(tenant, NULL, &attempt, cursor_of_string(query.name));
+        verdict_explain(&verdict, tenant, &attempt, tenant_judge(tenant, &attempt, NULL, false));
         if (query.type == ns_t_a)
             answer_address(tenant, &query, &attempt, &verdict, out);
         else if (is_passed_on(query.type))
@@ -119,7 +121,9 @@ static bool answer(struct tenant *tenant, struct cursor message, size_t size_max
         else
             dns_reply_write(out, &query, ns_r_noerror, 0);
     }
-    report_decision(tenant, "dns", &attempt, &verdict);
+    /* The connection that follows is what gets decided. */
+    if (verdict.cause != CAUSE_UNAPPROVED || is_passed_on(query.type))
+        report_decision(tenant, "dns", &attempt, &verdict);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "egress/address_class.h"
+#include "egress/asking.h"
 #include "egress/report.h"
 #include "egress/resolver.h"
 
@@ -35,6 +36,15 @@ int egress_prepare(const struct egress_handover *handover, struct error *err)
     return read_logins(err) ?: own_addresses_open(err) ?: resolver_open(&handover->config.egress.resolvers, err);
 }
 
+static void take_rules(const char *text)
+{
+    struct error ignored;
+
+    rulebook_free(&egress.bounds.rulebook);
+    if (rulebook_read(text, egress.handover->config.egress.presets, &egress.bounds.rulebook, &ignored) < 0)
+        rulebook_deny_all(&egress.bounds.rulebook);
+}
+
 static void obey(json_t *message, struct capture *capture)
 {
     const char *operation = json_string_value(json_object_get(message, "op")) ?: "";
@@ -47,6 +57,12 @@ static void obey(json_t *message, struct capture *capture)
         egress_link_send(&egress.link,
                          json_pack("{ss sO?}", "op", "synced", "serial", json_object_get(message, "serial")),
                          NULL);
+    } else if (text_equal(operation, "rules")) {
+        take_rules(json_get_text(message, "text"));
+    } else if (text_equal(operation, "answer")) {
+        asking_take_answer(message);
+    } else if (tenant && text_equal(operation, "release")) {
+        tenant->is_stopped = false;
     } else if (tenant && text_equal(operation, "policy")) {
         tenant_update(tenant, message);
     } else if (tenant && text_equal(operation, "capture")) {

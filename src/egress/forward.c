@@ -3,11 +3,14 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "egress/gate.h"
 #include "egress/proxy.h"
+#include "egress/tripwires.h"
 #include "http/relay.h"
 #include "http/server.h"
 
 #include <openssl/ssl.h>
+#include <strings.h>
 
 #define HANDSHAKE_MS 20000
 #define REFUSAL_MS 10000
@@ -16,6 +19,7 @@
 struct forwarding {
     struct connection *connection;
     struct http_reader replies;
+    struct masker *masker; /* of the request under way */
 };
 
 /* A copy, since an update of the policy may replace the connection's while we write. */
@@ -33,12 +37,18 @@ static void reply_with_verdict(struct http_exchange *x, struct verdict verdict)
                cursor_of_string(line));
 }
 
+bool overrides_method(const char *header)
+{
+    return strcasecmp(header, "X-HTTP-Method-Override") == 0 || strcasecmp(header, "X-HTTP-Method") == 0 ||
+           strcasecmp(header, "X-Method-Override") == 0;
+}
+
 static enum use use_of(const struct http_head *request)
 {
-    static const char *const overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override"};
+    struct cursor fields = buffer_cursor(&request->fields);
 
-    for (size_t i = 0; i < ARRAY_SIZE(overrides); i++)
-        if (http_header(request, overrides[i]))
+    for (struct http_field field; http_next_field(&fields, &field);)
+        if (overrides_method(field.name))
             return USE_FULL;
     if (request->upgrade && http_header_has_token(request, "Upgrade", "websocket"))
         return USE_FULL;
@@ -66,6 +76,43 @@ static bool host_agrees(struct connection *connection, const char *host, bool is
     return !host || connection_agrees_with(connection, "the Host header", asked.host);
 }
 
+static bool verify_server(struct connection *connection)
+{
+    char number[IP_TEXT_SIZE];
+    const char *host = attempt_host(&connection->attempt, number);
+    struct error err;
+
+    return connection->greeting.protocol != PROTOCOL_TLS ||
+           tls_connect(connection->tenant->egress->roots, host, &connection->outer, &err) == 0 ||
+           verdict_set(&connection->verdict, CAUSE_UNREACHABLE, "%s is allowed, but its TLS failed: %s", host,
+                       err.message);
+}
+
+/* After a request has waited for its approval. */
+static bool dial_again(struct forwarding *forwarding)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(HANDSHAKE_MS);
+    struct connection *connection = forwarding->connection;
+
+    if (!connection_dial(connection) || !verify_server(connection))
+        return false;
+    http_reader_free(&forwarding->replies);
+    http_reader_init(&forwarding->replies, connection->outer, HTTP_RESPONSE);
+    return true;
+}
+
+static bool pass_gate(struct forwarding *forwarding, struct http_exchange *x)
+{
+    struct connection *connection = forwarding->connection;
+    enum use use = use_of(&x->request);
+    const char *target = buffer_text(&x->request.target);
+
+    return gate_scan_request(connection, x) &&
+           host_agrees(connection, http_header(&x->request, "Host"), connection->guest.is_tls) &&
+           connection_judge(connection, use, target) && gate_allows_request(connection, x) &&
+           (connection->outer || (dial_again(forwarding) && connection_judge(connection, use, target)));
+}
+
 static bool admit(struct connection *connection, struct http_exchange *x, struct outgoing *outgoing)
 {
     const struct tenant *tenant = connection->tenant;
@@ -77,9 +124,6 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
 
     request.use = use_of(&x->request);
     request.path = buffer_text(&x->request.target);
-    if (!host_agrees(connection, http_header(&x->request, "Host"), is_tls) ||
-        !connection_judge(connection, request.use, request.path))
-        return false;
     if (policy_reads_mirrors(&tenant->policy))
         logins_apply(&tenant->egress->logins, &request, is_tls, &x->request, outgoing);
 
@@ -105,20 +149,39 @@ static bool admit(struct connection *connection, struct http_exchange *x, struct
                        preset && !hosts_match(&preset->hosts, &request) ? BEYOND_PRESET : "");
 }
 
-static void mask_head(struct http_head *head, void *masker)
+static void mask_head(struct http_head *head, void *argument)
 {
-    masker_overwrite(masker, &head->reason);
-    masker_overwrite(masker, &head->fields);
+    const struct forwarding *forwarding = argument;
+
+    masker_overwrite(forwarding->masker, &head->reason);
+    masker_overwrite(forwarding->masker, &head->fields);
 }
 
-static struct cursor mask_body(struct cursor piece, void *masker)
+static struct cursor mask_body(struct cursor piece, void *forwarding)
 {
-    return masker_pass(masker, piece);
+    return masker_pass(((struct forwarding *)forwarding)->masker, piece);
 }
 
-static bool holds_masked_bytes(void *masker)
+static bool holds_masked_bytes(void *forwarding)
 {
-    return masker_holds_bytes(masker);
+    return masker_holds_bytes(((struct forwarding *)forwarding)->masker);
+}
+
+static bool may_send(struct cursor piece, void *forwarding)
+{
+    struct connection *connection = ((struct forwarding *)forwarding)->connection;
+
+    return tripwires_scan(connection->tenant, &connection->scanned_tail, &connection->attempt, piece);
+}
+
+/* Where it was meant to go matters less than that a canary was in it. */
+static void refuse_scanned(struct connection *connection, struct http_exchange *x)
+{
+    const struct verdict verdict = connection->verdict;
+
+    if (connection->tenant->canaries.longest > 0)
+        gate_read_body_start(connection, x);
+    reply_with_verdict(x, verdict);
 }
 
 static int relay(struct forwarding *forwarding, struct http_exchange *x, struct outgoing *outgoing,
@@ -129,6 +192,7 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
     const char *own_host = attempt_host(&connection->attempt, number);
     _auto_free_ char *prefix = connection->outer_is_to_proxy ? xasprintf("http://%s", own_host) : NULL;
 
+    forwarding->masker = &outgoing->masker;
     return http_relay(
         x,
         &(struct http_relay){.upstream = connection->outer,
@@ -141,7 +205,9 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
                              .edit_reply_head = mask_head,
                              .edit_reply_body = mask_body,
                              .holds_reply_bytes = holds_masked_bytes,
-                             .argument = &outgoing->masker},
+                             .body_start = buffer_cursor(&connection->body_start),
+                             .may_send = may_send,
+                             .argument = forwarding},
         err);
 }
 
@@ -153,10 +219,12 @@ static void forward_request(struct http_exchange *x, void *argument)
     char number[IP_TEXT_SIZE];
     struct error err;
 
-    bool is_admitted = admit(connection, x, &outgoing);
+    bool is_admitted = pass_gate(forwarding, x) && admit(connection, x, &outgoing);
+    if (connection->is_cut)
+        return;
     report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
     if (!is_admitted) {
-        reply_with_verdict(x, connection->verdict);
+        refuse_scanned(connection, x);
         return;
     }
 
@@ -165,6 +233,7 @@ static void forward_request(struct http_exchange *x, void *argument)
     connection->attempt.path = buffer_text(&x->request.target);
 
     int r = relay(forwarding, x, &outgoing, &err);
+    buffer_free(&connection->body_start);
     connection->attempt.use = USE_SOME;
     connection->attempt.path = NULL;
     /* A server that just closed is passed on as such, since clients know when to try again. */
@@ -215,7 +284,8 @@ static int open_guest_side(struct connection *connection)
 
 static void refuse_request(struct http_exchange *x, void *connection)
 {
-    reply_with_verdict(x, ((struct connection *)connection)->verdict);
+    if (gate_scan_request(connection, x))
+        refuse_scanned(connection, x);
 }
 
 /* For the rest, a denied HTTPS request must fail as it does at any other host. */
@@ -263,18 +333,12 @@ void connection_refuse(struct connection *connection)
 static bool open_both_sides(struct connection *connection)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(HANDSHAKE_MS);
-    char number[IP_TEXT_SIZE];
-    const char *host = attempt_host(&connection->attempt, number);
-    struct error err;
 
-    if (connection->greeting.protocol != PROTOCOL_TLS ||
-        tls_connect(connection->tenant->egress->roots, host, &connection->outer, &err) == 0)
+    if (verify_server(connection))
         return open_guest_side(connection) == 0;
     if (connection->is_cut)
         return false;
     connection->is_judged = false;
-    verdict_set(&connection->verdict, CAUSE_UNREACHABLE, "%s is allowed, but its TLS failed: %s", host,
-                err.message);
     report_decision(connection->tenant, "tcp", &connection->attempt, &connection->verdict);
     fiber_set_deadline(outer);
     connection_refuse(connection);
@@ -285,6 +349,8 @@ static bool open_both_sides(struct connection *connection)
  */
 static bool await_request(struct connection *connection)
 {
+    if (!connection->outer)
+        return false;
     socket_cancel_on_hangup(connection->outer_socket, connection->fiber);
 
     int r = http_await_message(&connection->guest.reader);

@@ -1,12 +1,15 @@
 egress_sources = files(
   'address_class.c',
+  'asking.c',
   'bounds.c',
+  'canaries.c',
   'connection.c',
   'dial.c',
   'dns_message.c',
   'dns_server.c',
   'egress.c',
   'forward.c',
+  'gate.c',
   'greeting.c',
   'logins.c',
   'masker.c',
@@ -20,4 +23,5 @@ egress_sources = files(
   'secrets.c',
   'stand_ins.c',
   'tenant.c',
+  'tripwires.c',
 )

@@ -78,6 +78,21 @@ static bool allows_by_name(const struct policy *policy)
     return false;
 }
 
+static bool take_ask(struct hosts *hosts)
+{
+    for (size_t i = 0; i < hosts->count; i++) {
+        struct host_entry *entry = &hosts->entries[i];
+
+        if (entry->kind == ENTRY_NAME && entry->use == USE_FULL && !entry->port &&
+            text_equal(entry->name, "ask")) {
+            free(entry->name);
+            *entry = hosts->entries[--hosts->count];
+            return true;
+        }
+    }
+    return false;
+}
+
 static int read_fallback(const struct egress_config *config, const char *own, struct policy *policy,
                          struct error *err)
 {
@@ -86,6 +101,8 @@ static int read_fallback(const struct egress_config *config, const char *own, st
         error_prepend(err, "%s", policy->fallback_name);
         return err->code;
     }
+    policy->asks = take_ask(&policy->fallback);
+    policy->takes_default = !own || policy->asks;
     /* Whoever lists names means those names, and E2B would refuse the list without a denyOut. */
     if (!own && allows_by_name(policy) && hosts_are_everything(&policy->fallback))
         hosts_free(&policy->fallback);
@@ -150,6 +167,7 @@ void policy_free(struct policy *policy)
     hosts_free(&policy->denied);
     hosts_free(&policy->fallback);
     rules_free(&policy->rules);
+    rulebook_free(&policy->rulebook);
     *policy = (struct policy){0};
 }
 
@@ -162,6 +180,7 @@ int policy_take_role(struct policy *policy, const char *name, struct error *err)
     } else if (text_equal(name, "build")) {
         policy->role = ROLE_BUILD;
         policy->fallback_name = "build.egress";
+        policy->asks = policy->takes_default = false;
     } else {
         return error_set(err, -EINVAL, "there is no role \"%.100s\"", name);
     }
@@ -255,15 +274,11 @@ static bool is_denied(const struct policy *policy, const struct attempt *attempt
            !lists(&policy->allowed, attempt, resolved);
 }
 
-enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
-                        const struct attempt *attempt, const struct ip *resolved)
+static enum cause judge_by_lists(const struct bounds *bounds, const struct policy *policy,
+                                 const struct attempt *attempt, const struct ip *resolved)
 {
-    const struct attempt any_use = used_for(attempt, USE_SOME), full_use = used_for(attempt, USE_FULL);
+    const struct attempt any_use = used_for(attempt, USE_SOME);
 
-    /* Nobody looks at what goes through a tunnel. */
-    if (policy->role == ROLE_PULL)
-        return bounds_have_registry(bounds, &full_use) ? CAUSE_NONE
-                                                       : bounds_judge(bounds, &full_use, resolved);
     if (policy_reads_mirrors(policy) && bounds_have_mirror(bounds, attempt))
         return hosts_match(&bounds->ceiling, attempt) ? CAUSE_NONE : CAUSE_CEILING;
 
@@ -276,6 +291,60 @@ enum cause policy_judge(const struct bounds *bounds, const struct policy *policy
         (hosts_match(&policy->fallback, &any_use) && !hosts_are_everything(&policy->denied)))
         return CAUSE_READ_ONLY;
     return CAUSE_NOT_ALLOWED;
+}
+
+struct rulebooks policy_rulebooks(const struct bounds *bounds, const struct policy *policy)
+{
+    return (struct rulebooks){{&bounds->rulebook, &policy->rulebook}};
+}
+
+/* The operator's rules about hosts add to the default, as asking does. Both give way to denyOut. */
+static enum cause judge_unlisted(const struct bounds *bounds, const struct policy *policy,
+                                 const struct attempt *attempt, const struct ip *resolved, bool is_approved)
+{
+    const struct rule *rule = first_host_rule(&bounds->rulebook, attempt, resolved);
+
+    if (!policy->takes_default || hosts_are_everything(&policy->denied) || !(rule || policy->asks))
+        return CAUSE_NOT_ALLOWED;
+    if (is_denied(policy, attempt, resolved))
+        return CAUSE_DENY_OUT;
+    if (!rule)
+        return is_approved ? CAUSE_NONE : CAUSE_UNAPPROVED;
+    return lists(&rule->hosts, attempt, resolved) ? CAUSE_NONE : CAUSE_READ_ONLY;
+}
+
+static enum cause judge(const struct bounds *bounds, const struct policy *policy,
+                        const struct attempt *attempt, const struct ip *resolved, bool is_approved)
+{
+    const struct attempt full_use = used_for(attempt, USE_FULL);
+
+    /* Nobody looks at what goes through a tunnel. */
+    if (policy->role == ROLE_PULL)
+        return bounds_have_registry(bounds, &full_use) ? CAUSE_NONE
+                                                       : bounds_judge(bounds, &full_use, resolved);
+
+    enum rule_action action = ruling(judge_host(policy_rulebooks(bounds, policy), attempt, resolved));
+    if (action == RULE_DENY)
+        return CAUSE_RULE;
+
+    enum cause cause = judge_by_lists(bounds, policy, attempt, resolved);
+    if (cause == CAUSE_NOT_ALLOWED)
+        cause = judge_unlisted(bounds, policy, attempt, resolved, is_approved);
+    return cause == CAUSE_NONE && action == RULE_ASK && !is_approved && policy->role == ROLE_SANDBOX
+               ? CAUSE_UNAPPROVED
+               : cause;
+}
+
+enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
+                        const struct attempt *attempt, const struct ip *resolved)
+{
+    return judge(bounds, policy, attempt, resolved, false);
+}
+
+enum cause policy_judge_approved(const struct bounds *bounds, const struct policy *policy,
+                                 const struct attempt *attempt, const struct ip *resolved)
+{
+    return judge(bounds, policy, attempt, resolved, true);
 }
 
 struct attempt attempt_on(const struct address *address, enum use use)

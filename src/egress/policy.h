@@ -3,6 +3,7 @@
 
 #include "base/hosts.h"
 #include "egress/rules.h"
+#include "rules/judge.h"
 #include "wire/egress.h"
 
 /* The operator's side. */
@@ -18,6 +19,7 @@ struct bounds {
         struct hosts hosts;
     } * presets;
     size_t preset_count;
+    struct rulebook rulebook;
     bool (*is_own)(const struct ip *ip); /* NULL where nothing is dialled */
 };
 
@@ -43,6 +45,9 @@ struct policy {
     struct hosts denied;
     struct hosts fallback;
     const char *fallback_name;
+    bool takes_default; /* it has no list of its own in hutch.egress */
+    bool asks;          /* about hosts that nothing allows */
+    struct rulebook rulebook;
     struct rules rules;
     struct own_proxy proxy;
 };
@@ -64,10 +69,14 @@ bool policy_reads_mirrors(const struct policy *policy);
 /* Refuses what could never hold, and what egress should not be given. */
 int policy_check(const struct bounds *bounds, const struct policy *policy, struct error *err);
 
+struct rulebooks policy_rulebooks(const struct bounds *bounds, const struct policy *policy);
 /* `resolved` is what the attempt's name came to, or NULL if that is not known. */
 enum cause policy_judge(const struct bounds *bounds, const struct policy *policy,
                         const struct attempt *attempt, const struct ip *resolved);
-/* The operator's part of that alone. */
+/* The same, once it is approved. */
+enum cause policy_judge_approved(const struct bounds *bounds, const struct policy *policy,
+                                 const struct attempt *attempt, const struct ip *resolved);
+/* The operator's settings alone. */
 enum cause bounds_judge(const struct bounds *bounds, const struct attempt *attempt,
                         const struct ip *resolved);
 bool bounds_keep_closed(const struct bounds *bounds, const struct ip *ip);

@@ -1,6 +1,7 @@
 #include "egress/pump.h"
 
 #include "base/memory.h"
+#include "egress/tripwires.h"
 
 #include <fcntl.h>
 
@@ -43,6 +44,12 @@ static bool lane_open(struct lane *lane)
     return true;
 }
 
+static bool is_scanned(const struct pump *pump)
+{
+    return pump->is_outward && pump->connection->tenant->canaries.longest > 0 &&
+           pump->connection->greeting.protocol != PROTOCOL_TLS;
+}
+
 /* Both return more than 0 to go on, 0 at the end, or -errno. */
 static ssize_t splice_once(struct pump *pump, struct lane *lane)
 {
@@ -72,6 +79,9 @@ static ssize_t copy_once(struct pump *pump, uint8_t *bytes, struct first_line *l
     if (n <= 0)
         return n;
     pump->moved += (uint64_t)n;
+    if (is_scanned(pump) && !tripwires_scan(connection->tenant, &connection->scanned_tail,
+                                            &connection->attempt, cursor_of(bytes, (size_t)n)))
+        return -ECONNRESET;
     first_line_follow(line, cursor_of(bytes, (size_t)n));
     if (line->state == LINE_IS_HTTP) {
         verdict_set(
@@ -95,7 +105,8 @@ static void run(void *argument)
     ssize_t n;
 
     do {
-        bool is_bulk = pump->moved > SPLICE_AFTER && line.state == LINE_IS_OTHER && connection->outer_is_bare;
+        bool is_bulk = pump->moved > SPLICE_AFTER && line.state == LINE_IS_OTHER &&
+                       connection->outer_is_bare && !is_scanned(pump);
 
         n = is_bulk && lane_open(&lane) ? splice_once(pump, &lane) : copy_once(pump, bytes, &line);
     } while (n > 0);

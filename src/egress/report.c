@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "egress/tripwires.h"
 
 #include <event2/event.h>
 #include <stdarg.h>
@@ -27,9 +28,24 @@ const char *attempt_host(const struct attempt *attempt, char storage[IP_TEXT_SIZ
     return attempt->name ?: ip_format(&attempt->ip, storage);
 }
 
-static const char *allowed_by(const struct policy *policy, const struct attempt *attempt)
+static const char *allowed_by(const struct tenant *tenant, const struct attempt *attempt)
 {
-    return hosts_match(&policy->allowed, attempt) ? "allowOut" : policy->fallback_name;
+    const struct policy *policy = &tenant->policy;
+
+    if (tenant_judge(tenant, attempt, NULL, false) == CAUSE_UNAPPROVED)
+        return "an approval";
+    if (hosts_match(&policy->allowed, attempt))
+        return "allowOut";
+    return !hosts_match(&policy->fallback, attempt) && policy->takes_default ? "the operator's rules"
+                                                                             : policy->fallback_name;
+}
+
+bool verdict_by_rule(struct verdict *verdict, const struct tenant *tenant, const char *what,
+                     const struct rule *rule)
+{
+    if (tenant->is_stopped || !rule)
+        return verdict_set(verdict, CAUSE_RULE, "a tripwire has stopped the sandbox's traffic");
+    return verdict_set(verdict, CAUSE_RULE, "%.250s is denied by the rule \"%.200s\"", what, rule->text);
 }
 
 bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const struct attempt *attempt,
@@ -40,9 +56,14 @@ bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const
     const struct preset *preset;
 
     if (cause == CAUSE_NONE)
-        return verdict_set(verdict, cause, "by %s", allowed_by(&tenant->policy, attempt));
+        return verdict_set(verdict, cause, "by %s", allowed_by(tenant, attempt));
 
     entry_for(host, attempt->port, entry);
+    if (cause == CAUSE_RULE)
+        return verdict_by_rule(verdict, tenant, entry, judge_host(tenant_rulebooks(tenant), attempt, NULL));
+    if (cause == CAUSE_UNAPPROVED)
+        return verdict_set(verdict, cause, "%s takes an approval: connect to it, and see \"hutch approvals\"",
+                           entry);
     if (tenant->policy.role == ROLE_PULL && cause == CAUSE_PRIVATE)
         return verdict_set(verdict, cause,
                            "%s is a private address or the server's own: its operator can list it in "
@@ -150,4 +171,5 @@ void report_decision(struct tenant *tenant, const char *kind, const struct attem
         count(tenant, kind, OTHER_HOSTS, 0, verdict->cause == CAUSE_NONE ? CAUSE_NONE : CAUSE_UNSUPPORTED,
               OTHER_HOSTS_REASON, true);
     report_soon(tenant);
+    tripwires_note_decision(tenant, kind, attempt, verdict->cause);
 }

@@ -8,7 +8,9 @@ struct verdict {
     char reason[ERROR_MESSAGE_SIZE];
 };
 
-/* Both fill the verdict, and return whether it allows. */
+/* These fill the verdict, and return whether it allows. */
+bool verdict_by_rule(struct verdict *verdict, const struct tenant *tenant, const char *what,
+                     const struct rule *rule);
 bool verdict_explain(struct verdict *verdict, const struct tenant *tenant, const struct attempt *attempt,
                      enum cause cause);
 _printf_(3, 4) bool verdict_set(struct verdict *verdict, enum cause cause, const char *format, ...);

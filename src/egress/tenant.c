@@ -44,6 +44,7 @@ static void forget_policy(struct tenant *tenant)
 {
     policy_free(&tenant->policy);
     secrets_free(&tenant->secrets);
+    canaries_free(&tenant->canaries);
     buffer_wipe(&tenant->proxy_password);
     tls_context_free(&tenant->proxy_roots);
 }
@@ -56,6 +57,7 @@ void tenant_unref(struct tenant **pointer)
         return;
     stand_ins_free(&tenant->stand_ins);
     json_decref(tenant->unreported);
+    json_decref(tenant->tripwires);
     if (tenant->report_timer)
         event_free(tenant->report_timer);
     free(tenant);
@@ -97,7 +99,9 @@ static int read_message(struct tenant *tenant, json_t *message, struct error *er
     tenant->sent = MAX_OF(tenant->sent, (uint64_t)sent);
     tenant->sent_reported = MAX_OF(tenant->sent_reported, (uint64_t)sent);
     secrets_read(secrets, team, &tenant->egress->handover->private_key, &tenant->secrets);
+    canaries_read(json_object_get(message, "canaries"), &tenant->canaries);
     return policy_read(&tenant->egress->bounds, network, allow_internet, fallback, &tenant->policy, err)
+     ?: rulebook_read(json_get_text(message, "rules"), tenant->egress->handover->config.egress.presets, &tenant->policy.rulebook, err)
                ?: policy_take_role(&tenant->policy, role, err) ?: prepare_proxy(tenant, team, err);
 }
 
@@ -169,9 +173,18 @@ void tenant_drop(struct tenant *tenant)
     tenant_unref(&tenant);
 }
 
-enum cause tenant_judge(const struct tenant *tenant, const struct attempt *attempt, const struct ip *resolved)
+enum cause tenant_judge(const struct tenant *tenant, const struct attempt *attempt, const struct ip *resolved,
+                        bool is_approved)
 {
-    return policy_judge(&tenant->egress->bounds, &tenant->policy, attempt, resolved);
+    if (tenant->is_stopped)
+        return CAUSE_RULE;
+    return (is_approved ? policy_judge_approved : policy_judge)(&tenant->egress->bounds, &tenant->policy,
+                                                                attempt, resolved);
+}
+
+struct rulebooks tenant_rulebooks(const struct tenant *tenant)
+{
+    return policy_rulebooks(&tenant->egress->bounds, &tenant->policy);
 }
 
 bool egress_uses_proxy_for(const struct egress *egress, const struct attempt *attempt)

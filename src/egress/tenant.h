@@ -1,6 +1,7 @@
 /* A sandbox as egress knows it, and what they all share. */
 #pragma once
 
+#include "egress/canaries.h"
 #include "egress/logins.h"
 #include "egress/policy.h"
 #include "egress/secrets.h"
@@ -33,6 +34,9 @@ struct tenant {
     struct buffer proxy_password;
     struct tls_context *proxy_roots; /* NULL: the usual ones */
     struct traffic_limits limits;
+    struct canaries canaries;
+    json_t *tripwires; /* what each has seen lately, by its text */
+    bool is_stopped;   /* by one of them */
 
     struct capture capture;
     struct event *arrivals[CAPTURE_DNS + 1];
@@ -63,8 +67,9 @@ void tenant_update(struct tenant *tenant, json_t *message);
 void tenant_capture(struct tenant *tenant, struct capture *capture);
 void tenant_drop(struct tenant *tenant);
 
-enum cause tenant_judge(const struct tenant *tenant, const struct attempt *attempt,
-                        const struct ip *resolved);
+enum cause tenant_judge(const struct tenant *tenant, const struct attempt *attempt, const struct ip *resolved,
+                        bool is_approved);
+struct rulebooks tenant_rulebooks(const struct tenant *tenant);
 /* Whether some proxy, and not we, will resolve that name. */
 bool tenant_uses_proxy_for(const struct tenant *tenant, const struct attempt *attempt);
 bool egress_uses_proxy_for(const struct egress *egress, const struct attempt *attempt);

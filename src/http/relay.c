@@ -10,6 +10,7 @@
 
 struct sending {
     struct http_exchange *x;
+    const struct http_relay *relay;
     struct http_writer writer;
     struct fiber *receiver;
     bool passes_half_close;
@@ -84,14 +85,18 @@ static void pass_half_close(const struct sending *sending)
 static void send_request(void *argument)
 {
     struct sending *sending = argument;
-    struct cursor piece = {0};
+    const struct http_relay *relay = sending->relay;
+    struct cursor piece = relay->body_start;
     struct error err;
     int r;
 
     do {
         if (http_write(&sending->writer, piece) < 0)
             return;
-    } while ((r = http_request_read(sending->x, &piece, &err)) > 0);
+        r = http_request_read(sending->x, &piece, &err);
+        if (r > 0 && relay->may_send && !relay->may_send(piece, relay->argument))
+            r = -EPERM;
+    } while (r > 0);
 
     if (r == 0 && http_write_last(&sending->writer, (struct cursor){0}) == 0 && sending->passes_half_close)
         pass_half_close(sending);
@@ -193,6 +198,7 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
     struct http_reader *upstream = relay->kept_reader ?: &own_reader;
     _auto_(http_head_free) struct http_head head = {0};
     struct sending sending = {.x = x,
+                              .relay = relay,
                               .writer.stream = relay->upstream,
                               .receiver = fiber_current(),
                               .passes_half_close = relay->kept_reader && !x->connection->is_tls};

@@ -14,6 +14,9 @@ struct http_relay {
     struct cursor fields;
     /* More of them, which nothing that the client says can drop. */
     struct cursor own_fields;
+    struct cursor body_start; /* what the caller has already read of the request's body */
+    /* Optional. Sees each further piece of that body, and returns false to give the request up. */
+    bool (*may_send)(struct cursor piece, void *argument);
     /* Optional. May overwrite the reply's head in place. */
     void (*edit_reply_head)(struct http_head *head, void *argument);
     /* Optional. Gives what to send for a piece of the reply's body, and for an empty one at its end. */

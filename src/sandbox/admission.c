@@ -4,11 +4,13 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/teams.h"
+#include "sandbox/tripwires.h"
 #include "sandbox/volumes.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
+static const char *const words[] = {"live sandboxes", "CPUs", "memory", "disk"};
 static int meminfo_fd = -1;
 
 int admission_open(struct error *err)
@@ -72,7 +74,6 @@ static const char *format_amount(enum quota quota, uint64_t amount, char ret[SIZ
 /* Only what grows is refused, so a team that is over a lowered quota can still do all else. */
 static int check_quotas(const char *name, const struct consumption *more, struct error *err)
 {
-    static const char *const words[] = {"live sandboxes", "CPUs", "memory", "disk"};
     const struct team *team = team_find(name);
     char texts[3][SIZE_TEXT_SIZE];
     struct consumption now;
@@ -98,6 +99,31 @@ static int check_quotas(const char *name, const struct consumption *more, struct
                                                       : "kill some sandboxes");
     }
     return 0;
+}
+
+/* Of the quota that it brings nearest to full. */
+static void note_growth(const char *name, struct sandbox *sandbox, const struct consumption *more)
+{
+    const struct team *team = team_find(name);
+    double before = 0, after = 0;
+    const char *nearest = NULL;
+    struct consumption now;
+
+    for (enum quota quota = 0; quota <= QUOTA_DISK; quota++) {
+        double most = (double)team_quota(team, quota);
+
+        if (most == 0 || more->used[quota] == 0)
+            continue;
+        if (!nearest)
+            now = team_consumption(name);
+        before = MAX_OF(before, (double)now.used[quota] / most);
+        if ((double)(now.used[quota] + more->used[quota]) / most > after) {
+            after = (double)(now.used[quota] + more->used[quota]) / most;
+            nearest = words[quota];
+        }
+    }
+    if (nearest)
+        tripwires_note_quota(name, sandbox, nearest, before, after);
 }
 
 static int check_host(uint64_t more_memory, struct error *err)
@@ -152,6 +178,7 @@ int admission_begin(struct sandbox *sandbox, struct sandbox **ret_admitted, stru
     if (check_quotas(sandbox->team, &more, err) < 0 ||
         (!has_processes && check_host(limits->memory, err) < 0))
         return err->code;
+    note_growth(sandbox->team, is_new ? sandbox : NULL, &more);
     sandbox->is_admitted = true;
     *ret_admitted = sandbox;
     return 0;
@@ -165,5 +192,10 @@ void admission_end(struct sandbox **admitted)
 
 int admit_volume(const char *team, uint64_t size, struct error *err)
 {
-    return check_quotas(team, &(struct consumption){.used[QUOTA_DISK] = size}, err);
+    const struct consumption more = {.used[QUOTA_DISK] = size};
+
+    if (check_quotas(team, &more, err) < 0)
+        return err->code;
+    note_growth(team, NULL, &more);
+    return 0;
 }

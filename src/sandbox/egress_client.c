@@ -2,10 +2,13 @@
 
 #include "base/text.h"
 #include "sandbox/decisions.h"
+#include "sandbox/held_traffic.h"
+#include "sandbox/tripwires.h"
 
 #define SYNC_MS 10000
 
 static struct socket *door;
+static void (*send_first)(void);
 static void (*resend_all)(void *);
 static struct egress_link current;
 static unsigned generation;
@@ -23,6 +26,7 @@ static int take_link(void)
         return r ?: -EMFILE;
     egress_link_open(&current, fd);
     generation++;
+    send_first();
     return 0;
 }
 
@@ -34,8 +38,16 @@ static void read_link(void)
 
         if (egress_link_receive(&current, &message, NULL, &err) < 0)
             return;
-        if (text_equal(json_string_value(json_object_get(message, "op")) ?: "", "report")) {
+
+        const char *operation = json_get_text(message, "op");
+        if (text_equal(operation, "report")) {
             decisions_take_report(message);
+        } else if (text_equal(operation, "ask")) {
+            held_traffic_add(message);
+        } else if (text_equal(operation, "withdraw")) {
+            held_traffic_withdraw(message);
+        } else if (text_equal(operation, "trip")) {
+            tripwires_take_trip(message);
         } else {
             last_synced = MIN_OF(last_asked, json_integer_value(json_object_get(message, "serial")));
             waiters_wake(&progress);
@@ -47,6 +59,7 @@ static void keep_link(void *unused)
 {
     for (;;) {
         read_link();
+        held_traffic_withdraw_all();
         egress_link_close(&current);
         last_synced = last_asked;
         waiters_wake(&progress);
@@ -60,9 +73,10 @@ static void keep_link(void *unused)
     }
 }
 
-int egress_connect(int door_fd, void (*on_new_link)(void *), struct error *err)
+int egress_connect(int door_fd, void (*greet)(void), void (*on_new_link)(void *), struct error *err)
 {
     door = socket_new(door_fd);
+    send_first = greet;
     resend_all = on_new_link;
 
     int r = take_link();

@@ -3,9 +3,11 @@
 
 #include "wire/egress.h"
 
-/* Waits for the first link. `on_new_link` is spawned for each later one, whose egress knows no sandbox yet.
+/*
+ * Waits for the first link. `greet` sends the first messages on each. `on_new_link` is spawned for each later
+ * one, whose egress knows no sandbox yet.
  */
-int egress_connect(int door_fd, void (*on_new_link)(void *), struct error *err);
+int egress_connect(int door_fd, void (*greet)(void), void (*on_new_link)(void *), struct error *err);
 /* Counts the links so far. */
 unsigned egress_generation(void);
 

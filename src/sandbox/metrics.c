@@ -35,18 +35,27 @@ static void add_sample(struct sandbox *sandbox, const struct usage *usage)
     metrics->samples[metrics->count++] = sample;
 }
 
+int metrics_measure(const struct sandbox *sandbox, struct usage *ret, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call;
+
+    warden_send(&call, warden_request_for(WARDEN_MEASURE, sandbox->body));
+    if (warden_wait(&call, err) < 0)
+        return err->code;
+    *ret = call.reply.usage;
+    return 0;
+}
+
 int metrics_refresh(struct sandbox *sandbox, int64_t max_age_ms, struct error *err)
 {
     const struct sample *latest = metrics_latest(sandbox);
+    struct usage usage = {0};
 
     if (sandbox->state != SANDBOX_RUNNING || (latest && clock_unix_ms() - latest->time_ms < max_age_ms))
         return 0;
-
-    _auto_(warden_call_close) struct warden_call call;
-    warden_send(&call, warden_request_for(WARDEN_MEASURE, sandbox->body));
-    if (warden_wait(&call, err) < 0)
+    if (metrics_measure(sandbox, &usage, err) < 0)
         return sandbox->state == SANDBOX_RUNNING && !sandbox->turn.held ? (err->code = -EIO) : 0;
-    add_sample(sandbox, &call.reply.usage);
+    add_sample(sandbox, &usage);
     return 0;
 }
 

@@ -12,3 +12,5 @@ int metrics_refresh(struct sandbox *sandbox, int64_t max_age_ms, struct error *e
 const struct sample *metrics_latest(const struct sandbox *sandbox);
 /* Its counters start again from zero. */
 void metrics_forget(struct sandbox *sandbox);
+/* Keeps no sample. */
+int metrics_measure(const struct sandbox *sandbox, struct usage *ret, struct error *err);

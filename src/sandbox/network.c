@@ -2,8 +2,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "sandbox/approvals.h"
 #include "sandbox/egress_client.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/oversight.h"
 #include "sandbox/vault.h"
 #include "sandbox/warden_client.h"
 
@@ -148,15 +150,6 @@ static int find_secrets_of_rules(const char *team, const struct rules *rules, js
     return r;
 }
 
-static bool is_needed_variable(const char *name)
-{
-    _auto_free_ char *word = xasprintf(" %s ", name);
-
-    return strstr(
-        " PATH HOME USER LOGNAME SHELL LANG SSL_CERT_FILE REQUESTS_CA_BUNDLE PIP_CERT NODE_EXTRA_CA_CERTS ",
-        word);
-}
-
 static int find_granted_secrets(const char *team, const struct sandbox_options *options, json_t *found,
                                 struct error *err)
 {
@@ -167,7 +160,7 @@ static int find_granted_secrets(const char *team, const struct sandbox_options *
         const struct sealed_secret *secret = vault_find_reference(team, cursor_of_string(name));
 
         add_secret(found, secret);
-        if (is_needed_variable(name))
+        if (variable_is_needed(name))
             r = error_set(err, -EINVAL,
                           "hutch.secrets would replace the variable %s: give the secret another name", name);
         else if (secret)
@@ -231,13 +224,14 @@ static void send_policy(const struct sandbox *sandbox)
     const struct sandbox_options *options = &sandbox->options;
     const struct traffic_limits *limits = &options->traffic;
 
-    egress_send(json_pack("{ss ss* ss ss sO sb ss* so s[III] sI}", "op", "policy", "role",
+    egress_send(json_pack("{ss ss* ss ss sO sb ss* so s[III] sI ss* so}", "op", "policy", "role",
                           sandbox_is_hidden(sandbox) ? "build" : NULL, "id", sandbox->id, "team",
                           sandbox->team, "network", options->network, "allow_internet",
                           !json_is_false(options->allow_internet_access), "fallback",
                           option(options, "hutch.egress"), "secrets", describe_secrets(sandbox), "limits",
                           (json_int_t)limits->connections, (json_int_t)limits->dns_rate,
-                          (json_int_t)limits->sent, "sent", (json_int_t)sandbox->sent_bytes),
+                          (json_int_t)limits->sent, "sent", (json_int_t)sandbox->sent_bytes, "rules",
+                          option(options, RULES_OPTION), "canaries", oversight_describe_canaries(sandbox)),
                 NULL);
 }
 
@@ -292,6 +286,7 @@ static bool is_attached(const struct sandbox *sandbox)
 
 void network_detach(struct sandbox *sandbox)
 {
+    approvals_withdraw(sandbox, "the sandbox's processes have ended");
     if (is_attached(sandbox))
         egress_send(json_pack("{ss ss}", "op", "drop", "id", sandbox->id), NULL);
     sandbox->egress_generation = 0;
@@ -309,6 +304,20 @@ int network_refresh_secrets(const char *team, struct error *err)
 {
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
         if (is_attached(sandbox) && text_equal(sandbox->team, team) && may_use_secrets(&sandbox->options))
+            send_policy(sandbox);
+    return egress_sync("", err);
+}
+
+static void send_rules(void)
+{
+    egress_send(json_pack("{ss ss}", "op", "rules", "text", operators_rules_text()), NULL);
+}
+
+int network_refresh_rules(struct error *err)
+{
+    send_rules();
+    list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
+        if (is_attached(sandbox))
             send_policy(sandbox);
     return egress_sync("", err);
 }
@@ -332,5 +341,5 @@ static void attach_all(void *unused)
 int network_open(const struct api_handover *server, struct error *err)
 {
     return bounds_init(&bounds, &server->config, err) ?: vault_open(&server->seal_key, err)
-               ?: egress_connect(API_FD_EGRESS_DOOR, attach_all, err);
+               ?: egress_connect(API_FD_EGRESS_DOOR, send_rules, attach_all, err);
 }

@@ -25,6 +25,9 @@ int network_apply(struct sandbox *sandbox, struct error *err);
 /* Returns once every sandbox of the team has its secrets as they are now. */
 int network_refresh_secrets(const char *team, struct error *err);
 
+/* The same for the operator's rules, and every sandbox. */
+int network_refresh_rules(struct error *err);
+
 /* For a workshop. It loses its network if egress is replaced. */
 int network_attach_puller(const char *body, const char *team, struct error *err);
 void network_detach_puller(const char *body);

@@ -24,6 +24,8 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
                             "checkpoints", (json_int_t)options->checkpoints, "retention",
                             (json_int_t)options->retention.seconds, (json_int_t)options->retention.since_ms));
     json_object_set_new(document, "key", json_string(options->key));
+    json_object_update_new(
+        document, json_pack("{sO* sO*}", "decided", options->decided, "tripwire", options->tripwire));
     json_write(out, document);
 }
 
@@ -58,6 +60,8 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     options.retention.since_ms =
         json_integer_value(json_array_get(json_object_get(document, "retention"), 1));
     text_copy(options.key, sizeof options.key, json_get_text(document, "key"));
+    options.decided = json_incref(json_object_get(document, "decided"));
+    options.tripwire = json_incref(json_object_get(document, "tripwire"));
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;
@@ -68,8 +72,10 @@ struct sandbox_options options_copy(const struct sandbox_options *options)
 {
     struct sandbox_options copy = *options;
 
-    /* Only the network is ever changed in place. */
+    /* Only these two are ever changed in place. */
     copy.network = json_deep_copy(options->network);
+    copy.decided = json_deep_copy(options->decided);
+    json_incref(copy.tripwire);
     json_incref(copy.metadata);
     json_incref(copy.envs);
     json_incref(copy.allow_internet_access);
@@ -86,5 +92,7 @@ void options_free(struct sandbox_options *options)
     json_decref(options->allow_internet_access);
     json_decref(options->volumes);
     json_decref(options->origin);
+    json_decref(options->decided);
+    json_decref(options->tripwire);
     *options = (struct sandbox_options){0};
 }

@@ -1,4 +1,5 @@
-/* What a sandbox was made with. Only its network and its retention can change. It is stored as JSON. */
+/* What a sandbox was made with. Only its network, retention and oversight can change. It is stored as JSON.
+ */
 #pragma once
 
 #include "base/config.h"
@@ -27,6 +28,8 @@ struct sandbox_options {
     json_t *volumes;               /* each with an id, a name and a path */
     json_t *origin;                /* the name of the snapshot that it was made from, or null */
     char key[KEY_ID_SIZE];         /* the id of the API key that made it, or "" */
+    json_t *decided;  /* lasting approvals and denials, by the digests of what they are for. May be NULL */
+    json_t *tripwire; /* what has frozen it, until it is released. May be NULL */
     uint64_t checkpoints;
     struct retention retention;
     enum on_timeout on_timeout;

@@ -3,9 +3,11 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
+#include "sandbox/approvals.h"
 #include "sandbox/body.h"
 #include "sandbox/metrics.h"
 #include "sandbox/starter.h"
+#include "sandbox/tripwires.h"
 
 /* Stored first: after a crash, adoption finishes what the row says. */
 int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *err)
@@ -30,6 +32,7 @@ int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *e
     sandbox->end_at_ms = now_ms;
     sandbox->hibernate_not_before_ms = 0;
     sandbox_plan(sandbox);
+    approvals_withdraw(sandbox, "the sandbox was paused");
     channel_cut_calls(sandbox->channel);
     if (keep_memory)
         return 0;
@@ -45,7 +48,7 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
         return sandbox_not_found(sandbox, err);
     if (sandbox_is_paused(sandbox))
         return error_set(err, -EALREADY, "sandbox \"%s\" is already paused", sandbox->id);
-    return sandbox_pause_now(sandbox, keep_memory, err);
+    return sandbox_pause_now(sandbox, keep_memory || sandbox->options.tripwire, err);
 }
 
 /* Its layer stays, with its quota. The snapshot's copy of it is for a resume that fails half way. */
@@ -151,6 +154,8 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
 
     if (sandbox->state == SANDBOX_GONE)
         return sandbox_not_found(sandbox, err);
+    if (check_not_frozen_by_tripwire(sandbox, err) < 0)
+        return err->code;
     if (sandbox->state == SANDBOX_RUNNING)
         return extend(sandbox, timeout_ms, err);
     if (sandbox->state == SANDBOX_STRANDED && !from_disk)

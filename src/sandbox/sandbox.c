@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/network.h"
+#include "sandbox/oversight.h"
 
 #include <event2/event.h>
 
@@ -89,6 +90,10 @@ void sandbox_unref(struct sandbox **pointer)
         event_free(sandbox->metrics.timer);
     free(sandbox->metrics.samples);
     json_decref(sandbox->recent_denials);
+    json_decref(sandbox->cpu_watch.busy_since);
+    if (sandbox->own_rules)
+        rulebook_free(sandbox->own_rules);
+    free(sandbox->own_rules);
     options_free(&sandbox->options);
     template_unref(&sandbox->from);
     free(sandbox);
@@ -184,6 +189,7 @@ void sandbox_add_envs(const struct sandbox *sandbox, struct buffer *out)
     buffer_printf(out, "E2B_SANDBOX=true%cE2B_SANDBOX_ID=%s%cE2B_TEMPLATE_ID=%s%cHUTCH_ISOLATION=%s%c", 0,
                   sandbox->id, 0, template_text(sandbox->from, "templateID"), 0,
                   isolation_name(sandbox->isolation), 0);
+    oversight_add_canaries(sandbox, out);
     add_template_envs(json_object_get(sandbox->from->details, "env"), out);
     network_add_placeholders(&sandbox->options, out);
     json_object_foreach (sandbox->options.envs, name, value) {

@@ -1,6 +1,7 @@
 /* A sandbox as api knows it, and the registry of them all. */
 #pragma once
 
+#include "rules/rulebook.h"
 #include "sandbox/channel.h"
 #include "sandbox/options.h"
 #include "sandbox/template.h"
@@ -42,6 +43,13 @@ struct metrics {
     struct event *timer;
 };
 
+/* For the tripwires on its CPU. */
+struct cpu_watch {
+    int64_t looked_at_ms;
+    uint64_t cpu_ns;
+    json_t *busy_since; /* by the rule's text */
+};
+
 struct sandbox {
     struct list by_age;
     struct list in_bucket;
@@ -75,6 +83,9 @@ struct sandbox {
     unsigned egress_generation; /* of the egress that knows it */
     int64_t sent_bytes;
     json_t *recent_denials;
+
+    struct rulebook *own_rules; /* read at their first use */
+    struct cpu_watch cpu_watch;
 };
 
 #define _auto_sandbox_ _auto_(sandbox_unref)

@@ -22,7 +22,7 @@ int64_t sandbox_expires_at_ms(const struct sandbox *sandbox)
     int64_t of_server_ms = (int64_t)this_server->config.paused_retention_ms;
     int64_t own_ms = own->seconds ? MAX_OF(sandbox->end_at_ms, own->since_ms) + own->seconds * 1000 : NEVER;
 
-    if (!sandbox_is_paused(sandbox))
+    if (!sandbox_is_paused(sandbox) || sandbox->options.tripwire)
         return NEVER;
     return of_server_ms ? MIN_OF(own_ms, sandbox->end_at_ms + of_server_ms) : own_ms;
 }
@@ -95,9 +95,10 @@ void sandbox_plan(struct sandbox *sandbox)
     if (sandbox->state == SANDBOX_RUNNING)
         sandbox->end_at_ms = MIN_OF(sandbox->end_at_ms, sandbox_life_ends_at_ms(sandbox));
 
-    int64_t due_ms = sandbox->state == SANDBOX_RUNNING
-                         ? sandbox->end_at_ms
-                         : MIN_OF(sandbox_expires_at_ms(sandbox), hibernates_at_ms(sandbox));
+    int64_t due_ms = sandbox->state != SANDBOX_RUNNING
+                         ? MIN_OF(sandbox_expires_at_ms(sandbox), hibernates_at_ms(sandbox))
+                     : sandbox->options.tripwire ? 0
+                                                 : sandbox->end_at_ms;
 
     if (due_ms != NEVER)
         look_again_in(sandbox, due_ms - clock_unix_ms());
@@ -111,7 +112,9 @@ static void act(void *argument)
     struct error err;
     int r = 0;
 
-    if (sandbox->state == SANDBOX_RUNNING && sandbox->end_at_ms <= now_ms) {
+    if (sandbox->state == SANDBOX_RUNNING && sandbox->options.tripwire) {
+        r = sandbox_pause_now(sandbox, true, &err);
+    } else if (sandbox->state == SANDBOX_RUNNING && sandbox->end_at_ms <= now_ms) {
         r = reach_deadline(sandbox, &err);
     } else if (sandbox_expires_at_ms(sandbox) <= now_ms) {
         log_info("deleting sandbox %s, which has been paused for all of its retention", sandbox->id);

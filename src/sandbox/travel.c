@@ -7,6 +7,7 @@
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
 #include "sandbox/starter.h"
+#include "sandbox/tripwires.h"
 
 #define RESUMED_FOR_MS 300000
 
@@ -56,7 +57,9 @@ int sandbox_snapshot(struct sandbox *sandbox, bool with_memory, bool is_to_last,
         return error_set(err, -ESTALE,
                          "sandbox \"%s\" lost its memory while paused: set memory to false to save its files",
                          sandbox->id);
-    if (with_memory && check_memory_can_be_saved(sandbox->isolation, err) < 0)
+    /* A copy with its memory would run on in its place. */
+    if (with_memory && (check_not_frozen_by_tripwire(sandbox, err) < 0 ||
+                        check_memory_can_be_saved(sandbox->isolation, err) < 0))
         return err->code;
     return sandbox_save(sandbox, (with_memory ? WARDEN_WITH_MEMORY : 0) | (is_to_last ? WARDEN_LASTING : 0),
                         ret, err);
@@ -146,7 +149,7 @@ static int roll_back(struct sandbox *sandbox, const struct snapshot *snapshot, b
     _auto_admission_ struct sandbox *admitted = NULL;
     char fresh[SANDBOX_ID_SIZE];
 
-    if (admission_begin(sandbox, &admitted, err) < 0)
+    if (check_not_frozen_by_tripwire(sandbox, err) < 0 || admission_begin(sandbox, &admitted, err) < 0)
         return err->code;
     random_name(fresh, sizeof fresh);
     if (body_copy(fresh, snapshot->id, err) < 0 ||

@@ -5,9 +5,9 @@
 #define IN_EACH_LEDGER(before, after)                                                                        \
     {                                                                                                        \
         {.sql = before "template_versions" after}, {.sql = before "templates" after},                        \
-            {.sql = before "builds" after}, {.sql = before "teams" after},                                   \
+            {.sql = before "builds" after}, {.sql = before "teams" after}, {.sql = before "api_keys" after}, \
         {                                                                                                    \
-            .sql = before "api_keys" after                                                                   \
+            .sql = before "settings" after                                                                   \
         }                                                                                                    \
     }
 

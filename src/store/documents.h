@@ -9,6 +9,7 @@ enum ledger {
     LEDGER_BUILDS,
     LEDGER_TEAMS,
     LEDGER_KEYS,
+    LEDGER_SETTINGS,
     LEDGER_COUNT
 };
 

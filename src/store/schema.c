@@ -55,6 +55,8 @@ static const char *const migrations[] = {
 
     "CREATE TABLE teams (id TEXT PRIMARY KEY, document TEXT NOT NULL);"
     "CREATE TABLE api_keys (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
+
+    "CREATE TABLE settings (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 };
 
 static struct database database = {

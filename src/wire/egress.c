@@ -13,8 +13,8 @@ struct queued {
     struct capture capture;
 };
 
-static const char *const cause_names[] = {"",        "not_allowed", "read_only",  "deny_out",
-                                          "ceiling", "private",     "mismatch",   "secret",
+static const char *const cause_names[] = {"",        "not_allowed", "read_only",  "deny_out", "ceiling",
+                                          "private", "unapproved",  "rule",       "mismatch", "secret",
                                           "limit",   "unsupported", "unreachable"};
 
 const char *cause_name(enum cause cause)

@@ -6,8 +6,14 @@
  *               capture {id}                      with the descriptors through which its traffic comes
  *               drop {id}
  *               sync {id, serial}                 is answered after all that is unreported of that sandbox
+ *               rules {text}                      the operator's
+ *               answer {serial, refusal}          to an ask. Without a refusal it is approved
+ *               release {id}                      after a tripwire has stopped its traffic
  *   to api      report {id, team, sent, decisions}
  *               synced {serial}
+ *               ask {id, serial, kind, subject, rule, details}
+ *               withdraw {serial}
+ *               trip {id, action, rule, cause}
  *
  * A policy may have a "role". One that is "pull" can use nothing but PULL_PROXY_URL, and is never reported
  * on. One that is "build" has build.egress as its fallback, and unless that is "deny" also reads the host's
@@ -63,6 +69,8 @@ enum cause {
     CAUSE_DENY_OUT,
     CAUSE_CEILING,
     CAUSE_PRIVATE,
+    CAUSE_UNAPPROVED, /* it takes an approval, and has none */
+    CAUSE_RULE,
     CAUSE_MISMATCH,
     CAUSE_SECRET,
     CAUSE_LIMIT,

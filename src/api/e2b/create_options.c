@@ -4,6 +4,7 @@
 #include "api/e2b/network_options.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sandbox/oversight.h"
 #include "sandbox/travel.h"
 #include "template/recipes.h"
 
@@ -187,6 +188,8 @@ static int apply_metadata_option(const struct api_handover *server, const char *
 
     if (text_equal(key, "hutch.egress") || text_equal(key, "hutch.secrets"))
         return 0; /* They are checked with the network. */
+    if (text_equal(key, RULES_OPTION))
+        return own_rules_check(text, err);
     if (text_equal(key, "hutch.isolation"))
         return choose_isolation(server, text, &order->isolation, err);
     for (const struct limit_option *option = limit_options;
@@ -205,7 +208,7 @@ static int apply_metadata_option(const struct api_handover *server, const char *
         buffer_printf(&known, ", %s", limit_options[i].key);
     return error_set(err, -EINVAL,
                      "the metadata key %.100s is not an option of this version of hutch, which has "
-                     "hutch.isolation, hutch.egress, hutch.secrets%s",
+                     "hutch.isolation, hutch.egress, hutch.secrets, hutch.rules%s",
                      key, buffer_text(&known));
 }
 

@@ -55,11 +55,12 @@ static json_t *describe_pause(const struct sandbox *sandbox)
     int64_t retention_s = sandbox->options.retention.seconds, expires_at_ms = sandbox_expires_at_ms(sandbox);
     const char *mode = sandbox_has_kept_memory(sandbox) ? "full" : "filesystem";
 
-    return json_pack("{ss ss* sb so? so?}", "state", sandbox_is_paused(sandbox) ? "paused" : "running",
+    return json_pack("{ss ss* sb so? so? sO*}", "state", sandbox_is_paused(sandbox) ? "paused" : "running",
                      "pauseMode", sandbox_is_paused(sandbox) ? mode : NULL, "hibernated",
                      sandbox->state == SANDBOX_HIBERNATED || sandbox->state == SANDBOX_WAKING,
                      "pausedRetentionSeconds", retention_s ? json_integer(retention_s) : NULL, "expiresAt",
-                     expires_at_ms != NEVER ? json_time(expires_at_ms) : NULL);
+                     expires_at_ms != NEVER ? json_time(expires_at_ms) : NULL, "tripwire",
+                     sandbox->options.tripwire);
 }
 
 /* A list gives back the very keys that were sent, since the SDKs' users compare them. */

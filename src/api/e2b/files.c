@@ -1,6 +1,7 @@
 #include "api/e2b/files.h"
 
 #include "api/e2b/envd.h"
+#include "api/gate.h"
 #include "api/recorder.h"
 #include "base/text.h"
 
@@ -22,7 +23,9 @@ int file_call_open(struct request *request, struct guest_call *call, enum guest_
         recorder_note_path(request, file.user, file.path);
     if (file.path && request->subject.size < KIB)
         buffer_printf(&request->subject, "%s%.*s", request->subject.size ? ", " : "", (int)KIB, file.path);
-    return guest_call_open(call, sandbox_channel(request->sandbox), operation, buffer_cursor(&encoded), err);
+    return gate_file_call(request, operation, &file, err)
+               ?: guest_call_open(call, sandbox_channel(request->sandbox), operation, buffer_cursor(&encoded),
+                                  err);
 }
 
 int file_call_open_at(struct request *request, struct guest_call *call, enum guest_operation operation,

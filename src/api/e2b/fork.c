@@ -31,6 +31,8 @@ static void start_child(void *argument)
     struct error err;
 
     options.timeout_ms = child->timeout_ms;
+    json_decref(take_pointer(&options.decided));
+    json_decref(take_pointer(&options.tripwire));
     text_copy(options.key, sizeof options.key, child->request->key->id);
 
     _auto_sandbox_ struct sandbox *sandbox =

@@ -2,6 +2,7 @@
 #include "api/access.h"
 #include "api/e2b/envd.h"
 #include "api/e2b/handlers.h"
+#include "api/gate.h"
 #include "api/recorder.h"
 #include "audit/record.h"
 #include "base/clock.h"
@@ -151,6 +152,8 @@ int handle_execute(struct request *request, struct error *err)
     buffer_printf(&request->subject, "in %.100s: %.*s", context ?: language ?: "python", (int)KIB, code);
     audit_set_text(recorder_facts(request), "code", cursor_of_string(code));
     audit_set_text(request->facts, context ? "context" : "language", cursor_of_string(context ?: language ?: "python"));
+    if (gate_cell(request, code, err) < 0)
+        return err->code;
     recorder_begin_run(request, "cell.execute", "cell.end");
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;

@@ -3,6 +3,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/process.h"
 #include "api/e2b/rpc.h"
+#include "api/gate.h"
 #include "api/recorder.h"
 #include "base/text.h"
 #include "sandbox/travel.h"
@@ -124,12 +125,14 @@ static int open_start_call(struct request *request, struct guest_call *call, str
     command.sandbox_envs = buffer_cursor(&parts.sandbox_envs);
     command.envs = buffer_cursor(&parts.envs);
     command.has_terminal = terminal > 0;
+    note_command(request, &command);
+    if (gate_command(request, &command, err) < 0)
+        return err->code;
     /* The agent keeps the time, so the command is killed whether or not the client, or we, are still there.
      */
     if (request->deadline_ms != NEVER)
         command.timeout_ms = (uint64_t)MAX_OF(1, request->deadline_ms - clock_monotonic_ms());
 
-    note_command(request, &command);
     command_encode(&encoded, &command);
     /* One that is too large for the guest is refused below, and must not fill the trail. */
     if (encoded.size <= FRAME_PAYLOAD_MAX)

@@ -38,3 +38,14 @@ int handle_set_quota(struct request *request, struct error *err);
 int handle_audit_events(struct request *request, struct error *err);
 int handle_audit_head(struct request *request, struct error *err);
 int handle_audit_output(struct request *request, struct error *err);
+
+/* rules.c */
+int handle_get_rules(struct request *request, struct error *err);
+int handle_set_rules(struct request *request, struct error *err);
+
+/* approvals.c */
+int handle_list_approvals(struct request *request, struct error *err);
+int handle_get_approval(struct request *request, struct error *err);
+int handle_approve(struct request *request, struct error *err);
+int handle_deny(struct request *request, struct error *err);
+int handle_release(struct request *request, struct error *err);

@@ -34,7 +34,7 @@ static bool could_be_allowed(const json_t *decision)
 
     return cause_parse(text_of(decision, "cause"), &cause) &&
            !text_equal(text_of(decision, "host"), OTHER_HOSTS) &&
-           (cause <= CAUSE_PRIVATE || cause == CAUSE_UNREACHABLE || cause == CAUSE_SECRET);
+           (cause <= CAUSE_UNAPPROVED || cause == CAUSE_UNREACHABLE || cause == CAUSE_SECRET);
 }
 
 /* Gives {HOST: {ENTRY: {port, written}}}. A host that was only looked up has no entries. */

@@ -41,10 +41,12 @@ def who_may(path):
     """Stated here and not read from the table, so that a wrong row fails."""
     if path in ("/health", "/hutch/v1/openapi.json"):
         return {None, *SCOPES}
-    if path in ("/hutch/v1/server", "/hutch/v1/usage"):
+    if path in ("/hutch/v1/server", "/hutch/v1/usage", "/hutch/v1/approvals"):
         return set(SCOPES)
-    if path.startswith(("/volumecontent", "/hutch/v1/prune", "/hutch/v1/teams")):
+    if path.startswith(("/volumecontent", "/hutch/v1/prune", "/hutch/v1/teams", "/hutch/v1/rules")):
         return set()
+    if path.startswith("/hutch/v1/approvals") or path.endswith("/release"):
+        return {"approve", "admin"}
     if path.startswith("/hutch/v1/audit"):
         return {"audit", "admin"}
     return {"admin"} if path.startswith("/hutch/v1/keys") else {"run", "admin"}
@@ -76,6 +78,7 @@ def furnish(team, busybox):
         "keys": key["id"],
         "teams": team.name,
         "outputs": "1",
+        "approvals": "1",
     }
 
 

@@ -1,0 +1,5 @@
+rules_sources = files(
+  'judge.c',
+  'pattern.c',
+  'rulebook.c',
+)
