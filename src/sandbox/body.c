@@ -4,6 +4,7 @@
 #include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/shares.h"
 #include "store/store.h"
 
 int sandbox_not_found(const struct sandbox *sandbox, struct error *err)
@@ -14,7 +15,7 @@ int sandbox_not_found(const struct sandbox *sandbox, struct error *err)
 int warden_failed(struct error *err)
 {
     if (err->code != -ENOSPC && err->code != -EUSERS && err->code != -ERANGE &&
-        err->code != -ENOTRECOVERABLE && err->code != -ENOSYS)
+        err->code != -ENOTRECOVERABLE && err->code != -ENOSYS && err->code != -ESTALE)
         err->code = -EIO;
     return err->code;
 }
@@ -39,6 +40,10 @@ struct warden_request body_request(const struct sandbox *sandbox, const char *bo
         text_copy(attachment->path, sizeof attachment->path,
                   json_string_value(json_object_get(mount, "path")));
     }
+    for (size_t i = 0;
+         i < json_array_size(sandbox->options.shares) && request.attachment_count < ATTACHMENTS_MAX; i++)
+        request.attachments[request.attachment_count++] =
+            share_attachment(json_array_get(sandbox->options.shares, i));
     return request;
 }
 

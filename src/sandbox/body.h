@@ -8,7 +8,7 @@
 #include "sandbox/snapshots.h"
 #include "sandbox/warden_client.h"
 
-/* With its limits, template and volumes. */
+/* With its limits, template, volumes and shares. */
 struct warden_request body_request(const struct sandbox *sandbox, const char *body,
                                    enum warden_operation operation);
 /* These three fail as warden_failed() says. */

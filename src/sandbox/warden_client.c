@@ -58,17 +58,29 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT])
     }
 }
 
+/* They take as long as the host's filesystem does. */
+static bool has_host_folders(const struct warden_request *request)
+{
+    for (size_t i = 0; i < request->attachment_count; i++)
+        if (request->attachments[i].kind == ATTACH_SHARE || request->attachments[i].kind == ATTACH_SHARE_VIEW)
+            return true;
+    return false;
+}
+
 static enum warden_lane lane_for(const struct warden_request *request)
 {
     switch (request->operation) {
     case WARDEN_CREATE:
     case WARDEN_BOOT:
-        return request->isolation == ISOLATION_CONTAINER ? WARDEN_LANE_QUICK : WARDEN_LANE_HEAVY;
+        return request->isolation != ISOLATION_CONTAINER ? WARDEN_LANE_HEAVY
+               : has_host_folders(request)               ? WARDEN_LANE_SLOW
+                                                         : WARDEN_LANE_QUICK;
     case WARDEN_THAW:
     case WARDEN_EXPLAIN:
     case WARDEN_REOPEN:
     case WARDEN_CAPTURE:
     case WARDEN_CREATE_TREE:
+    case WARDEN_CLAIM_SHARE:
         return WARDEN_LANE_QUICK;
     case WARDEN_FLUSH:
     case WARDEN_SNAPSHOT:

@@ -6,6 +6,7 @@
 #include "warden/egress_files.h"
 #include "warden/keeper.h"
 #include "warden/program.h"
+#include "warden/shares/door.h"
 #include "warden/worker.h"
 #include "wire/egress.h"
 
@@ -15,6 +16,7 @@
 #include <sys/wait.h>
 
 #define KEEPER_NAME "hutch-keeper"
+#define DOOR_NAME "hutch-door"
 #define EGRESS_NAME "hutch-egress"
 #define EGRESS_PLACE 0
 #define GRACE_MS 10000
@@ -37,12 +39,12 @@ static pid_t add_member(struct crew *crew, const char *name)
     return 0;
 }
 
-static void keep_only(const struct site *site, int lane_fd)
+static void keep_only(const struct site *site, int own_fd)
 {
     const struct pool *pool = &site->pool;
-    int kept[SHELF_COUNT + 7] = {[SHELF_COUNT] = lane_fd, site->state.lock_fd, site->cgroups.host_root_fd,
-                                 pool->image_fd,          pool->loop_fd,       pool->root_fd,
-                                 pool->quotas_fd};
+    int kept[SHELF_COUNT + 8] = {[SHELF_COUNT] = own_fd, site->state.lock_fd, site->cgroups.host_root_fd,
+                                 pool->image_fd,         pool->loop_fd,       pool->root_fd,
+                                 pool->quotas_fd,        site->host_mounts_fd};
 
     memcpy(kept, pool->shelves, sizeof pool->shelves);
     fd_close_others(kept, ARRAY_SIZE(kept));
@@ -51,7 +53,7 @@ static void keep_only(const struct site *site, int lane_fd)
 static int start_workers(struct crew *crew, const struct crew_orders *orders, enum warden_lane lane,
                          int *ret_api_end, struct error *err)
 {
-    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 3L) / WARDEN_LANE_COUNT);
+    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 4L) / WARDEN_LANE_COUNT);
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -180,6 +182,14 @@ int crew_start(struct crew *crew, const struct crew_orders *orders, struct error
         keeper_run(&orders->site->pool);
     }
 
+    pid_t door = add_member(crew, DOOR_NAME);
+    if (door < 0)
+        return error_errno(err, "start the door");
+    if (door == 0) {
+        keep_only(orders->site, orders->share_door_fd);
+        door_run(orders->site, orders->share_door_fd);
+    }
+
     for (int lane = 0; lane < WARDEN_LANE_COUNT && r == 0; lane++)
         r = start_workers(crew, orders, lane, &lanes[lane], err);
     if (r == 0)
@@ -234,7 +244,7 @@ void crew_stop(struct crew *crew)
                 continue;
             any_left = true;
             if (i == EGRESS_PLACE || text_equal(member->name, KEEPER_NAME) ||
-                clock_monotonic_ms() > kill_at_ms)
+                text_equal(member->name, DOOR_NAME) || clock_monotonic_ms() > kill_at_ms)
                 kill(member->pid, SIGKILL);
             else if (member->pid == crew->api && first)
                 kill(member->pid, SIGTERM);

@@ -1,6 +1,7 @@
 /*
- * The supervisor's children. api, the workers and the keeper start together and are replaced together. egress
- * is replaced by itself, so that a guest that crashes it costs its neighbours no more than their connections.
+ * The supervisor's children. api, the workers, the keeper and the door start together and are replaced
+ * together. egress is replaced by itself, so that a guest that crashes it costs its neighbours no more than
+ * their connections.
  */
 #pragma once
 
@@ -16,6 +17,7 @@ struct crew_orders {
     uid_t egress_uid;
     int host_network_fd;
     int listen_fd;
+    int share_door_fd;
     int program_fd; /* our own executable, which an upgrade may since have replaced */
 };
 

@@ -31,8 +31,8 @@
 #define LEFT_TO_HOST (256 * MIB)  /* the database lives there */
 #define QUOTA_CTL_ENABLE_SIMPLE 4 /* Linux 6.7 */
 
-static const char *const shelf_names[SHELF_COUNT] = {"sandboxes", "snapshots", "images", "volumes",
-                                                     "agents",    "originals", "records"};
+static const char *const shelf_names[SHELF_COUNT] = {"sandboxes", "snapshots", "images", "volumes", "agents",
+                                                     "originals", "records",   "offers", "shares"};
 
 static uint64_t free_space_of(int fd)
 {

@@ -9,6 +9,8 @@
  *   agents/NAME    each agent that saved memory may need
  *   originals/     microVMs that have booted, to be cloned
  *   records/ID     how to find the sandbox's processes
+ *   offers/ID      how to find a host folder that no sandbox has yet
+ *   shares/ID      the same, once one has
  */
 #pragma once
 
@@ -24,6 +26,8 @@ enum shelf {
     SHELF_AGENTS,
     SHELF_ORIGINALS,
     SHELF_RECORDS,
+    SHELF_OFFERS,
+    SHELF_SHARES,
     SHELF_COUNT
 };
 

@@ -14,4 +14,5 @@ struct site {
     struct pool pool;
     struct uid_ranges uid_ranges;
     char boot_id[40];
+    int host_mounts_fd; /* the mount namespace that the server was started in */
 };

@@ -8,6 +8,7 @@
 #include "warden/egress_files.h"
 #include "warden/lifecycle.h"
 #include "warden/listener.h"
+#include "warden/shares/door.h"
 #include "warden/tls_files.h"
 #include "warden/trees.h"
 #include "warden/worker.h"
@@ -30,7 +31,7 @@ struct supervisor {
     bool was_ready;
 };
 
-static int prepare_process(struct error *err)
+static int prepare_process(struct site *site, struct error *err)
 {
     struct rlimit files;
 
@@ -46,6 +47,8 @@ static int prepare_process(struct error *err)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
+    if ((site->host_mounts_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) < 0)
+        return error_errno(err, "open the host's mount namespace");
     /* Our mounts are then never seen by the host, and go away with the last process that uses them. */
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return error_errno(err, "make a mount namespace (in a container, hutch must be privileged)");
@@ -145,6 +148,8 @@ static int open_for_business(struct supervisor *self, struct error *err)
     }
     if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
         return error_errno(err, "listen on port %u", site->config->listen.port);
+    if ((self->orders.share_door_fd = door_open(site, self->orders.handover.door, err)) < 0)
+        return self->orders.share_door_fd;
     if (unshare(CLONE_NEWNET) < 0)
         return error_errno(err, "leave the host's network");
     return 0;
@@ -244,7 +249,7 @@ int supervisor_run(struct config *config, const char *state_dir, bool ephemeral,
     int r;
 
     site->config = self.config = config;
-    if ((r = prepare_process(err)) < 0 || (r = state_folder_open(state_dir, &site->state, err)) < 0)
+    if ((r = prepare_process(site, err)) < 0 || (r = state_folder_open(state_dir, &site->state, err)) < 0)
         return r;
     if ((r = cgroups_open(config, site->state.instance, &site->cgroups, err)) < 0) {
         r = r == -EBUSY ? -ECGROUPSHARED : r;
@@ -256,6 +261,7 @@ int supervisor_run(struct config *config, const char *state_dir, bool ephemeral,
                 destroy_all(site);
             syncfs(site->pool.root_fd);
         }
+        door_remove(self.orders.handover.door);
         cgroups_sweep(&site->cgroups, true);
     }
     state_folder_withdraw(&site->state);

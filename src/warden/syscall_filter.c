@@ -18,7 +18,8 @@ static void note(struct filter_builder *builder, int result)
 
 void filter_begin(struct filter_builder *builder, int default_errno)
 {
-    *builder = (struct filter_builder){.context = seccomp_init(SCMP_ACT_ERRNO(default_errno))};
+    *builder = (struct filter_builder){
+        .context = seccomp_init(default_errno ? SCMP_ACT_ERRNO(default_errno) : SCMP_ACT_ALLOW)};
     note(builder, builder->context
                       ? seccomp_attr_set(builder->context, SCMP_FLTATR_CTL_OPTIMIZE, AS_BINARY_TREE)
                       : -ENOMEM);

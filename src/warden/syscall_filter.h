@@ -13,7 +13,7 @@ struct filter_builder {
     int failure; /* the first; so rules need no checking one by one */
 };
 
-/* What no rule matches fails with that errno. */
+/* What no rule matches fails with that errno, or with 0 is allowed. */
 void filter_begin(struct filter_builder *builder, int default_errno);
 /* `names` is separated by spaces. Those that this architecture or libseccomp lacks are skipped. */
 void filter_add(struct filter_builder *builder, uint32_t action, const char *names);

@@ -6,6 +6,7 @@
 #include "warden/layer.h"
 #include "warden/lifecycle.h"
 #include "warden/program.h"
+#include "warden/shares/folder.h"
 #include "warden/shelves.h"
 #include "warden/stage.h"
 #include "warden/tiers/common/common.h"
@@ -51,6 +52,14 @@ static bool is_workshop(const struct warden_request *request)
            text_equal(request->template_id, WORKSHOP_TEMPLATE);
 }
 
+static bool share_is_valid(const struct warden_request *request, const struct attachment *a)
+{
+    struct error ignored;
+
+    return is_id(a->id) && share_check_tier(request->isolation, a->mode, &ignored) == 0 &&
+           (a->gid < SHARE_FIRST_SPARE_GID || a->gid > SHARE_UNUSED_GID);
+}
+
 static bool attachment_is_valid(const struct warden_request *request, const struct attachment *a)
 {
     if (a->path[0] != '/' || strnlen(a->path, sizeof a->path) == sizeof a->path || strchr(a->path, ':'))
@@ -66,6 +75,11 @@ static bool attachment_is_valid(const struct warden_request *request, const stru
         return is_workshop(request) && is_id(a->id) && (unsigned)a->part < PART_COUNT;
     case ATTACH_HOST_PROGRAMS:
         return is_workshop(request);
+    case ATTACH_SHARE:
+        return share_is_valid(request, a) && !a->is_bare;
+    case ATTACH_SHARE_VIEW:
+        return share_is_valid(request, a) && a->mode == SHARE_COPY_ON_WRITE &&
+               (!*a->snapshot || is_id(a->snapshot));
     default:
         return false;
     }
@@ -153,6 +167,7 @@ static int list(const struct site *site, enum warden_operation operation, struct
 {
     _auto_buffer_ struct buffer ids = {0};
     int r = operation == WARDEN_LIST_SANDBOXES ? lifecycle_list(site, &ids, err)
+            : operation == WARDEN_LIST_SHARES ? pool_list(&site->pool, SHELF_SHARES, &ids, err)
             : operation == WARDEN_LIST_TREES ? trees_list(&ids, err) : operation == WARDEN_LIST_VOLUMES ? pool_list(&site->pool, SHELF_VOLUMES, &ids, err)
             : pool_list(&site->pool, SHELF_SNAPSHOTS, &ids, err) ?: pool_list(&site->pool, SHELF_IMAGES, &ids, err);
 
@@ -169,6 +184,17 @@ static int capture(const struct site *site, const char *id, struct answer *answe
 
     memcpy(answer->fds, made.fds, sizeof made.fds);
     return r;
+}
+
+static int claim_share(const struct site *site, const char *id, struct answer *answer, struct error *err)
+{
+    struct share share;
+    int r = share_claim(&site->pool, id, &share, err);
+
+    if (r < 0)
+        return r;
+    r = answer->fds[0] = memory_file(cursor_of(&share.facts, sizeof share.facts));
+    return r < 0 ? error_system(err, r, "pass on a share") : 0;
 }
 
 static int carry_out(const struct worker *worker, const struct warden_request *request, struct answer *answer,
@@ -226,6 +252,10 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return trees_sync(err);
     case WARDEN_DELETE_TREE:
         return tree_delete(id, err);
+    case WARDEN_CLAIM_SHARE:
+        return claim_share(site, id, answer, err);
+    case WARDEN_DELETE_SHARE:
+        return share_delete(&site->pool, id, err);
     default:
         return error_set(err, -EINVAL, "the warden knows no operation %u", request->operation);
     }

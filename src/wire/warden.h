@@ -42,10 +42,13 @@ enum warden_operation {
     WARDEN_CREATE_TREE, /* empty; it lies on `template_id`, if that is given */
     WARDEN_SYNC_TREES,
     WARDEN_DELETE_TREE, /* once a workshop has emptied its parts */
+    WARDEN_CLAIM_SHARE, /* `id` is an offer's; the reply carries a file with its struct share_facts */
+    WARDEN_DELETE_SHARE,
 
     WARDEN_LIST_SANDBOXES, /* the reply carries a file of ids, each followed by a NUL */
     WARDEN_LIST_SNAPSHOTS,
     WARDEN_LIST_TREES,
+    WARDEN_LIST_SHARES,
     WARDEN_LIST_VOLUMES,
 };
 
@@ -77,6 +80,14 @@ enum part {
     PART_COUNT
 };
 
+/* How a folder of the host is shared. Clients send these numbers, and the warden stores them. */
+enum share_mode {
+    SHARE_COPY_ON_WRITE,
+    SHARE_READ_ONLY,
+    SHARE_IN_PLACE,
+    SHARE_MODE_COUNT
+};
+
 /* A mount in a sandbox. Only the sandbox's own first process looks at the path, from inside. */
 struct attachment {
     enum {
@@ -85,11 +96,16 @@ struct attachment {
         ATTACH_TEMPLATE,
         ATTACH_PART, /* these two: only in a workshop */
         ATTACH_HOST_PROGRAMS,
+        ATTACH_SHARE,
+        ATTACH_SHARE_VIEW, /* a copy-on-write one, to be read */
     } kind;
     enum part part;
     char id[SANDBOX_ID_SIZE];
-    char tree[SANDBOX_ID_SIZE]; /* what is to be read lies on it. A microVM has only its own */
-    uint8_t is_bare;            /* without the site */
+    char tree[SANDBOX_ID_SIZE];     /* what is to be read lies on it. A microVM has only its own */
+    uint8_t is_bare;                /* without the site, or a view without the host's folder */
+    enum share_mode mode;           /* the warden checks it against the offer */
+    uint16_t uid, gid;              /* a share's owner, as the guest sees it */
+    char snapshot[SANDBOX_ID_SIZE]; /* a view has that one's changes, or none */
     char path[ATTACHMENT_PATH_SIZE];
 };
 
@@ -129,6 +145,8 @@ struct tier_standing {
     struct error memory_refusal;
 };
 
+#define DOOR_NAME_SIZE 64
+
 /* What api is given at its start, in a memfd. PEM text follows it. */
 struct api_handover {
     struct config config; /* default_isolation is resolved */
@@ -138,7 +156,8 @@ struct api_handover {
     struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
     uint64_t base_size;
-    bool base_is_empty; /* api is to build it from an image */
+    bool base_is_empty;        /* api is to build it from an image */
+    char door[DOOR_NAME_SIZE]; /* see wire/share.h */
 };
 
 static inline bool tier_is_available(const struct api_handover *server, enum isolation isolation)

@@ -2,23 +2,23 @@
 #include "api/native/handlers.h"
 
 #include "api/e2b/handlers.h"
+#include "api/native/sides.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "sandbox/aide.h"
-#include "sandbox/travel.h"
+#include "sandbox/shares.h"
 
 #include <sys/stat.h>
 
-#define BEFORE "/mnt/a"
-#define AFTER "/mnt/b"
-#define TEMPLATE "/mnt/template"
 #define CHANGES_MAX 100000
 #define TEXT_SIZE_MAX (16 * MIB)
 #define ONE_PATCH_MS 20000
 
 struct diff {
-    struct aide aide;
-    const json_t *volumes;
+    struct sides sides;
+    const struct sandbox *sandbox;
+    struct buffer folder; /* only what is beneath it is wanted */
+    bool wants_details;
+    bool lacks_a_folder;
     struct buffer changes; /* the items of a JSON array */
     size_t count;
     bool wants_patch;
@@ -28,7 +28,8 @@ struct diff {
 
 static void diff_free(struct diff *diff)
 {
-    aide_stop(&diff->aide);
+    sides_free(&diff->sides);
+    buffer_free(&diff->folder);
     buffer_free(&diff->changes);
     buffer_free(&diff->patch);
 }
@@ -51,7 +52,8 @@ static void add_label(struct buffer *arguments, char side, const char *path, boo
     buffer_add_string(arguments, "\"");
 }
 
-static int add_patch(struct diff *diff, const struct difference *difference, struct error *err)
+static int add_patch(struct diff *diff, const char *path, const struct difference *difference,
+                     struct error *err)
 {
     bool was_file = S_ISREG(difference->mode_before), is_file = S_ISREG(difference->mode_after);
     _auto_buffer_ struct buffer arguments = {0}, encoded = {0}, text = {0};
@@ -62,8 +64,8 @@ static int add_patch(struct diff *diff, const struct difference *difference, str
     if ((!was_file && !is_file) || !difference->content_differs || diff->is_truncated)
         return 0;
     buffer_add(&arguments, "diff\0-u", sizeof "diff\0-u");
-    add_label(&arguments, 'a', difference->path, was_file);
-    add_label(&arguments, 'b', difference->path, is_file);
+    add_label(&arguments, 'a', path, was_file);
+    add_label(&arguments, 'b', path, is_file);
     buffer_printf(&arguments, "%s%s%c%s%s%c", was_file ? BEFORE : "/dev/null",
                   was_file ? difference->path : "", 0, is_file ? AFTER : "/dev/null",
                   is_file ? difference->path : "", 0);
@@ -71,7 +73,7 @@ static int add_patch(struct diff *diff, const struct difference *difference, str
                                                .arguments = buffer_cursor(&arguments),
                                                .timeout_ms = ONE_PATCH_MS});
 
-    int r = guest_call_open(&call, diff->aide.channel, GUEST_START, buffer_cursor(&encoded), err);
+    int r = guest_call_open(&call, diff->sides.aide.channel, GUEST_START, buffer_cursor(&encoded), err);
     while (r >= 0 && diff->patch.size + text.size <= TEXT_SIZE_MAX &&
            (r = guest_call_receive(&call, &message, err)) > 0) {
         if (message.kind == DATA_STDOUT)
@@ -89,57 +91,113 @@ static int add_patch(struct diff *diff, const struct difference *difference, str
     return MIN_OF(r, 0);
 }
 
-static void add_change(struct diff *diff, const struct difference *difference)
+static const char *type_name(uint32_t mode)
 {
-    uint32_t mode = difference->mode_after ?: difference->mode_before;
-    _auto_json_ json_t *change = json_pack("{so ss ss}", "path", json_text(difference->path), "change",
-                                           !difference->mode_before  ? "added"
-                                           : !difference->mode_after ? "deleted"
-                                                                     : "modified",
-                                           "type",
-                                           S_ISREG(mode)   ? "file"
-                                           : S_ISDIR(mode) ? "directory"
-                                           : S_ISLNK(mode) ? "symlink"
-                                                           : "other");
+    return S_ISREG(mode) ? "file" : S_ISDIR(mode) ? "directory" : S_ISLNK(mode) ? "symlink" : "other";
+}
 
+static void add_details(json_t *change, const struct difference *difference)
+{
+    json_object_set_new(change, "contentChanged", json_boolean(difference->content_differs));
+    if (difference->mode_after)
+        json_object_set_new(change, "mode", json_integer(difference->mode_after & ALLPERMS));
+    if (difference->mode_before)
+        json_object_update_new(change, json_pack("{ss si}", "oldType", type_name(difference->mode_before),
+                                                 "oldMode", (int)(difference->mode_before & ALLPERMS)));
+}
+
+static void add_change(struct diff *diff, const char *path, const struct difference *difference)
+{
+    _auto_json_ json_t *change =
+        json_pack("{so ss ss}", "path", json_text(path), "change",
+                  !difference->mode_before  ? "added"
+                  : !difference->mode_after ? "deleted"
+                                            : "modified",
+                  "type", type_name(difference->mode_after ?: difference->mode_before));
+
+    if (diff->wants_details)
+        add_details(change, difference);
     buffer_add_text(&diff->changes, diff->count++ > 0 ? "," : "");
     json_write(&diff->changes, change);
 }
 
-/* Such folders are made for the mount, and not by the sandbox. */
-static bool leads_to_volume(const struct diff *diff, const struct difference *difference)
+static bool leads_to_one_of(const json_t *mounts, const char *path)
 {
-    for (size_t i = 0; i < json_array_size(diff->volumes); i++) {
-        const char *path = json_string_value(json_object_get(json_array_get(diff->volumes, i), "path"));
-        const char *rest = text_after(path, difference->path);
-
-        if (rest && (!*rest || *rest == '/') && !difference->mode_before)
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (path_is_within(json_get_text(json_array_get(mounts, i), "path"), path))
             return true;
-    }
     return false;
 }
 
-static int compare(struct diff *diff, struct error *err)
+static bool is_wanted(const struct diff *diff, const char *path, const struct difference *difference)
 {
-    static const char trees[] = BEFORE "\0" AFTER "\0" TEMPLATE;
+    const struct sandbox_options *options = &diff->sandbox->options;
+
+    /* Such folders are made for the mount, and not by the sandbox. */
+    if (!difference->mode_before &&
+        (leads_to_one_of(options->volumes, path) || leads_to_one_of(options->shares, path)))
+        return false;
+    return path_is_within(path, buffer_text(&diff->folder)) && strlen(path) > diff->folder.size;
+}
+
+/* The sandbox's own files, or those of one share. */
+static int compare(struct diff *diff, const json_t *share, struct error *err)
+{
+    static const char trees[] = BEFORE "\0" AFTER "\0" BEGINNING;
     _auto_call_ struct guest_call call = {0};
     struct difference difference;
     struct guest_message message;
-    int r = guest_call_open(&call, diff->aide.channel, GUEST_COMPARE, cursor_of(trees, sizeof trees), err);
+    int r = sides_mount(&diff->sides, share, err)
+                ?: guest_call_open(&call, diff->sides.aide.channel, GUEST_COMPARE,
+                                   cursor_of(trees, sizeof trees), err);
 
+    diff->lacks_a_folder |= diff->sides.folder_is_missing;
     while (r >= 0 && (r = guest_call_receive(&call, &message, err)) > 0) {
+        _auto_buffer_ struct buffer path = {0};
+
         if (message.kind != DATA_DIFFERENCE || !difference_decode(message.payload, &difference))
             return guest_talks_nonsense(err);
-        if (leads_to_volume(diff, &difference))
+        buffer_printf(&path, "%s%s", json_get_text(share, "path"), difference.path);
+        if (!is_wanted(diff, buffer_text(&path), &difference))
             continue;
         if (diff->count == CHANGES_MAX || diff->changes.size > TEXT_SIZE_MAX) {
             diff->is_truncated = true;
             return 0;
         }
-        add_change(diff, &difference);
-        r = diff->wants_patch ? add_patch(diff, &difference, err) : 0;
+        add_change(diff, buffer_text(&path), &difference);
+        r = diff->wants_patch ? add_patch(diff, buffer_text(&path), &difference, err) : 0;
     }
     return r;
+}
+
+static int compare_all(struct diff *diff, struct error *err)
+{
+    const json_t *shares = diff->sandbox->options.shares;
+    const json_t *only = sides_find_share(diff->sandbox, buffer_text(&diff->folder));
+    int r = compare(diff, only, err);
+
+    for (size_t i = 0; r == 0 && !only && i < json_array_size(shares); i++) {
+        const json_t *share = json_array_get(shares, i);
+
+        if (share_mode_of(share) == SHARE_COPY_ON_WRITE &&
+            path_is_within(json_get_text(share, "path"), buffer_text(&diff->folder)))
+            r = compare(diff, share, err);
+    }
+    return r;
+}
+
+static int read_folder(const char *given, struct buffer *out, struct error *err)
+{
+    bool is_plain = *given == '/';
+
+    for (struct cursor rest = cursor_of_string(given), part; cursor_field(&rest, '/', &part);) {
+        is_plain &= !cursor_equals(part, "..");
+        if (part.size > 0 && !cursor_equals(part, ".")) {
+            buffer_add_text(out, "/");
+            text_add_unicode_as_bytes(out, part);
+        }
+    }
+    return is_plain ? 0 : error_set(err, -EINVAL, "path must be a folder's absolute path, with no ..");
 }
 
 static int reply_with_diff(struct request *request, struct diff *diff)
@@ -148,8 +206,8 @@ static int reply_with_diff(struct request *request, struct diff *diff)
     _auto_buffer_ struct buffer end = {0};
 
     buffer_free(&diff->patch);
-    buffer_printf(&end, "],\"truncated\":%s%s", diff->is_truncated ? "true" : "false",
-                  patch ? ",\"patch\":" : "");
+    buffer_printf(&end, "],\"truncated\":%s%s%s", diff->is_truncated ? "true" : "false",
+                  diff->lacks_a_folder ? ",\"folderMissing\":true" : "", patch ? ",\"patch\":" : "");
     if (patch)
         json_write(&end, patch);
     buffer_add_text(&end, "}");
@@ -162,32 +220,13 @@ static int reply_with_diff(struct request *request, struct diff *diff)
 int handle_diff(struct request *request, struct error *err)
 {
     const char *name = query_get(&request->query, "snapshot") ?: "",
-               *patch = query_get(&request->query, "patch");
-    struct attachment trees[] = {{.kind = ATTACH_TEMPLATE, .path = BEFORE},
-                                 {.kind = ATTACH_SNAPSHOT, .path = AFTER},
-                                 {.kind = ATTACH_TEMPLATE, .path = TEMPLATE}};
-    _auto_snapshot_ struct snapshot *before = NULL, *now = NULL;
-    _auto_(diff_free) struct diff diff = {.volumes = request->sandbox->options.volumes};
+               *patch = query_get(&request->query, "patch"), *folder = query_get(&request->query, "path");
+    _auto_(diff_free) struct diff diff = {.sandbox = request->sandbox, .wants_details = folder};
 
     if (patch && !units_parse_bool(patch, &diff.wants_patch))
         return error_set(err, -EINVAL, "patch must be true or false");
-    if ((*name && (find_snapshot(request, name, &before, err) < 0 ||
-                   check_files_fit(before, request->sandbox->isolation, UINT64_MAX, err) < 0)) ||
-        sandbox_snapshot(request->sandbox, false, false, &now, err) < 0)
+    if (read_folder(folder ?: "/", &diff.folder, err) < 0 || sides_take(&diff.sides, request, name, err) < 0)
         return err->code;
-    if (before && template_tree(before->from) != template_tree(now->from))
-        return error_set(err, -EINVAL,
-                         "the snapshot is of another template than the sandbox: name one of the same");
-    if (before) {
-        trees[0].kind = ATTACH_SNAPSHOT;
-        text_copy(trees[0].id, sizeof trees[0].id, before->id);
-    }
-    text_copy(trees[1].id, sizeof trees[1].id, now->id);
-    for (size_t i = 0; i < ARRAY_SIZE(trees); i++)
-        text_copy(trees[i].tree, sizeof trees[i].tree, template_tree(now->from)->id);
     http_cancel_on_hangup(request->http);
-    if (aide_start(&diff.aide, request->sandbox->isolation, now->from, trees, ARRAY_SIZE(trees), err) < 0 ||
-        compare(&diff, err) < 0)
-        return aide_failed(err);
-    return reply_with_diff(request, &diff);
+    return compare_all(&diff, err) < 0 ? aide_failed(err) : reply_with_diff(request, &diff);
 }

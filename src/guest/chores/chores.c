@@ -18,6 +18,8 @@ static const struct chore {
     {"make-folder", "PATH USER", 2, 2, chore_make_folder},
     {"add-user", "NAME [sudo]", 1, 2, chore_add_user},
     {"welcome", "", 0, 0, chore_welcome},
+    {"print-ids", "ROOT USER", 2, 2, chore_print_ids},
+    {"send-files", "ROOT", 1, 1, chore_send_files},
 };
 
 static int run(const char *name, int count, char **arguments, struct error *err)

@@ -18,6 +18,10 @@ int chore_place_text(char **arguments, struct error *err);
 int chore_make_folder(char **arguments, struct error *err);
 int chore_add_user(char **arguments, struct error *err);
 int chore_welcome(char **arguments, struct error *err);
+int chore_print_ids(char **arguments, struct error *err);
+/* Reads paths, each followed by a NUL. Writes for each "MODE SIZE", in octal and decimal, a newline, and the
+ * bytes. */
+int chore_send_files(char **arguments, struct error *err);
 
 /* Copies what one folder of the sandbox holds into another, for that owner. */
 int copy_folder(const char *from, const char *to, const char *owner, struct error *err);

@@ -11,3 +11,5 @@ void act_as(uid_t uid);
 int user_namespace_map(pid_t pid, uid_t first_uid, struct error *err);
 /* One with no process, for idmapped mounts. */
 int user_namespace_for_range(uid_t first_uid, struct error *err);
+/* The same with any maps, as the kernel reads them. */
+int user_namespace_with_maps(const char *uids, const char *gids, struct error *err);

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "warden/layer.h"
 #include "warden/stage.h"
+#include "warden/tiers/common/share_mounts.h"
+#include "warden/tiers/common/stacking.h"
 #include "warden/trees.h"
 
 #include <fcntl.h>
@@ -10,45 +12,13 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#define LOWER "/lower" /* short, since the kernel limits the list of layers */
-#define LAYER "/overlay/layer"
-
-struct overlay_option {
-    const char *key, *value;
-};
-
-static const struct overlay_option common_options[] = {
-    {"source", "hutch"},
-    {"redirect_dir", "on"},
-    {"metacopy", "off"},
-    {"index", "off"},
-    /* Without it, CRIU cannot find a file that inotify watches, and folders have no lasting inode number. */
-    {"xino", "on"},
-    {0},
-};
-
-static const struct overlay_option writable_options[] = {
-    {"upperdir", LAYER "/upper"},
-    {"workdir", LAYER "/work"},
-    /* Without it, unmounting one sandbox would sync the whole pool. */
-    {"volatile", NULL},
-    {0},
-};
-
 int overlay_prepare(struct error *err)
 {
-    return mkdir("/overlay", 0755) < 0 || mkdir(LOWER, 0700) < 0 || mkdir(LAYER, 0700) < 0
-               ? error_errno(err, "make the worker's mount points")
-               : 0;
-}
+    static const char *const folders[] = {"/overlay", LOWER, LAYER, HOST_FOLDER, EMPTY, ALSO_EMPTY};
 
-/* The kernel marks a volatile overlay as unsafe to mount again. A stop has synced it. */
-static int clear_volatile_mark(int layer_fd)
-{
-    if (unlinkat(layer_fd, "work/work/incompat/volatile/dirty", 0) < 0 && errno != ENOENT)
-        return -1;
-    if (unlinkat(layer_fd, "work/work/incompat/volatile", AT_REMOVEDIR) < 0 && errno != ENOENT)
-        return -1;
+    for (size_t i = 0; i < ARRAY_SIZE(folders); i++)
+        if (mkdir(folders[i], 0755) < 0)
+            return error_errno(err, "make the worker's mount points");
     return 0;
 }
 
@@ -69,41 +39,9 @@ static int ready_layer(const struct site *site, const struct launch *launch, str
     return 0;
 }
 
-/* Returns a mount that is attached nowhere, or -errno. */
-static int open_idmapped(const char *folder, const char *name, uint64_t flags, int user_namespace_fd)
-{
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP | flags,
-                                    .userns_fd = (uint64_t)user_namespace_fd};
-    _auto_free_ char *path = xasprintf("%s/%s", folder, name);
-    _auto_close_ int tree =
-        open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
-
-    return tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0
-               ? -errno
-               : take_fd(&tree);
-}
-
-static int mount_idmapped(const char *folder, const char *name, const char *target, uint64_t flags,
-                          int user_namespace_fd)
-{
-    _auto_close_ int tree = open_idmapped(folder, name, flags, user_namespace_fd);
-
-    return tree < 0 ? tree : move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0 ? -errno : 0;
-}
-
-static int configure(int context, const struct overlay_option *options)
-{
-    for (; options->key; options++)
-        if (fsconfig(context, options->value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options->key,
-                     options->value, 0) < 0)
-            return -1;
-    return 0;
-}
-
 /* `above` is empty, or a further layer and a colon. */
 static int create_overlay(const char *above, const char *tree, bool is_bare, bool is_writable)
 {
-    _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
     _auto_buffer_ struct buffer lower = {0};
 
     buffer_add_text(&lower, above);
@@ -113,16 +51,8 @@ static int create_overlay(const char *above, const char *tree, bool is_bare, boo
     /* An overlay needs two layers, and this one is empty. */
     if (is_bare)
         buffer_add_text(&lower, ":" LOWER "/" WORKSHOP_TEMPLATE ".site");
-    if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", buffer_text(&lower), 0) < 0 ||
-        configure(context, common_options) < 0 || (is_writable && configure(context, writable_options) < 0) ||
-        fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return -errno;
-
-    /* With access times, reading a file would be a change, to be written and checkpointed. */
-    int fd = fsmount(context, FSMOUNT_CLOEXEC,
-                     MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME |
-                         (is_writable ? 0 : MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC));
-    return fd < 0 ? -errno : fd;
+    return is_writable ? open_overlay(buffer_text(&lower), LAYER, 0)
+                       : open_overlay(buffer_text(&lower), NULL, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 }
 
 static int mount_root(const struct launch *launch, const char *tier_layer, int user_namespace_fd,
@@ -199,8 +129,12 @@ int rootfs_make(const struct site *site, const struct launch *launch, const char
     ret->root_fd = r;
     for (const struct attachment *next = launch->attachments; ret->attached_count < launch->attachment_count;
          next++) {
-        if ((r = mount_attachment(next, user_namespace_fd)) < 0)
-            return error_system(err, r, "mount what belongs at %s", next->path);
+        if (next->kind == ATTACH_SHARE || next->kind == ATTACH_SHARE_VIEW)
+            r = share_mount(site, launch->id, next, user_namespace_fd, first_uid, err);
+        else if ((r = mount_attachment(next, user_namespace_fd)) < 0)
+            error_write_system(err, r, "mount what belongs at %s", next->path);
+        if (r < 0)
+            return r;
         ret->attached_fds[ret->attached_count++] = r;
     }
     return layer_limit(&site->pool, SHELF_LAYERS, launch->id, launch->limits->disk, err);
@@ -216,6 +150,6 @@ void rootfs_close(struct rootfs *rootfs)
 void overlay_tidy(void)
 {
     umount2(LOWER, MNT_DETACH);
-    while (umount2(LAYER, MNT_DETACH) == 0)
+    while (umount2(LAYER, MNT_DETACH) == 0 || umount2(HOST_FOLDER, MNT_DETACH) == 0)
         ;
 }

@@ -5,6 +5,7 @@
 #include "warden/program.h"
 #include "warden/syscall_filter.h"
 #include "warden/tiers/common/mount_point.h"
+#include "warden/tiers/container/in_place.h"
 #include "warden/tiers/container/system_mounts.h"
 #include "wire/capture.h"
 #include "wire/frame.h"
@@ -148,7 +149,8 @@ static int set_up(struct init_orders *orders, struct error *err)
         return error_system(err, r, "hear from the worker");
     if ((r = shed_inheritance(orders->launch->limits, err)) < 0 ||
         (r = system_mounts_build(orders->launch->limits->memory, orders->boot_id, err)) < 0 ||
-        (r = enter_cgroups_and_root(orders->worker_fd, err)) < 0 || (r = attach_all(orders, err)) < 0)
+        (r = enter_cgroups_and_root(orders->worker_fd, err)) < 0 || (r = attach_all(orders, err)) < 0 ||
+        (r = in_place_guard(orders->launch, err)) < 0)
         return r;
     return execute_agent(orders->filter, err);
 }

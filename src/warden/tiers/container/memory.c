@@ -10,6 +10,7 @@
 #include "warden/tiers/common/overlay.h"
 #include "warden/tiers/common/pipes.h"
 #include "warden/tiers/container/criu.h"
+#include "warden/tiers/container/in_place.h"
 #include "warden/tiers/container/system_mounts.h"
 #include "warden/tiers/container/vfork.h"
 
@@ -69,6 +70,9 @@ int container_save(const struct site *site, const struct record *record, const s
                                                  .kept_fds = {lock, -1}};
     _auto_free_ char *freezer = cgroup_freezer_path(record_cgroup(site, record));
 
+    /* CRIU would bring its processes back without their Landlock rules. */
+    if (launch_writes_in_place(launch))
+        return error_set(err, -ENOTRECOVERABLE, "a folder is shared with it in place: set memory to false");
     if (lock < 0)
         return error_system(err, lock, "lock the record of %s", record->id);
     if (freeze_between_vforks(record_cgroup(site, record), err) < 0)
@@ -220,6 +224,8 @@ int container_restore(const struct site *site, const struct launch *launch, cons
     _auto_json_ json_t *saved = NULL;
     int r;
 
+    if (launch_writes_in_place(launch))
+        return error_set(err, -ENOTRECOVERABLE, "a folder is shared with it in place");
     if ((r = images_read_details(folder, &saved, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &revival.first_uid, err)) < 0)
         return r;

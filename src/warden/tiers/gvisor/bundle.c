@@ -38,9 +38,11 @@ static json_t *describe_mounts(const struct launch *launch)
     add_mount(mounts, "bind", BUNDLE_TOOLS, GUEST_TOOLS, "ro");
     for (size_t i = 0; i < launch->attachment_count; i++) {
         _auto_free_ char *source = xasprintf(BUNDLE_ATTACHED, i);
+        const struct attachment *attachment = &launch->attachments[i];
+        bool is_writable = attachment->kind == ATTACH_VOLUME ||
+                           (attachment->kind == ATTACH_SHARE && attachment->mode != SHARE_READ_ONLY);
 
-        add_mount(mounts, "bind", source, launch->attachments[i].path,
-                  launch->attachments[i].kind == ATTACH_VOLUME ? "rw" : "ro");
+        add_mount(mounts, "bind", source, attachment->path, is_writable ? "rw" : "ro");
     }
     return mounts;
 }
