@@ -70,6 +70,7 @@ const struct route control_routes[] = {
     {"POST",   "/hutch/v1/sandboxes/{id}/rollback", SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.rollback", handle_rollback},
     {"POST",   "/hutch/v1/sandboxes/{id}/undo",    SCOPE_WRITE,  DIALECT_CONTROL, "sandbox.undo",    handle_undo},
     {"GET",    "/hutch/v1/sandboxes/{id}/diff",    SCOPE_READ,   DIALECT_CONTROL, "sandbox.diff",    handle_diff},
+    {"POST",   "/hutch/v1/sandboxes/{id}/diff/files", SCOPE_READ, DIALECT_CONTROL, "sandbox.diff",    handle_diff_files},
     {"GET",    "/hutch/v1/server",                 SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,              handle_server},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 

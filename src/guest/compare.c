@@ -28,6 +28,8 @@ static int advance(struct side *side, bool enters)
 {
     int step = enters && S_ISDIR(side->st.st_mode) ? walk_enter(&side->walk) : 0;
 
+    if (step == -EACCES) /* Another user's, in a host folder. The sandbox could not look into it either. */
+        step = 0;
     while (step >= 0 && (step = walk_next(&side->walk)) == WALK_LEFT)
         ;
     side->has_entry = step > WALK_END;

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest/as_user.h"
 #include "guest/entry.h"
 #include "guest/metadata.h"
 #include "guest/operations.h"
@@ -26,7 +27,7 @@ static int open_regular(struct content_call *self, const struct file_target *tar
     struct stat st;
 
     self->path = xstrdup(buffer_text(&target->path));
-    self->fd = open(self->path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644);
+    self->fd = as_root_or(&target->user, open(self->path, flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0644));
     if (self->fd < 0 && !(flags & O_CREAT) && (errno == ENOENT || errno == ENOTDIR))
         return error_set(err, -ENOENT, "path '%s' does not exist", self->path);
     if (self->fd < 0 && errno != EISDIR && errno != ENXIO)

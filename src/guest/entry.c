@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "guest/as_user.h"
 #include "guest/metadata.h"
 #include "guest/watcher.h"
 
@@ -129,7 +130,7 @@ int entry_require_folder(const char *path, struct error *err)
 
 int make_folder(const char *path, const struct user *owner, struct error *err)
 {
-    if (mkdir(path, 0755) < 0 || lchown(path, owner->uid, owner->gid) < 0)
+    if (as_root_or(owner, mkdir(path, 0755)) < 0 || lchown(path, owner->uid, owner->gid) < 0)
         return error_errno(err, "make the directory '%s'", path);
     /* A recursive watcher must cover it before anything is put inside. */
     watchers_collect();

@@ -7,6 +7,7 @@ guest_sources = files(
   'chores/changes.c',
   'chores/chores.c',
   'chores/copies.c',
+  'chores/readings.c',
   'compare.c',
   'content.c',
   'control.c',

@@ -1,4 +1,5 @@
 /* Operations on one name: stat, make a folder, move. */
+#include "guest/as_user.h"
 #include "guest/entry.h"
 #include "guest/metadata.h"
 #include "guest/operations.h"
@@ -48,7 +49,7 @@ static int move_open(struct call *call, struct cursor payload, struct error *err
         return error_set(err, -ENOENT, "source '%s' does not exist", from);
     if ((r = make_parents(to, &source.user, err)) < 0)
         return r;
-    if (rename(from, to) == 0) {
+    if (as_root_or(&source.user, rename(from, to)) == 0) {
         metadata_follow(from, to);
         return entry_send(call, to, err);
     }

@@ -2,6 +2,7 @@
 
 #include "audit/flood.h"
 #include "base/text.h"
+#include "sandbox/shares.h"
 
 static json_t *describe_template(const struct sandbox_template *from)
 {
@@ -44,9 +45,10 @@ json_t *sandbox_audit_terms(const struct sandbox *sandbox)
 {
     const struct sandbox_options *options = &sandbox->options;
 
-    return json_pack("{sO sO* sO* sO sO sO*}", "metadata", options->metadata, "allow_out",
+    return json_pack("{sO sO* sO* sO sO so* sO*}", "metadata", options->metadata, "allow_out",
                      json_object_get(options->network, "allowOut"), "deny_out",
                      json_object_get(options->network, "denyOut"), "allow_internet_access",
-                     options->allow_internet_access, "volumes", options->volumes, "snapshot",
+                     options->allow_internet_access, "volumes", options->volumes, "shares",
+                     shares_describe(options->shares), "snapshot",
                      json_is_string(options->origin) ? options->origin : NULL);
 }

@@ -10,6 +10,7 @@
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
 #include "sandbox/run.h"
+#include "sandbox/shares.h"
 #include "sandbox/starter.h"
 #include "sandbox/teams.h"
 #include "sandbox/warm.h"
@@ -47,11 +48,26 @@ int sandbox_shed(struct sandbox *sandbox, struct error *err)
     return store_delete_sandbox(sandbox->id, true, err);
 }
 
+/* Changes to a host's folder are somebody's work, so they are kept as if it had been paused. */
+static bool outlives_its_processes(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_FROZEN ||
+           (sandbox->state == SANDBOX_RUNNING &&
+            shares_have_mode(sandbox->options.shares, SHARE_COPY_ON_WRITE));
+}
+
 static int strand(struct sandbox *sandbox, struct error *err)
 {
-    sandbox_audit(sandbox, "sandbox.strand", "its processes were lost while it was paused");
+    bool was_running = sandbox->state == SANDBOX_RUNNING;
+
+    sandbox_audit(sandbox, "sandbox.strand",
+                  was_running ? "its processes were lost" : "its processes were lost while it was paused");
     body_disconnect(sandbox);
     sandbox->state = SANDBOX_STRANDED;
+    if (was_running) {
+        sandbox->end_at_ms = clock_unix_ms();
+        sandbox_plan(sandbox);
+    }
     if (warden_ask(WARDEN_STOP, sandbox->body, err) < 0)
         return warden_failed(err);
     return sandbox_store(sandbox, SANDBOX_STRANDED, sandbox->end_at_ms, err);
@@ -66,7 +82,7 @@ static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_i
 
     const char *why = its.code == -EOWNERDEAD ? its.message : as_we_saw_it;
     ending_record(sandbox->team, sandbox->id, why);
-    if (sandbox->state != SANDBOX_FROZEN || !sandbox->channel) /* Or else it is only stranded. */
+    if (!outlives_its_processes(sandbox) || !sandbox->channel) /* Or else it is only stranded. */
         sandbox_audit_end(sandbox, why);
 }
 
@@ -79,7 +95,7 @@ static void mourn(void *argument)
     if (!sandbox->lost_because || !sandbox->channel)
         return;
     record_ending(sandbox, sandbox->lost_because);
-    if ((sandbox->state == SANDBOX_FROZEN ? strand(sandbox, &err) : sandbox_destroy(sandbox, &err)) < 0)
+    if ((outlives_its_processes(sandbox) ? strand(sandbox, &err) : sandbox_destroy(sandbox, &err)) < 0)
         log_error("%s", err.message);
 }
 
@@ -286,14 +302,15 @@ static int adopt(struct sandbox *sandbox, struct error *err)
     if (!warden_answers_within(&call, REOPEN_MS))
         warden_end_stuck_sandbox(sandbox->body);
     int r = warden_wait(&call, err);
-    if (r == -ENOENT || (r == -ESRCH && sandbox->state == SANDBOX_RUNNING)) {
+    if (r == -ENOENT ||
+        (r == -ESRCH && sandbox->state == SANDBOX_RUNNING && !outlives_its_processes(sandbox))) {
         record_ending(sandbox, "its processes were lost while the server was away");
         /* Its create may never have been answered, so a retry must make a new one. */
         sandbox->state = SANDBOX_STARTING;
         return sandbox_destroy(sandbox, err);
     }
     if (r == -ESRCH && sandbox->state != SANDBOX_WAKING)
-        return sandbox->state == SANDBOX_FROZEN ? strand(sandbox, err) : 0;
+        return outlives_its_processes(sandbox) ? strand(sandbox, err) : 0;
     if (r < 0 && r != -ESRCH)
         return r;
     if (!should_have_processes)

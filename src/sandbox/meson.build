@@ -23,6 +23,7 @@ sandbox_sources = files(
   'recover.c',
   'run.c',
   'sandbox.c',
+  'shares.c',
   'snapshots.c',
   'starter.c',
   'teams.c',

@@ -1,6 +1,7 @@
 #include "sandbox/options.h"
 
 #include "base/text.h"
+#include "sandbox/shares.h"
 
 static const char *const timeout_actions[] = {
     [ON_TIMEOUT_KILL] = "kill", [ON_TIMEOUT_FREEZE] = "freeze", [ON_TIMEOUT_STOP] = "stop"};
@@ -26,6 +27,8 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
     json_object_set_new(document, "key", json_string(options->key));
     json_object_update_new(
         document, json_pack("{sO* sO*}", "decided", options->decided, "tripwire", options->tripwire));
+    if (options->shares)
+        json_object_set(document, "shares", options->shares);
     json_write(out, document);
 }
 
@@ -54,6 +57,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
         if (text_equal(on_timeout, timeout_actions[i]))
             options.on_timeout = (enum on_timeout)i;
     options.volumes = json_incref(json_object_get(document, "volumes")) ?: json_array();
+    options.shares = shares_hold(json_object_get(document, "shares"));
     options.origin = json_incref(json_object_get(document, "origin"));
     options.checkpoints = (uint64_t)json_integer_value(json_object_get(document, "checkpoints"));
     options.retention.seconds = json_integer_value(json_array_get(json_object_get(document, "retention"), 0));
@@ -80,6 +84,7 @@ struct sandbox_options options_copy(const struct sandbox_options *options)
     json_incref(copy.envs);
     json_incref(copy.allow_internet_access);
     json_incref(copy.volumes);
+    shares_hold(copy.shares);
     json_incref(copy.origin);
     return copy;
 }
@@ -91,6 +96,7 @@ void options_free(struct sandbox_options *options)
     json_decref(options->network);
     json_decref(options->allow_internet_access);
     json_decref(options->volumes);
+    shares_drop(options->shares);
     json_decref(options->origin);
     json_decref(options->decided);
     json_decref(options->tripwire);

@@ -26,6 +26,7 @@ struct sandbox_options {
     json_t *network;               /* as E2B's API has it, checked, and with any password sealed */
     json_t *allow_internet_access; /* as given: a boolean or null */
     json_t *volumes;               /* each with an id, a name and a path */
+    json_t *shares;                /* see shares.h */
     json_t *origin;                /* the name of the snapshot that it was made from, or null */
     char key[KEY_ID_SIZE];         /* the id of the API key that made it, or "" */
     json_t *decided;  /* lasting approvals and denials, by the digests of what they are for. May be NULL */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/body.h"
+#include "sandbox/shares.h"
 #include "sandbox/volumes.h"
 
 static int load(const struct sandbox_row *row, void *unused, struct error *err)
@@ -113,5 +114,5 @@ int sandboxes_recover(struct error *err)
     /* Only now has a save that our predecessor began come to its end. */
     remove_all(WARDEN_DELETE_SNAPSHOT, snapshot_ids);
     remove_all(WARDEN_DELETE_VOLUME, volume_ids);
-    return 0;
+    return shares_reconcile(err);
 }

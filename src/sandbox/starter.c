@@ -189,8 +189,8 @@ struct snapshot *warm_image_for(const struct sandbox *sandbox)
     struct error err;
 
     if (!template_has_start(sandbox->from) || sandbox->from->offers == 0 ||
-        json_array_size(sandbox->options.volumes) > 0 || asked->memory < own.memory ||
-        check_memory_can_be_saved(sandbox->isolation, &err) < 0)
+        json_array_size(sandbox->options.volumes) > 0 || sandbox->options.shares ||
+        asked->memory < own.memory || check_memory_can_be_saved(sandbox->isolation, &err) < 0)
         return NULL;
     if (warm_image_get(sandbox->from, sandbox->isolation, &image, &output, &err) < 0)
         log_warn("cannot make a warm image of %s: %s", template_text(sandbox->from, "name"), err.message);

@@ -6,6 +6,7 @@
 #include "sandbox/audited.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/shares.h"
 #include "sandbox/teams.h"
 
 #include <event2/event.h>
@@ -30,6 +31,7 @@ int64_t sandbox_expires_at_ms(const struct sandbox *sandbox)
 static int64_t hibernates_at_ms(const struct sandbox *sandbox)
 {
     if (sandbox->state != SANDBOX_FROZEN || !sandbox->channel ||
+        shares_have_mode(sandbox->options.shares, SHARE_IN_PLACE) ||
         this_server->tiers[sandbox->isolation].memory_refusal.code < 0)
         return NEVER;
     return MAX_OF(sandbox->end_at_ms + (int64_t)this_server->config.hibernate_after_ms,

@@ -101,7 +101,10 @@ int check_memory_fits(const struct snapshot *snapshot, const struct sandbox_opti
     const char *other =
         isolation != snapshot->isolation                                 ? "tier"
         : !have_same_places(options->volumes, snapshot->options.volumes) ? "volumeMounts"
-        : options->limits.pids > snapshot->options.limits.pids           ? "hutch.pids"
+        : options->shares != snapshot->options.shares &&
+                !json_equal(options->shares, snapshot->options.shares)
+            ? "hutch.shares"
+        : options->limits.pids > snapshot->options.limits.pids ? "hutch.pids"
         : isolation_is_machine(isolation) && options->limits.memory != snapshot->options.limits.memory
             ? "hutch.memory_mb"
             : NULL;

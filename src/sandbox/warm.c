@@ -192,7 +192,7 @@ bool warm_take(struct sandbox *sandbox, struct warden_call *ret_call)
     struct error err;
 
     if (sandbox_is_hidden(sandbox) || json_array_size(sandbox->options.volumes) > 0 ||
-        memcmp(&sandbox->options.limits, &usual, sizeof usual) != 0)
+        sandbox->options.shares || memcmp(&sandbox->options.limits, &usual, sizeof usual) != 0)
         return false;
     while ((pool = find_pool(sandbox->from, sandbox->isolation)) && (body = pop(pool))) {
         waiters_wake(&pool->changed);

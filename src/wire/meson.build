@@ -7,6 +7,7 @@ wire_sources = files(
   'message.c',
   'seal.c',
   'sha256.c',
+  'share.c',
   'side.c',
   'warden.c',
 )

@@ -2,11 +2,13 @@
 
 #include "api/e2b/handlers.h"
 #include "api/e2b/network_options.h"
+#include "api/e2b/share_options.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/oversight.h"
 #include "sandbox/travel.h"
 #include "template/recipes.h"
+#include "wire/share.h"
 
 #include <inttypes.h>
 
@@ -190,6 +192,8 @@ static int apply_metadata_option(const struct api_handover *server, const char *
         return 0; /* They are checked with the network. */
     if (text_equal(key, RULES_OPTION))
         return own_rules_check(text, err);
+    if (text_equal(key, SHARES_KEY))
+        return 0;
     if (text_equal(key, "hutch.isolation"))
         return choose_isolation(server, text, &order->isolation, err);
     for (const struct limit_option *option = limit_options;
@@ -305,7 +309,7 @@ static int read_inheritance(const struct request *request, struct create_order *
                                ?: origin ? origin->options.volumes
                                          : NULL,
                            &options->volumes, err) < 0 ||
-        check_isolation(request->server, order, err) < 0)
+        check_isolation(request->server, order, err) < 0 || read_shares(order, err) < 0)
         return err->code;
     if (!origin)
         return 0;

@@ -2,6 +2,7 @@
 
 #include "api/e2b/network_options.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/shares.h"
 
 const char *template_id_of(const struct sandbox *sandbox)
 {
@@ -83,6 +84,8 @@ json_t *describe_listed(const struct sandbox *sandbox)
                                json_time(sandbox->end_at_ms), "diskSizeMB",
                                (json_int_t)(sandbox->options.limits.disk / MIB), "metadata",
                                describe_metadata(sandbox, false), "volumeMounts", describe_volumes(sandbox)));
+    if (sandbox->options.shares)
+        json_object_set_new(description, "shares", shares_describe(sandbox->options.shares));
     return description;
 }
 

@@ -9,6 +9,7 @@
 #include "sandbox/audited.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/shares.h"
 #include "sandbox/travel.h"
 
 #include <inttypes.h>
@@ -89,6 +90,7 @@ static int fork_sandbox(struct request *request, struct receipt_row *receipt, st
         json_field_integer(request->body, "count", 1, COUNT_MAX, &count, err) < 0 ||
         json_field_bool(request->body, "memory", &with_memory, err) < 0 ||
         read_timeout(&request->server->config, request->body, "timeout", 15, &timeout_ms, err) < 0 ||
+        shares_check_copying(request->sandbox->options.shares, err) < 0 ||
         sandbox_snapshot(request->sandbox, with_memory, false, &origin, err) < 0)
         return err->code;
 

@@ -68,7 +68,7 @@ int handle_delete_volume(struct request *request, struct error *err)
                ?: replied(http_reply_empty(request->http, 204));
 }
 
-static bool is_within(const char *path, const char *folder)
+bool path_is_within(const char *path, const char *folder)
 {
     const char *rest = text_after(path, folder);
 
@@ -76,7 +76,7 @@ static bool is_within(const char *path, const char *folder)
 }
 
 /* CRIU's options have no way to quote a colon, and the kernel's list of mounts escapes blanks. */
-static int read_mount_path(const char *given, json_t *others, struct buffer *out, struct error *err)
+int read_mount_path(const char *given, json_t *others, struct buffer *out, struct error *err)
 {
     bool is_plain = *given == '/' && !strpbrk(given, ":\\\t\n");
 
@@ -87,8 +87,8 @@ static int read_mount_path(const char *given, json_t *others, struct buffer *out
     }
 
     const char *path = buffer_text(out);
-    if (!is_plain || out->size == 0 || out->size >= ATTACHMENT_PATH_SIZE || is_within(path, "/dev") ||
-        is_within(path, "/proc") || is_within(path, "/sys") || is_within(path, "/.hutch"))
+    if (!is_plain || out->size == 0 || out->size >= ATTACHMENT_PATH_SIZE || path_is_within(path, "/dev") ||
+        path_is_within(path, "/proc") || path_is_within(path, "/sys") || path_is_within(path, "/.hutch"))
         return error_set(err, -EINVAL,
                          "a volume cannot be mounted at \"%.200s\": give an absolute path of under %d bytes, "
                          "with no .. or colon, "
@@ -97,7 +97,7 @@ static int read_mount_path(const char *given, json_t *others, struct buffer *out
     for (size_t i = 0; i < json_array_size(others); i++) {
         const char *other = json_string_value(json_object_get(json_array_get(others, i), "path"));
 
-        if (is_within(path, other) || is_within(other, path))
+        if (path_is_within(path, other) || path_is_within(other, path))
             return error_set(err, -EINVAL, "volumes cannot be mounted at both %.200s and %.200s", other,
                              path);
     }

@@ -10,6 +10,7 @@ int handle_allow(struct request *request, struct error *err);
 int handle_rollback(struct request *request, struct error *err);
 int handle_undo(struct request *request, struct error *err);
 int handle_diff(struct request *request, struct error *err);
+int handle_diff_files(struct request *request, struct error *err);
 
 /* templates.c */
 int handle_template_rows(struct request *request, struct error *err);

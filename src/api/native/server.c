@@ -62,7 +62,7 @@ int handle_server(struct request *request, struct error *err)
 
     return replied(http_reply_json(
         request->http, 200,
-        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so sb}", "version", HUTCH_VERSION, "public_url",
+        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so sb ss}", "version", HUTCH_VERSION, "public_url",
                   config_public_url(config, url), "domain", address_format(&config->domain, domain),
                   "isolation", "default", isolation_name(config->default_isolation), "minimum",
                   isolation_name(config->minimum_isolation), "available", available, "defaults",
@@ -70,7 +70,8 @@ int handle_server(struct request *request, struct error *err)
                   "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
                   count_sandboxes(request), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
                   describe_egress(&config->egress), "saves_memory",
-                  request->server->tiers[config->default_isolation].memory_refusal.code == 0)));
+                  request->server->tiers[config->default_isolation].memory_refusal.code == 0, "share_door",
+                  request->server->door)));
 }
 
 int handle_openapi(struct request *request, struct error *err)

@@ -36,6 +36,7 @@ cli_client_sources = files(
   'remote_sandbox.c',
   'remote_trail.c',
   'sandbox_command.c',
+  'share.c',
   'signals.c',
   'table.c',
   'terminal.c',

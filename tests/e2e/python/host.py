@@ -10,7 +10,7 @@ from harness import wait_for
 
 CHILDREN = ("hutch-api", "hutch-worker", "hutch-keeper")
 VICTIMS = ["supervisor", *CHILDREN]
-POOL_FOLDERS = ("sandboxes", "snapshots", "images", "volumes")
+POOL_FOLDERS = ("sandboxes", "snapshots", "images", "volumes", "shares")
 
 
 def parse_status(text):

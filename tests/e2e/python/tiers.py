@@ -48,6 +48,7 @@ GVISOR = {
     "egress_packages": ["apt_installs"],
     "volumes": ["sandboxes_share_a_volume", "a_volume_is_outside"],
     "copies": ["secrets_follow"],
+    "shares": ["nothing_done_inside", "a_read_only_folder", "memory_and_changes"],
     "watchers": ["every_kind_of_event_comes_once_in_order"],
 }
 
