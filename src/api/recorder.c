@@ -4,7 +4,7 @@
 #include "audit/flood.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "sandbox/audited.h"
+#include "sandbox/unheard.h"
 #include <limits.h>
 
 #define PATHS_MAX 1000
@@ -50,11 +50,16 @@ void recorder_event(struct request *request, const char *type)
     audit_record(take_event(request, type));
 }
 
+void recorder_reword_failure(struct request *request, const char *message)
+{
+    json_object_set_new(recorder_facts(request), "error", json_string(message));
+}
+
 /* A message may quote what was sent, and that may be a secret in the wrong place. */
 static const char *safe_message(const struct request *request, const struct error *failure)
 {
-    if (strstr(failure->message, "invalid JSON"))
-        return "invalid JSON";
+    if (json_object_get(request->facts, "error"))
+        return json_get_text(request->facts, "error");
     return text_after(request->route->path, "/secrets") && failure->code == -ENOENT
                ? "no secret has that name"
                : failure->message;
@@ -133,15 +138,41 @@ void recorder_outcome(struct request *request, const struct error *failure)
     audit_settle();
 }
 
+const char *recorder_run(struct request *request)
+{
+    if (!*request->run.id)
+        random_name(request->run.id, sizeof request->run.id);
+    return request->run.id;
+}
+
+static struct audit_event take_end(struct request *request, const char *type)
+{
+    json_object_set_new(recorder_facts(request), "run", json_string(request->run.id));
+
+    struct audit_event event = take_event(request, type);
+    event.due = request->run.id;
+    return event;
+}
+
 void recorder_begin_run(struct request *request, const char *type, const char *end_type)
 {
-    random_name(request->run.id, sizeof request->run.id);
     request->run.end_type = end_type;
     request->run.since_ms = clock_monotonic_ms();
     request->is_audited = true;
-    json_object_set_new(recorder_facts(request), "run", json_string(request->run.id));
+    json_object_set_new(recorder_facts(request), "run", json_string(recorder_run(request)));
     recorder_event(request, type);
+    audit_owe(take_end(request, end_type));
     audit_settle();
+}
+
+void recorder_leave_run(struct request *request)
+{
+    int64_t since_ms = clock_unix_ms() - (clock_monotonic_ms() - request->run.since_ms);
+
+    if (!request->run.end_type)
+        return;
+    unheard_await(request->sandbox, take_end(request, take_pointer(&request->run.end_type)), since_ms,
+                  &request->run.output);
 }
 
 void recorder_add_output(struct request *request, struct cursor bytes)
@@ -155,8 +186,7 @@ void recorder_end_run(struct request *request, const struct error *failure)
         return;
 
     json_t *facts = recorder_facts(request);
-    json_object_update_new(facts, json_pack("{ss sI}", "run", request->run.id, "duration_ms",
-                                            (json_int_t)(clock_monotonic_ms() - request->run.since_ms)));
+    json_object_set_new(facts, "duration_ms", json_integer(clock_monotonic_ms() - request->run.since_ms));
     if (failure)
         json_object_set_new(
             facts, "error",
@@ -164,7 +194,7 @@ void recorder_end_run(struct request *request, const struct error *failure)
 
     struct cursor output =
         excerpt_finish(&request->run.output, request->server->config.audit.output_size, facts);
-    struct audit_event event = take_event(request, take_pointer(&request->run.end_type));
+    struct audit_event event = take_end(request, take_pointer(&request->run.end_type));
     event.output = output;
     audit_record(event);
     audit_settle();

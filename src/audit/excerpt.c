@@ -19,12 +19,22 @@ void excerpt_add(struct excerpt *excerpt, struct cursor bytes, size_t limit)
     size_t half = limit / 2;
 
     excerpt->size += bytes.size;
-    buffer_add_cursor(&excerpt->start, cursor_take(&bytes, limit - half - excerpt->start.size));
+    if (!excerpt->has_gap)
+        buffer_add_cursor(&excerpt->start, cursor_take(&bytes, limit - half - excerpt->start.size));
     if (bytes.size >= half)
         buffer_truncate(&excerpt->end, 0);
     else if (excerpt->end.size > limit) /* Not at every byte. */
         buffer_drop_front(&excerpt->end, excerpt->end.size - half);
     buffer_add_cursor(&excerpt->end, last_of(bytes, half));
+}
+
+void excerpt_skip(struct excerpt *excerpt, uint64_t size)
+{
+    if (size == 0)
+        return;
+    excerpt->size += size;
+    excerpt->has_gap = true;
+    buffer_truncate(&excerpt->end, 0);
 }
 
 struct cursor excerpt_finish(struct excerpt *excerpt, size_t limit, json_t *data)

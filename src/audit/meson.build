@@ -1,4 +1,5 @@
 audit_sources = files(
+  'change_list.c',
   'excerpt.c',
   'expiry.c',
   'flood.c',

@@ -24,6 +24,16 @@ void audit_set_text(json_t *data, const char *name, struct cursor bytes)
     json_object_set_new(data, field, json_integer((json_int_t)size));
 }
 
+json_t *audit_names_of(json_t *object)
+{
+    json_t *names = json_array(), *value;
+    const char *name;
+
+    json_object_foreach (object, name, value)
+        json_array_append_new(names, json_string(name));
+    return names;
+}
+
 void audit_line_draft(const struct audit_event *event, struct buffer *out)
 {
     _auto_json_ json_t *fields =

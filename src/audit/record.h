@@ -14,6 +14,7 @@ struct audit_event {
     const char *actor;
     json_t *data;         /* taken */
     struct cursor output; /* kept beside the line */
+    const char *due;      /* may be NULL. The name under which it is owed: see audit_owe() */
 };
 
 /* The fields that can be had without parsing the data. */
@@ -31,3 +32,5 @@ bool audit_line_read(struct cursor line, struct audit_line *ret);
 
 /* Sets a field to those bytes. Beyond 1 MiB it holds their start, and NAME_size says how many there were. */
 void audit_set_text(json_t *data, const char *name, struct cursor bytes);
+/* An array of an object's keys, for variables, whose values are often secret. Takes NULL. */
+json_t *audit_names_of(json_t *object);

@@ -3,7 +3,7 @@
 
 #include "wire/frame.h"
 
-#define LINK_PARTS_MAX 2
+#define LINK_PARTS_MAX 3
 
 /* Hands each frame that has arrived to calls_receive(). */
 void link_receive(void);

@@ -12,12 +12,10 @@ struct listen_call {
 
 static int follow(struct listen_call *self, struct process *process, bool replay)
 {
-    uint32_t pid = htole32((uint32_t)process->pid);
-
     self->process = process_hold(process);
     self->listener.position = replay ? process->output.oldest : process->output.end;
     list_append(&process->listeners, &self->listener.link);
-    call_send(&self->call, DATA_STARTED, cursor_of(&pid, sizeof pid));
+    process_announce(process, &self->call);
     return CALL_CONTINUES;
 }
 
@@ -49,24 +47,16 @@ static int listen_step(struct call *call, struct error *err)
 {
     struct listen_call *self = (struct listen_call *)call;
     struct process *process = self->process;
-    _auto_buffer_ struct buffer exit = {0};
 
     for (struct output_record record; output_get(&process->output, self->listener.position, &record);) {
-        if (!call_can_send(call, record.parts[0].size + record.parts[1].size))
+        if (!call_can_send(call, record.size))
             return CALL_CONTINUES;
         if (!output_has_room(&process->output, self->listener.position))
             loop_again(); /* We were holding the process up. */
         call_send_parts(call, record.kind, record.parts, 2);
         self->listener.position = record.next;
     }
-    if (!process->ended)
-        return CALL_CONTINUES;
-
-    command_exit_encode(&exit, &process->exit);
-    if (!call_can_send(call, exit.size))
-        return CALL_CONTINUES;
-    call_send(call, DATA_EXITED, buffer_cursor(&exit));
-    return CALL_DONE;
+    return process->ended ? process_tell_exit(process, call) : CALL_CONTINUES;
 }
 
 static void listen_release(struct call *call)

@@ -1,6 +1,7 @@
 guest_sources = files(
   'agent.c',
   'aide.c',
+  'await.c',
   'backlog.c',
   'call.c',
   'chores/accounts.c',

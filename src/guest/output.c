@@ -46,6 +46,7 @@ bool output_get(const struct output *output, uint64_t position, struct output_re
     ret->kind = word & 0xFF;
     ret->parts[0] = cursor_of(parts[0].iov_base, parts[0].iov_len);
     ret->parts[1] = cursor_of(parts[1].iov_base, parts[1].iov_len);
+    ret->size = word >> 8;
     ret->next = after_record(position, word >> 8);
     return true;
 }
@@ -62,8 +63,10 @@ ssize_t output_read(struct output *output, int fd, enum guest_data kind, size_t 
             return -errno;
         output->ring = ring;
     }
-    while (!output_has_room(output, output->oldest) && output_get(output, output->oldest, &oldest))
+    while (!output_has_room(output, output->oldest) && output_get(output, output->oldest, &oldest)) {
         output->oldest = oldest.next;
+        output->size_dropped += oldest.size;
+    }
 
     locate(output, output->end, MIN_OF(limit, RECORD_MAX), parts);
     ssize_t n = readv(fd, parts, 2);
@@ -73,5 +76,6 @@ ssize_t output_read(struct output *output, int fd, enum guest_data kind, size_t 
     uint32_t word = (uint32_t)n << 8 | kind;
     memcpy(output->ring + output->end % RING_SIZE, &word, WORD);
     output->end = after_record(output->end, (size_t)n);
+    output->size += (size_t)n;
     return n;
 }

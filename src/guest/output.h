@@ -7,11 +7,13 @@ struct output {
     uint8_t *ring;
     uint64_t oldest;
     uint64_t end;
+    uint64_t size_dropped, size; /* in bytes of output: before those two positions */
 };
 
 struct output_record {
     enum guest_data kind;
     struct cursor parts[2]; /* it may wrap */
+    size_t size;
     uint64_t next;
 };
 

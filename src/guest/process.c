@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "guest/agent.h"
-#include "guest/call.h"
 #include "guest/loop.h"
 #include "guest/spawn.h"
 
@@ -154,6 +153,28 @@ void process_signal(struct process *process, int signal)
     kill(-process->pid, signal);
     if (signal == SIGKILL)
         kill_session(process->pid);
+}
+
+void process_announce(const struct process *process, struct call *call)
+{
+    _auto_buffer_ struct buffer message = {0};
+
+    buffer_add_u32(&message, (uint32_t)process->pid);
+    buffer_add_string(&message, process->command.run);
+    call_send(call, DATA_STARTED, buffer_cursor(&message));
+}
+
+int process_tell_exit(const struct process *process, struct call *call)
+{
+    _auto_buffer_ struct buffer message = {0};
+    struct command_exit exit = process->exit;
+
+    exit.ago_ms = (uint64_t)MAX_OF(0, clock_monotonic_ms() - process->ended_at_ms);
+    command_exit_encode(&message, &exit);
+    if (!call_can_send(call, message.size))
+        return CALL_CONTINUES;
+    call_send(call, DATA_EXITED, buffer_cursor(&message));
+    return CALL_DONE;
 }
 
 struct process *process_hold(struct process *process)

@@ -1,8 +1,7 @@
 /* The commands that the host started. They run, and their output is kept, whether or not anybody listens. */
 #pragma once
 
-#include "base/error.h"
-#include "base/list.h"
+#include "guest/call.h"
 #include "guest/output.h"
 
 #include <sys/types.h>
@@ -54,6 +53,10 @@ int process_find_to_follow(struct cursor payload, struct process_request *ret_re
                            struct error *err);
 /* Signals its whole process group; SIGKILL reaches the rest of its session too. */
 void process_signal(struct process *process, int signal);
+
+/* A call's first and last message about it. The second returns as an operation's step does. */
+void process_announce(const struct process *process, struct call *call);
+int process_tell_exit(const struct process *process, struct call *call);
 
 struct process *process_hold(struct process *process);
 void process_drop(struct process **process);

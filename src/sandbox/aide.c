@@ -91,3 +91,15 @@ int aide_failed(struct error *err)
     return err->code == -ESANDBOXGONE ? error_set(err, -EIO, "the helper sandbox ended meanwhile: try again")
                                       : err->code;
 }
+
+bool is_made_for_mount(const struct sandbox_options *options, const struct difference *difference)
+{
+    for (size_t i = 0; i < json_array_size(options->volumes) && !difference->mode_before; i++) {
+        const char *rest =
+            text_after(json_get_text(json_array_get(options->volumes, i), "path"), difference->path);
+
+        if (rest && (!*rest || *rest == '/'))
+            return true;
+    }
+    return false;
+}

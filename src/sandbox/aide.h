@@ -5,6 +5,7 @@
 #pragma once
 
 #include "sandbox/channel.h"
+#include "sandbox/options.h"
 #include "sandbox/template.h"
 #include "wire/warden.h"
 
@@ -24,3 +25,6 @@ int aide_start_on(struct aide *aide, enum isolation isolation, const char *tree,
 void aide_stop(struct aide *aide);
 /* Its end is no news of any client's sandbox. Returns the error's code. */
 int aide_failed(struct error *err);
+
+/* Whether that is a folder which was made for one of its mounts, and not by the sandbox. */
+bool is_made_for_mount(const struct sandbox_options *options, const struct difference *difference);

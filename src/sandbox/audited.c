@@ -10,12 +10,16 @@ static json_t *describe_template(const struct sandbox_template *from)
                      "digest", json_object_get(from->details, "digest"));
 }
 
+json_t *audit_describe_origin(const struct sandbox_template *from, enum isolation isolation)
+{
+    return json_pack("{so ss}", "template", describe_template(from), "tier", isolation_name(isolation));
+}
+
 struct audit_event sandbox_event(const struct sandbox *sandbox, const char *type, const char *actor,
                                  json_t *data)
 {
     if (text_after(type, "sandbox."))
-        json_object_update_new(data, json_pack("{so ss}", "template", describe_template(sandbox->from),
-                                               "tier", isolation_name(sandbox->isolation)));
+        json_object_update_new(data, audit_describe_origin(sandbox->from, sandbox->isolation));
     return (struct audit_event){.team = sandbox->team,
                                 .type = type,
                                 .sandbox = sandbox->id,
@@ -41,14 +45,29 @@ void sandbox_audit_end(const struct sandbox *sandbox, const char *reason)
                                          (json_int_t)(clock_unix_ms() - sandbox->started_at_ms))));
 }
 
+void audit_describe_exit(const struct command_exit *exit, json_t *data)
+{
+    json_object_set_new(data, exit->signal ? "signal" : "exit_code",
+                        json_integer(exit->signal ?: exit->code));
+    if (exit->timed_out)
+        json_object_set_new(data, "timed_out", json_true());
+}
+
 json_t *sandbox_audit_terms(const struct sandbox *sandbox)
 {
     const struct sandbox_options *options = &sandbox->options;
 
-    return json_pack("{sO sO* sO* sO sO so* sO*}", "metadata", options->metadata, "allow_out",
-                     json_object_get(options->network, "allowOut"), "deny_out",
-                     json_object_get(options->network, "denyOut"), "allow_internet_access",
-                     options->allow_internet_access, "volumes", options->volumes, "shares",
-                     shares_describe(options->shares), "snapshot",
-                     json_is_string(options->origin) ? options->origin : NULL);
+    json_t *terms = json_pack("{sO sO* sO* sO sO sO*}", "metadata", options->metadata, "allow_out",
+                              json_object_get(options->network, "allowOut"), "deny_out",
+                              json_object_get(options->network, "denyOut"), "allow_internet_access",
+                              options->allow_internet_access, "volumes", options->volumes, "snapshot",
+                              json_is_string(options->origin) ? options->origin : NULL);
+
+    json_object_update_new(terms, json_pack("{so s{sI sI sI sI}}", "variables", audit_names_of(options->envs),
+                                            "limits", "millicpus", (json_int_t)options->limits.millicpus,
+                                            "memory", (json_int_t)options->limits.memory, "disk",
+                                            (json_int_t)options->limits.disk, "pids",
+                                            (json_int_t)options->limits.pids));
+    json_object_update_new(terms, json_pack("{so*}", "shares", shares_describe(options->shares)));
+    return terms;
 }

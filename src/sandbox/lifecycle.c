@@ -12,28 +12,49 @@
 #include "sandbox/run.h"
 #include "sandbox/shares.h"
 #include "sandbox/starter.h"
+#include "sandbox/survey.h"
 #include "sandbox/teams.h"
 #include "sandbox/warm.h"
 
 #define REOPEN_MS 30000
 #define KILL_PATIENCE_MS 5000
 
-int sandbox_destroy(struct sandbox *sandbox, struct error *err)
+/* Those who await its commands record their ends, which belong before its own. */
+static void record_end(struct sandbox *sandbox, const char *reason)
 {
-    _auto_(warden_call_close) struct warden_call call;
+    waiters_wake(&sandbox->turn.released);
+    if (sandbox->unheard_count > 0)
+        fiber_yield();
+    sandbox_audit_end(sandbox, reason);
+}
+
+int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *err)
+{
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
     bool never_ran = sandbox->state == SANDBOX_STARTING;
+    struct survey *survey = reason ? survey_of_remains(sandbox) : NULL;
+    bool is_left_to_survey = survey_ends_body(survey);
+    struct warden_request request = warden_request_for(WARDEN_DESTROY, sandbox->body);
 
     /* First, so that whoever sees a stream cut already finds the sandbox gone. */
     sandbox->state = SANDBOX_GONE;
     team_account(sandbox);
     registry_remove(sandbox);
     body_disconnect(sandbox);
-    warden_send(&call, warden_request_for(WARDEN_DESTROY, sandbox->body));
+    request.flags = survey ? WARDEN_KEEPS_FILES : 0;
+    if (!is_left_to_survey)
+        warden_send(&call, request);
+    if (reason)
+        record_end(sandbox, reason);
+
     int r = store_delete_sandbox(sandbox->id, never_ran, err);
     sandbox_drop_hibernation(sandbox);
     if (sandbox->options.checkpoints > 0)
         sandbox_drop_checkpoints(sandbox, 0);
-    return warden_wait(&call, err) < 0 ? warden_failed(err) : r;
+    if (!is_left_to_survey && warden_wait(&call, err) < 0)
+        r = warden_failed(err);
+    survey_begin(survey, &call.reply);
+    return r;
 }
 
 int sandbox_shed(struct sandbox *sandbox, struct error *err)
@@ -73,29 +94,29 @@ static int strand(struct sandbox *sandbox, struct error *err)
     return sandbox_store(sandbox, SANDBOX_STRANDED, sandbox->end_at_ms, err);
 }
 
-static void record_ending(const struct sandbox *sandbox, const char *as_we_saw_it)
+/* Returns the reason, which may lie in `its`. */
+static const char *explain_ending(const struct sandbox *sandbox, const char *as_we_saw_it, struct error *its)
 {
-    struct error its = {0};
-
+    its->code = 0;
     if (sandbox->isolation != ISOLATION_CONTAINER)
-        warden_ask(WARDEN_EXPLAIN, sandbox->body, &its);
+        warden_ask(WARDEN_EXPLAIN, sandbox->body, its);
 
-    const char *why = its.code == -EOWNERDEAD ? its.message : as_we_saw_it;
+    const char *why = its->code == -EOWNERDEAD ? its->message : as_we_saw_it;
     ending_record(sandbox->team, sandbox->id, why);
-    if (!outlives_its_processes(sandbox) || !sandbox->channel) /* Or else it is only stranded. */
-        sandbox_audit_end(sandbox, why);
+    return why;
 }
 
 static void mourn(void *argument)
 {
     _auto_sandbox_ struct sandbox *sandbox = argument;
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
-    struct error err;
+    struct error its, err;
 
     if (!sandbox->lost_because || !sandbox->channel)
         return;
-    record_ending(sandbox, sandbox->lost_because);
-    if ((outlives_its_processes(sandbox) ? strand(sandbox, &err) : sandbox_destroy(sandbox, &err)) < 0)
+
+    const char *why = explain_ending(sandbox, sandbox->lost_because, &its);
+    if ((outlives_its_processes(sandbox) ? strand(sandbox, &err) : sandbox_destroy(sandbox, why, &err)) < 0)
         log_error("%s", err.message);
 }
 
@@ -235,7 +256,7 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
     int r = origin ? start_copy(sandbox, origin, err) ?: add_row_late(sandbox, receipt, err)
                    : start_fresh(sandbox, receipt, err);
     if (r < 0) {
-        if (sandbox_destroy(sandbox, &leftover) < 0)
+        if (sandbox_destroy(sandbox, NULL, &leftover) < 0)
             log_error("%s", leftover.message);
         if (!sandbox->start_output)
             error_prepend(err, "cannot create a sandbox");
@@ -258,7 +279,7 @@ static void hurry_kill(void *argument)
         warden_ask(WARDEN_STOP, sandbox->body, &ignored);
 }
 
-int sandbox_kill(struct sandbox *sandbox, struct error *err)
+int sandbox_kill_for(struct sandbox *sandbox, const char *reason, struct error *err)
 {
     if (sandbox->turn.held && sandbox->isolation != ISOLATION_CONTAINER)
         fiber_spawn(hurry_kill, sandbox_ref(sandbox));
@@ -267,8 +288,24 @@ int sandbox_kill(struct sandbox *sandbox, struct error *err)
 
     if (sandbox->state == SANDBOX_GONE)
         return sandbox_not_found(sandbox, err);
-    sandbox_audit_end(sandbox, "it was killed");
-    return sandbox_destroy(sandbox, err);
+    return sandbox_destroy(sandbox, reason, err);
+}
+
+int sandbox_kill(struct sandbox *sandbox, struct error *err)
+{
+    return sandbox_kill_for(sandbox, "it was killed", err);
+}
+
+/* Every change of its state ends with the release of its turn. */
+bool sandbox_await_channel(struct sandbox *sandbox)
+{
+    while (!sandbox_channel(sandbox)) {
+        if (sandbox->state == SANDBOX_GONE ||
+            (sandbox_is_paused(sandbox) && !sandbox_has_kept_memory(sandbox)) ||
+            waiters_wait(&sandbox->turn.released) < 0)
+            return false;
+    }
+    return true;
 }
 
 int sandbox_change_options(struct sandbox *sandbox, options_change *change, void *argument, struct error *err)
@@ -304,10 +341,12 @@ static int adopt(struct sandbox *sandbox, struct error *err)
     int r = warden_wait(&call, err);
     if (r == -ENOENT ||
         (r == -ESRCH && sandbox->state == SANDBOX_RUNNING && !outlives_its_processes(sandbox))) {
-        record_ending(sandbox, "its processes were lost while the server was away");
+        struct error its;
+        const char *why = explain_ending(sandbox, "its processes were lost while the server was away", &its);
+
         /* Its create may never have been answered, so a retry must make a new one. */
         sandbox->state = SANDBOX_STARTING;
-        return sandbox_destroy(sandbox, err);
+        return sandbox_destroy(sandbox, why, err);
     }
     if (r == -ESRCH && sandbox->state != SANDBOX_WAKING)
         return outlives_its_processes(sandbox) ? strand(sandbox, err) : 0;

@@ -12,6 +12,10 @@ int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const 
                   struct error *err);
 /* Returns once its processes are gone. */
 int sandbox_kill(struct sandbox *sandbox, struct error *err);
+/* The same, with the reason that the audit trail is to give. */
+int sandbox_kill_for(struct sandbox *sandbox, const char *reason, struct error *err);
+/* Waits, without its turn, until it runs. Returns false once its processes are gone. */
+bool sandbox_await_channel(struct sandbox *sandbox);
 /* -EALREADY if it is paused. */
 int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err);
 /*

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "sandbox/body.h"
 #include "sandbox/shares.h"
+#include "sandbox/unheard.h"
 #include "sandbox/volumes.h"
 
 static int load(const struct sandbox_row *row, void *unused, struct error *err)
@@ -97,6 +98,19 @@ static void adopt_all(void)
     }
 }
 
+/* The agent has kept the end of a command. All else that was owed is lost with the server that owed it. */
+static void take_over_due(struct audit_event event, int64_t since_ms)
+{
+    _auto_sandbox_ struct sandbox *sandbox = registry_find(event.sandbox);
+
+    if (sandbox && (text_equal(event.type, "process.end") || text_equal(event.type, "terminal.end"))) {
+        unheard_await(sandbox, event, since_ms, &(struct excerpt){0});
+        return;
+    }
+    json_object_set_new(event.data, "error", json_string("the server stopped first"));
+    audit_record(event);
+}
+
 int sandboxes_recover(struct error *err)
 {
     _auto_json_ json_t *bodies = json_object(), *snapshot_ids = json_object(), *volume_ids = json_object();
@@ -109,6 +123,8 @@ int sandboxes_recover(struct error *err)
         return err->code;
     strike_known(bodies, snapshot_ids, volume_ids, &stale);
     forget_stale(buffer_cursor(&stale));
+    if (audit_each_due(take_over_due, err) < 0)
+        return err->code;
     remove_all(WARDEN_DESTROY, bodies);
     adopt_all();
     /* Only now has a save that our predecessor began come to its end. */

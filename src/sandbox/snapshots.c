@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/survey.h"
 #include "sandbox/warden_client.h"
 #include "store/store.h"
 
@@ -63,7 +64,8 @@ void snapshot_unref(struct snapshot **pointer)
 
     if (!snapshot || --snapshot->references > 0)
         return;
-    snapshot_discard_files(snapshot->id);
+    if (*snapshot->id)
+        snapshot_discard_files(snapshot->id);
     options_free(&snapshot->options);
     template_unref(&snapshot->from);
     free(snapshot);
@@ -116,6 +118,8 @@ int snapshot_keep(struct snapshot *snapshot, struct error *err)
             text_equal(other->team, snapshot->team))
             unlist(other);
     list_append(&snapshots, &snapshot_ref(snapshot)->link);
+    if (!snapshot->is_checkpoint)
+        survey_snapshot(snapshot);
     return 0;
 }
 

@@ -10,7 +10,7 @@ struct snapshot {
     struct list link;    /* empty unless it is kept */
     unsigned references; /* its files go with the last */
 
-    char id[SANDBOX_ID_SIZE];
+    char id[SANDBOX_ID_SIZE]; /* empty if it turned out to need no files */
     char team[TEAM_SIZE];
     char name[SNAPSHOT_NAME_SIZE]; /* NAME:TAG, or empty */
     char sandbox_id[SANDBOX_ID_SIZE];

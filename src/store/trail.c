@@ -13,6 +13,8 @@ static const char *const migrations[] = {
     "CREATE TABLE events (team TEXT NOT NULL, seq INTEGER NOT NULL, line TEXT NOT NULL, output BLOB);"
     "CREATE UNIQUE INDEX events_in_order ON events (team, seq);"
     "CREATE INDEX events_by_sandbox ON events (team, " SANDBOX ", seq);",
+
+    "CREATE TABLE dues (name TEXT PRIMARY KEY, draft TEXT NOT NULL) WITHOUT ROWID;",
 };
 
 static struct database database = {
@@ -113,6 +115,32 @@ int trail_read_output(const char *team, int64_t seq, struct buffer *out, struct 
         const void *bytes = sqlite3_column_blob(select.compiled, 0);
 
         buffer_add(out, bytes, (size_t)sqlite3_column_bytes(select.compiled, 0));
+    }
+    return r;
+}
+
+int due_add(const char *name, const char *draft, struct error *err)
+{
+    static struct statement replace = {.sql = "REPLACE INTO dues VALUES (?, ?)"};
+
+    return statement_run(&replace, err, "tt", name, draft);
+}
+
+int due_drop(const char *name, struct error *err)
+{
+    static struct statement drop = {.sql = "DELETE FROM dues WHERE name = ?"};
+
+    return statement_run(&drop, err, "t", name);
+}
+
+int due_list(struct buffer *out, struct error *err)
+{
+    static struct statement select = {.sql = "SELECT name, draft FROM dues"};
+    int r = statement_start(&select, err, "");
+
+    while (r >= 0 && (r = statement_next(&select, err)) > 0) {
+        buffer_add_string(out, statement_text(&select, 0));
+        buffer_add_string(out, statement_text(&select, 1));
     }
     return r;
 }

@@ -40,3 +40,9 @@ int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_v
                    struct error *err);
 int trail_drop_rows(const char *team, int64_t through, struct error *err);
 int trail_read_output(const char *team, int64_t seq, struct buffer *out, struct error *err);
+
+/* Drafts of events that are still to come. They are in no chain. */
+int due_add(const char *name, const char *draft, struct error *err);
+int due_drop(const char *name, struct error *err);
+/* Each as its name and its draft, both followed by a NUL. */
+int due_list(struct buffer *out, struct error *err);

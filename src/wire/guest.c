@@ -29,16 +29,19 @@ void command_encode(struct buffer *out, const struct command *command)
     buffer_add_u32(out, command->rows);
     buffer_add_u8(out, command->has_terminal);
     buffer_add_u8(out, command->has_stdin);
+    add_string(out, command->run);
 }
 
 bool command_decode(struct cursor in, struct command *ret)
 {
+    ret->run = "";
     return cursor_string(&in, &ret->request_id) && cursor_string(&in, &ret->user) &&
            cursor_string(&in, &ret->cwd) && cursor_string(&in, &ret->tag) &&
            cursor_blob(&in, &ret->arguments) && cursor_blob(&in, &ret->sandbox_envs) &&
            cursor_blob(&in, &ret->envs) && cursor_u64(&in, &ret->timeout_ms) &&
            cursor_u32(&in, &ret->columns) && cursor_u32(&in, &ret->rows) &&
-           read_bool(&in, &ret->has_terminal) && read_bool(&in, &ret->has_stdin);
+           read_bool(&in, &ret->has_terminal) && read_bool(&in, &ret->has_stdin) &&
+           (in.size == 0 || cursor_string(&in, &ret->run));
 }
 
 void command_exit_encode(struct buffer *out, const struct command_exit *exit)
@@ -48,14 +51,30 @@ void command_exit_encode(struct buffer *out, const struct command_exit *exit)
     buffer_add_u8(out, exit->timed_out);
     buffer_add_u8(out, exit->killed_on_request);
     buffer_add_u8(out, exit->out_of_memory);
+    buffer_add_u64(out, exit->ago_ms);
 }
 
 bool command_exit_decode(struct cursor in, struct command_exit *ret)
 {
     ret->out_of_memory = false;
+    ret->ago_ms = 0;
     return cursor_u32(&in, &ret->code) && cursor_u32(&in, &ret->signal) && read_bool(&in, &ret->timed_out) &&
            read_bool(&in, &ret->killed_on_request) && (in.size == 0 || read_bool(&in, &ret->out_of_memory)) &&
-           ret->code <= 255 && ret->signal <= 127;
+           (in.size == 0 || cursor_u64(&in, &ret->ago_ms)) && ret->code <= 255 && ret->signal <= 127;
+}
+
+void await_request_encode(struct buffer *out, const struct await_request *request)
+{
+    add_string(out, request->run);
+    buffer_add_u64(out, request->heard);
+    buffer_add_u64(out, request->start_size);
+    buffer_add_u64(out, request->end_size);
+}
+
+bool await_request_decode(struct cursor in, struct await_request *ret)
+{
+    return cursor_string(&in, &ret->run) && cursor_u64(&in, &ret->heard) &&
+           cursor_u64(&in, &ret->start_size) && cursor_u64(&in, &ret->end_size);
 }
 
 void process_request_encode(struct buffer *out, const struct process_request *request)

@@ -15,6 +15,7 @@ enum guest_operation {
     GUEST_CLOSE_INPUT = 5, /* process_request */
     GUEST_SIGNAL = 6,      /* process_request */
     GUEST_RESIZE = 7,      /* process_request */
+    GUEST_AWAIT = 8,       /* await_request; STARTED, EXCERPT for each piece that is wanted, EXITED */
 
     GUEST_STAT = 16,           /* file_request, as all down to the watchers; ENTRY */
     GUEST_MAKE_DIR = 17,       /* ENTRY */
@@ -42,7 +43,7 @@ static inline size_t window_for(unsigned operation)
 
 enum guest_data {
     DATA_BYTES = 1,
-    DATA_STARTED = 2, /* pid:u32 for a process, else empty */
+    DATA_STARTED = 2, /* pid:u32 and the run for a process, else empty */
     DATA_STDOUT = 3,
     DATA_STDERR = 4,
     DATA_TERMINAL = 5,
@@ -51,6 +52,7 @@ enum guest_data {
     DATA_ENTRY = 8,       /* file_entry */
     DATA_EVENT = 9,       /* file_event */
     DATA_DIFFERENCE = 10, /* difference */
+    DATA_EXCERPT = 11,    /* offset:u64, and the output from there. The last is empty, at the output's end */
 };
 
 /* Lists of strings are each followed by a NUL. */
@@ -67,6 +69,8 @@ struct command {
     uint32_t rows;
     bool has_terminal;
     bool has_stdin;
+    const char
+        *run; /* its name in the audit trail. Unlike a pid, it is known beforehand and never used again */
 };
 
 struct command_exit {
@@ -75,6 +79,15 @@ struct command_exit {
     bool timed_out;
     bool killed_on_request;
     bool out_of_memory; /* said only by an agent with a kernel of its own, where the host cannot tell */
+    uint64_t ago_ms;
+};
+
+/* Waits for a command's end without slowing it, and gives only the start and the end of its output. */
+struct await_request {
+    const char *run;
+    uint64_t heard; /* the host has so many bytes already */
+    uint64_t start_size;
+    uint64_t end_size;
 };
 
 struct process_request {
@@ -153,6 +166,8 @@ void command_encode(struct buffer *out, const struct command *command);
 bool command_decode(struct cursor in, struct command *ret);
 void command_exit_encode(struct buffer *out, const struct command_exit *exit);
 bool command_exit_decode(struct cursor in, struct command_exit *ret);
+void await_request_encode(struct buffer *out, const struct await_request *request);
+bool await_request_decode(struct cursor in, struct await_request *ret);
 void process_request_encode(struct buffer *out, const struct process_request *request);
 bool process_request_decode(struct cursor in, struct process_request *ret);
 void file_request_encode(struct buffer *out, const struct file_request *request);

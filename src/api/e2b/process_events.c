@@ -4,8 +4,10 @@
 #include "api/e2b/rpc.h"
 #include "api/recorder.h"
 #include "base/base64.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "http/envelope.h"
+#include "sandbox/audited.h"
 #include "sandbox/decisions.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
@@ -92,10 +94,7 @@ static void audit_exit(const struct following *following, const struct command_e
 {
     struct request *request = following->request;
 
-    json_object_set_new(recorder_facts(request), exit->signal ? "signal" : "exit_code",
-                        json_integer(exit->signal ?: exit->code));
-    if (exit->timed_out)
-        json_object_set_new(request->facts, "timed_out", json_true());
+    audit_describe_exit(exit, recorder_facts(request));
     recorder_end_run(request, NULL);
     if (!out_of_memory || !following->is_starter)
         return;
@@ -136,6 +135,18 @@ static int finish(const struct following *following, const struct command_exit *
     return rpc_stream_end(request, NULL);
 }
 
+/* A start that repeats an Idempotency-Key joins the first one's command, which has its own end. */
+static void note_repeat(struct request *request, struct cursor announced)
+{
+    const char *run;
+
+    if (!http_header(&request->http->request, "Idempotency-Key") || !cursor_string(&announced, &run) ||
+        strlen(run) != strlen(request->run.id) || text_equal(run, request->run.id))
+        return;
+    json_object_set_new(recorder_facts(request), "repeat_of", json_text(run));
+    request->run.end_type = "process.detach";
+}
+
 static int announce_start(struct following *following, struct guest_call *call, struct error *err)
 {
     struct request *request = following->request;
@@ -152,6 +163,7 @@ static int announce_start(struct following *following, struct guest_call *call, 
     if (following->is_starter) {
         _auto_buffer_ struct buffer command = request->subject;
 
+        note_repeat(request, payload);
         request->subject = (struct buffer){0};
         buffer_printf(&request->subject, "pid %u %s", following->pid, buffer_text(&command));
     }
@@ -184,5 +196,9 @@ int process_follow(struct request *request, struct guest_call *call, bool is_sta
                    message.payload);
         recorder_add_output(request, message.payload);
     }
+    /* Unless the agent has refused it, the command runs on. */
+    if (is_starter && !json_object_get(request->facts, "repeat_of") &&
+        (following.pid || r == -ECANCELED || r == -ETIMEDOUT || r == -ESANDBOXGONE))
+        recorder_leave_run(request);
     return r < 0 ? r : guest_talks_nonsense(err);
 }

@@ -10,17 +10,14 @@ import subprocess
 
 import pytest
 from e2b import CommandExitException, PtySize, Sandbox, SandboxException
-from harness import HUTCH, hutch, wait_for
+from harness import HUTCH, MIB, hutch, wait_for
 from outside.client import curl
 from outside.names import fresh
 from teams import Team, cli, events, succeed
+from trail import changes_of, data_of
 from travel import accepted, clear
 
-from wire import assert_error
-
-
-def data_of(server, sandbox, kind):
-    return [event["data"] for event in events(server, sandbox.sandbox_id, "--type", kind)]
+from wire import assert_error, routing
 
 
 def test_a_sandboxs_story_outlives_it(server):
@@ -37,10 +34,14 @@ def test_a_sandboxs_story_outlives_it(server):
         copy.set_timeout(1)
     wait_for(lambda: events(server, copy.sandbox_id, "--type", "sandbox.end", key=auditor), "the timeout")
 
+    for each in (box, copy):
+        assert changes_of(server, each, key=auditor)["added"] == ["/home/user/b", "/home/user/c"]
+
     story = events(server, box.sandbox_id, key=auditor)
     assert [event["type"] for event in story] == [
         *("sandbox.create", "file.write", "file.move", "process.start", "process.end"),
         *("sandbox.pause", "sandbox.connect", "sandbox.fork", "sandbox.end", "sandbox.kill"),
+        "sandbox.changes",
     ]
     made, written, moved, started, ended = (event["data"] for event in story[:5])
     runner = events(server, "--type", "key.create", key=auditor)[0]["data"]["id"]
@@ -54,7 +55,7 @@ def test_a_sandboxs_story_outlives_it(server):
     )
     assert (ended["run"], ended["exit_code"]) == (started["run"], 3) and ended["duration_ms"] >= 0
     assert succeed(server, "audit", "output", story[4]["seq"], key=auditor) == "out"
-    born, *_, died = events(server, copy.sandbox_id, key=auditor)
+    born, *_, died, _ = events(server, copy.sandbox_id, key=auditor)
     assert born["data"]["fork_of"] == box.sandbox_id and "timeout" in died["data"]["reason"]
     assert "hidden" not in json.dumps(events(server, key=auditor))
     assert (
@@ -80,18 +81,13 @@ def test_long_output_keeps_its_start_and_end(server, sandbox):
     assert shown.stdout == whole[:8192] + whole[-8192:] and str(len(whole)) in shown.stderr
 
 
-def test_terminals_departures_and_limits(server, create):
+def test_terminals_and_limits(server, create):
     box = create(metadata={"hutch.memory_mb": "64"})
     terminal = box.pty.create(PtySize(24, 80))
     box.pty.send_stdin(terminal.pid, b"echo typed; exit\n")
     terminal.wait()
     (end,) = events(server, box.sandbox_id, "--type", "terminal.end")
     assert "echo typed" in succeed(server, "audit", "output", end["seq"])
-
-    left = box.commands.run("sleep 999", background=True)
-    left.disconnect()
-    (end,) = wait_for(lambda: data_of(server, box, "process.end"), "the client to be missed")
-    assert (end["pid"], end["error"]) == (left.pid, "the client left")
 
     with pytest.raises(CommandExitException):
         box.commands.run("python3 -c 'b\"x\" * 2**28'")
@@ -267,3 +263,37 @@ def test_what_was_acknowledged_outlives_a_crash(new_server):
     assert len(data_of(server, box, "file.write")) == 20
     assert events(server)[-1]["key"] == "operator" and succeed(server, "audit", "verify")
     clear(server)
+
+
+@contextlib.contextmanager
+def own_disk(folder, aside):
+    """Moves the folder onto a filesystem of its own, and gives a function that sets its size."""
+    folder.rename(aside)
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m", "test", folder], check=True)
+    try:
+        subprocess.run(["cp", "-aT", aside, folder], check=True)
+        yield lambda size: subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_trail_that_cannot_be_written_counts_what_it_loses(new_server, tmp_path):
+    server, sent = new_server(), 16
+    with own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+        box = server.start().create()
+        resize("4m")
+        # Each takes 6 MiB in the trail, though the sandbox has no interpreter.
+        cell = json.dumps({"code": "\x01" * MIB})
+        headers = routing(box, 49999) | {"X-Access-Token": box._envd_access_token}
+        for _ in range(sent):
+            assert server.http.post("/execute", headers=headers, content=cell).status_code == 409
+        assert box.commands.run("echo on").stdout == "on\n"
+        assert "events wait in memory" in server.log
+
+        resize("256m")
+        (gap,) = wait_for(lambda: events(server, "--type", "audit.gap", "--since", "1m"), "the gap")
+        # Beside the create, each cell and the command had a start and an end.
+        assert gap["data"]["events"] > 0 and gap["data"]["events"] + gap["seq"] - 1 == 1 + 2 * (sent + 1)
+        assert succeed(server, "audit", "verify").startswith(f"{gap['seq']}:")
+        server.end()

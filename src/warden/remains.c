@@ -1,0 +1,29 @@
+#include "warden/remains.h"
+
+#include "warden/tiers/microvm/disk.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+enum remains remains_of(const struct pool *pool, const char *id)
+{
+    _auto_close_ int layer = openat(pool->shelves[SHELF_LAYERS], id, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat st;
+
+    /* In btrfs, a folder's size is that of its names. */
+    if (fstatat(layer, "upper", &st, AT_SYMLINK_NOFOLLOW) == 0)
+        return st.st_size == 0 ? REMAINS_BLANK : REMAINS_CHANGED;
+    /* A new disk has the time 0. */
+    if (fstatat(layer, DISK_FILE, &st, AT_SYMLINK_NOFOLLOW) == 0)
+        return st.st_mtime == 0 ? REMAINS_BLANK : REMAINS_CHANGED;
+    return REMAINS_NONE;
+}
+
+int remains_shelve(const struct pool *pool, const char *id, const char *snapshot_id, struct error *err)
+{
+    if (renameat2(pool->shelves[SHELF_LAYERS], id, pool->shelves[SHELF_SNAPSHOTS], snapshot_id,
+                  RENAME_NOREPLACE) < 0)
+        return error_errno(err, "keep the files of %s", id);
+    return 0;
+}
