@@ -9,6 +9,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
 #include "sandbox/oversight.h"
+#include "sandbox/survey.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
 #include "sandbox/warden_client.h"
@@ -77,6 +78,7 @@ static void serve(void *argument)
     approvals_withdraw(NULL, "the server stopped");
     builds_close();
     warm_pools_close();
+    surveys_close();
     catalog_close();
     teams_close();
     journal_flush();

@@ -1,5 +1,7 @@
 #include "api/request.h"
 
+#include "api/recorder.h"
+
 #define JSON_BODY_SIZE_MAX MIB
 
 void request_free(struct request *request)
@@ -27,6 +29,8 @@ int request_parse_json(struct request *request, struct cursor text, struct error
     }
 
     int r = json_parse(text, &request->body, err);
+    if (r < 0)
+        recorder_reword_failure(request, "invalid JSON");
     if (r == 0 && !json_is_object(request->body))
         return error_set(err, -EINVAL, "the request's body must be a JSON object");
     return r;

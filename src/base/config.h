@@ -54,6 +54,9 @@ struct audit_config {
     uint64_t retention_ms;
     uint64_t max_size;    /* for each team */
     uint64_t output_size; /* for each command */
+    uint64_t upload_size; /* for each file */
+    uint64_t changed_paths;
+    bool execs;
 };
 
 struct config {

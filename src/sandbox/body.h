@@ -40,8 +40,8 @@ int sandbox_store(const struct sandbox *sandbox, enum sandbox_state state, int64
 int sandbox_run_for(struct sandbox *sandbox, int64_t timeout_ms, struct error *err);
 void sandbox_drop_hibernation(struct sandbox *sandbox);
 
-/* In lifecycle.c. */
-int sandbox_destroy(struct sandbox *sandbox, struct error *err);
+/* In lifecycle.c. `reason` is for the audit trail, and NULL for one that it has never heard of. */
+int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *err);
 /* It is gone afterwards, and its body is the caller's. */
 int sandbox_shed(struct sandbox *sandbox, struct error *err);
 void sandbox_on_channel_lost(void *sandbox, const char *why);

@@ -79,6 +79,7 @@ struct sandbox {
     struct event *deadline;
     struct metrics metrics;
     unsigned journal_entries;
+    unsigned unheard_count;
 
     unsigned egress_generation; /* of the egress that knows it */
     int64_t sent_bytes;

@@ -42,10 +42,8 @@ static int reach_deadline(struct sandbox *sandbox, struct error *err)
 {
     enum on_timeout action = sandbox->options.on_timeout;
 
-    if (action == ON_TIMEOUT_KILL) {
-        sandbox_audit_end(sandbox, "it reached its timeout");
-        return sandbox_destroy(sandbox, err);
-    }
+    if (action == ON_TIMEOUT_KILL)
+        return sandbox_destroy(sandbox, "it reached its timeout", err);
 
     int r = sandbox_pause_now(sandbox, action == ON_TIMEOUT_FREEZE, err);
     if (r != 0)
@@ -120,8 +118,7 @@ static void act(void *argument)
         r = reach_deadline(sandbox, &err);
     } else if (sandbox_expires_at_ms(sandbox) <= now_ms) {
         log_info("deleting sandbox %s, which has been paused for all of its retention", sandbox->id);
-        sandbox_audit_end(sandbox, "it was paused for all of its retention");
-        r = sandbox_destroy(sandbox, &err);
+        r = sandbox_destroy(sandbox, "it was paused for all of its retention", &err);
     } else if (hibernates_at_ms(sandbox) <= now_ms) {
         hibernate(sandbox);
     }

@@ -20,6 +20,7 @@ warden_sources = files(
   'shares/folder.c',
   'shares/offer.c',
   'shares/share.c',
+  'remains.c',
   'shelves.c',
   'stage.c',
   'state_folder.c',

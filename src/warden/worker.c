@@ -6,6 +6,7 @@
 #include "warden/layer.h"
 #include "warden/lifecycle.h"
 #include "warden/program.h"
+#include "warden/remains.h"
 #include "warden/shares/folder.h"
 #include "warden/shelves.h"
 #include "warden/stage.h"
@@ -232,7 +233,13 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
     case WARDEN_STOP:
         return stop(site, id, err);
     case WARDEN_DESTROY:
-        return lifecycle_end_processes(site, id, err);
+        if (lifecycle_end_processes(site, id, err) < 0)
+            return err->code;
+        answer->reply.remains =
+            request->flags & WARDEN_KEEPS_FILES ? remains_of(&site->pool, id) : REMAINS_NONE;
+        return 0;
+    case WARDEN_SHELVE:
+        return remains_shelve(&site->pool, id, request->snapshot_id, err);
     case WARDEN_SNAPSHOT:
         return snapshot(worker, request, answer, err);
     case WARDEN_COPY:
@@ -280,7 +287,8 @@ static void serve(const struct worker *worker, const struct warden_request *requ
         common_after_start();
     if (r == 0 && request->operation == WARDEN_DESTROY &&
         (lifecycle_release(worker->site, request->id, &err) < 0 ||
-         lifecycle_delete_layer(worker->site, request->id, &err) < 0))
+         (answer.reply.remains != REMAINS_CHANGED &&
+          lifecycle_delete_layer(worker->site, request->id, &err) < 0)))
         log_error("%s", err.message);
 }
 

@@ -20,10 +20,12 @@
 #define TREE_DEPTH_MAX 5
 
 enum warden_operation {
-    WARDEN_CREATE = 1, /* a new layer, and a sandbox on it; the reply carries the channel */
-    WARDEN_BOOT,       /* the same on the layer that a stop left */
-    WARDEN_REOPEN,     /* the channel of a live sandbox; -ESRCH if only its layer is left, else -ENOENT */
-    WARDEN_CAPTURE,    /* the reply carries a struct capture for a live sandbox */
+    WARDEN_CREATE = 1,  /* a new layer, and a sandbox on it; the reply carries the channel */
+    WARDEN_BOOT,        /* the same on the layer that a stop left */
+    WARDEN_REOPEN,      /* the channel of a live sandbox; -ESRCH if only its layer is left, else -ENOENT */
+    WARDEN_CAPTURE,     /* the reply carries a struct capture for a live sandbox */
+    WARDEN_WATCH_EXECS, /* the reply carries a socket with a struct execution for each program that it starts
+                         */
     WARDEN_FREEZE,
     WARDEN_THAW,
     WARDEN_MEASURE,
@@ -34,6 +36,7 @@ enum warden_operation {
     WARDEN_READY,   /* api is about to serve */
 
     WARDEN_SNAPSHOT, /* of the sandbox; the reply has the generation of its files */
+    WARDEN_SHELVE,   /* makes the layer that a destroy has kept into that snapshot */
     WARDEN_COPY,     /* a layer for the sandbox, from the snapshot; a boot or a restore follows */
     WARDEN_RESTORE,  /* as a boot, with the snapshot's memory */
     WARDEN_DELETE_SNAPSHOT,
@@ -62,9 +65,16 @@ enum warden_lane {
 
 enum {
     WARDEN_WITH_MEMORY = 1,
-    WARDEN_LASTING = 2,     /* it must outlive a power loss */
-    WARDEN_OF_SNAPSHOT = 4, /* `id` names a snapshot */
-    WARDEN_UNRESERVED = 8,  /* the pool need not grow ahead for its whole disk */
+    WARDEN_LASTING = 2,       /* it must outlive a power loss */
+    WARDEN_OF_SNAPSHOT = 4,   /* `id` names a snapshot */
+    WARDEN_UNRESERVED = 8,    /* the pool need not grow ahead for its whole disk */
+    WARDEN_KEEPS_FILES = 256, /* a destroy leaves a layer that has been written to */
+};
+
+enum remains {
+    REMAINS_NONE,
+    REMAINS_BLANK,
+    REMAINS_CHANGED
 };
 
 #define ATTACHMENTS_MAX 8
@@ -136,7 +146,8 @@ struct warden_reply {
     uint64_t serial;
     struct error error; /* its code is 0 on success */
     struct usage usage;
-    uint64_t generation; /* equal for two snapshots of a sandbox if its files did not change between them */
+    uint64_t generation;  /* equal for two snapshots of a sandbox if its files did not change between them */
+    enum remains remains; /* with WARDEN_KEEPS_FILES */
 };
 
 /* A code of 0 means no refusal. */

@@ -5,6 +5,7 @@
 #include "api/e2b/rpc.h"
 #include "api/gate.h"
 #include "api/recorder.h"
+#include "audit/record.h"
 #include "base/text.h"
 #include "sandbox/travel.h"
 
@@ -85,17 +86,17 @@ static void note_command(struct request *request, const struct command *command)
 /* Only the names of its variables, whose values are often secret. */
 static void audit_command(struct request *request, const struct command *command, json_t *config)
 {
-    json_t *arguments = json_array(), *names = json_array(), *value;
+    json_t *arguments = json_array(), *names = audit_names_of(json_object_get(config, "envs"));
     const char *text;
 
     for (struct cursor rest = command->arguments; cursor_string(&rest, &text);)
         json_array_append_new(arguments, json_text(text));
-    json_object_foreach (json_object_get(config, "envs"), text, value)
-        json_array_append_new(names, json_string(text));
     json_object_update_new(recorder_facts(request),
                            json_pack("{so so so so sb}", "command", arguments, "user",
                                      json_text(command->user), "cwd", json_text(command->cwd), "variables",
                                      names, "stdin", command->has_stdin));
+    if (command->timeout_ms)
+        json_object_set_new(request->facts, "timeout_ms", json_integer((json_int_t)command->timeout_ms));
     recorder_begin_run(request, command->has_terminal ? "terminal.start" : "process.start",
                        command->has_terminal ? "terminal.end" : "process.end");
 }
@@ -105,7 +106,8 @@ static int open_start_call(struct request *request, struct guest_call *call, str
     _auto_(command_parts_free) struct command_parts parts = {0};
     _auto_buffer_ struct buffer encoded = {0};
     struct command command = {.request_id = http_header(&request->http->request, "Idempotency-Key"),
-                              .has_stdin = true};
+                              .has_stdin = true,
+                              .run = recorder_run(request)};
     json_t *config = NULL;
     int terminal;
 
@@ -165,7 +167,7 @@ int handle_process_connect(struct request *request, struct error *err)
     selector.replay = http_header_has_token(&request->http->request, "Hutch-Replay", "true");
     json_object_update_new(recorder_facts(request),
                            json_pack("{sI ss*}", "pid", (json_int_t)selector.pid, "tag", selector.tag));
-    recorder_begin_run(request, "process.attach", "process.end");
+    recorder_begin_run(request, "process.attach", "process.detach");
     r = process_call_open(request, &call, GUEST_ATTACH, &selector, err);
     return r < 0 ? r : process_follow(request, &call, false, err);
 }

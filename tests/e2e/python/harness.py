@@ -24,6 +24,8 @@ TIER_SETTINGS = {
     "microvm.emulate": TIER == "microvm",
     "pool.gvisor": 0,
     "pool.microvm": 0,
+    # Or each kill would start another emulated machine.
+    **({"audit.changes": 0} if TIER == "microvm" else {}),
 }
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 

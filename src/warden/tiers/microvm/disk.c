@@ -84,7 +84,8 @@ int disk_ready(const struct site *site, const struct launch *launch, const char 
             return err->code;
 
         _auto_close_ int fd = create(path);
-        if (share_blocks(blank, fd, 0, 0) < 0)
+        /* By its time, remains_of() tells whether it has been written to. */
+        if (share_blocks(blank, fd, 0, 0) < 0 || futimens(fd, (struct timespec[2]){{0}}) < 0)
             return error_errno(err, "make the disk of %s", launch->id);
         if (attach_snapshots(launch, fd, err) < 0)
             return err->code;
