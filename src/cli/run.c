@@ -1,10 +1,10 @@
 #include "base/fiber.h"
 #include "base/memory.h"
-#include "base/units.h"
-#include "cli/client/foreground.h"
+#include "base/text.h"
 #include "cli/client/signals.h"
-
-#include <inttypes.h>
+#include "cli/run_options.h"
+#include "cli/run_profile.h"
+#include "cli/workspace/farewell.h"
 
 /* Without --timeout the deadline is short and renewed, so that a sandbox does not outlive a killed CLI. */
 #define LEASE_SECONDS 30
@@ -12,120 +12,14 @@
 #define RENEW_EVERY_MS 5000
 #define GRACE_MS 2000
 
-static const char usage[] =
-    "usage: hutch run [OPTION]... [--] [COMMAND [ARGUMENT]...]\n"
-    "Runs a command, or a login shell, in a fresh sandbox, and kills the sandbox afterwards.\n\n"
-    "      --template NAME     start from this template or snapshot (default: base)\n"
-    "      --metadata KEY=VALUE\n"
-    "                          label the sandbox, or set a hutch.* option\n"
-    "      --allow HOST        let it reach a name, an address or a @preset; or \"public\"\n"
-    "      --secret NAME       give it a placeholder for that secret, in the variable NAME\n"
-    "      --volume NAME:PATH  mount a volume\n"
-    "      --cpus N            such as 2 or 0.5\n"
-    "      --memory SIZE       such as 512M or 2G\n"
-    "      --disk SIZE\n"
-    "      --timeout DURATION  kill the sandbox after this long, such as 90s or 2h\n"
-    "      --keep              print its id on stderr and leave it running until --timeout,\n"
-    "                          or for five minutes after the command\n" FOREGROUND_USAGE;
-
-enum {
-    OPTION_TEMPLATE = OPTION_FIRST_OWN,
-    OPTION_METADATA,
-    OPTION_ALLOW,
-    OPTION_SECRET,
-    OPTION_CPUS,
-    OPTION_MEMORY,
-    OPTION_DISK,
-    OPTION_TIMEOUT,
-    OPTION_VOLUME,
-    OPTION_KEEP
-};
-
 struct run {
-    struct foreground foreground;
-    const char *template;
-    json_t *metadata;
-    json_t *volumes;
-    uint64_t timeout_seconds; /* 0: leased */
-    bool keep;
+    struct run_options options;
     struct remote_sandbox sandbox;
 };
 
-static int set_cpus(struct run *run, const char *text)
+static uint64_t lifetime_seconds(const struct run_options *options)
 {
-    uint64_t thousandths;
-
-    if (!units_parse_thousandths(text, &thousandths) || thousandths == 0)
-        return cli_wrong_call(usage, "--cpus takes a number such as 2 or 0.5, not \"%s\"", text);
-    json_object_set_new(run->metadata, "hutch.cpus", json_text(text));
-    return GO_ON;
-}
-
-static int set_size(struct run *run, const char *option, const char *key, const char *text)
-{
-    uint64_t megabytes;
-    int status = command_read_megabytes(&run->foreground.command, option, text, &megabytes);
-
-    if (status == GO_ON)
-        json_object_set_new(run->metadata, key, json_sprintf("%" PRIu64, megabytes));
-    return status;
-}
-
-static int add_to_list(struct run *run, const char *key, const char *word)
-{
-    _auto_free_ char *list =
-        xasprintf("%s%s%s", reply_text(run->metadata, key), *reply_text(run->metadata, key) ? "," : "", word);
-
-    json_object_set_new(run->metadata, key, json_text(list));
-    return GO_ON;
-}
-
-static int add_volume(struct run *run, const char *text)
-{
-    const char *colon = strchr(text, ':');
-
-    if (!colon || colon == text || colon[1] != '/')
-        return cli_wrong_call(
-            usage, "--volume takes a name and an absolute path, as in cache:/data, not \"%s\"", text);
-    json_array_append_new(run->volumes,
-                          json_pack("{so so}", "name", json_bytes(cursor_of(text, (size_t)(colon - text))),
-                                    "path", json_text(colon + 1)));
-    return GO_ON;
-}
-
-static int take_option(struct run *run, int option, char **argv)
-{
-    switch (option) {
-    case OPTION_TEMPLATE:
-        run->template = optarg;
-        return GO_ON;
-    case OPTION_METADATA:
-        return command_add_pair(&run->foreground.command, "--metadata", optarg, &run->metadata);
-    case OPTION_ALLOW:
-        return add_to_list(run, "hutch.egress", optarg);
-    case OPTION_SECRET:
-        return add_to_list(run, "hutch.secrets", optarg);
-    case OPTION_CPUS:
-        return set_cpus(run, optarg);
-    case OPTION_MEMORY:
-        return set_size(run, "--memory", "hutch.memory_mb", optarg);
-    case OPTION_DISK:
-        return set_size(run, "--disk", "hutch.disk_mb", optarg);
-    case OPTION_TIMEOUT:
-        return command_read_timeout(&run->foreground.command, optarg, &run->timeout_seconds);
-    case OPTION_VOLUME:
-        return add_volume(run, optarg);
-    case OPTION_KEEP:
-        run->keep = true;
-        return GO_ON;
-    default:
-        return foreground_option(&run->foreground, option, argv);
-    }
-}
-
-static uint64_t lifetime_seconds(const struct run *run)
-{
-    return run->timeout_seconds ?: run->keep ? KEPT_LEASE_SECONDS : LEASE_SECONDS;
+    return options->timeout_seconds ?: options->keep ? KEPT_LEASE_SECONDS : LEASE_SECONDS;
 }
 
 /* A failure is left to the next round. If it lasts, the command's stream tells the user. */
@@ -137,69 +31,132 @@ static void renew_lease(void *argument)
     while (fiber_sleep(RENEW_EVERY_MS) == 0) {
         _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(RENEW_EVERY_MS);
 
-        remote_sandbox_set_timeout(&run->sandbox, lifetime_seconds(run), &ignored);
+        remote_sandbox_set_timeout(&run->sandbox, lifetime_seconds(&run->options), &ignored);
     }
+}
+
+static void add_to_list(json_t *metadata, const char *key, const json_t *words)
+{
+    for (size_t i = 0; i < json_array_size(words); i++) {
+        const char *list = reply_text(metadata, key);
+
+        json_object_set_new(
+            metadata, key,
+            json_sprintf("%s%s%s", list, *list ? "," : "", json_string_value(json_array_get(words, i))));
+    }
+}
+
+static json_t *describe_sandbox(const struct run_options *options)
+{
+    const struct run_plan *plan = &options->plan;
+    json_t *settings =
+        json_pack("{so sI sO sO* sO*}", "templateID", json_text(plan->template ?: "base"), "timeout",
+                  (json_int_t)lifetime_seconds(options), "metadata", plan->metadata, "envVars",
+                  json_object_size(plan->environment) > 0 ? plan->environment : NULL, "volumeMounts",
+                  json_array_size(options->volumes) > 0 ? options->volumes : NULL);
+
+    /* Whatever becomes of the CLI, the work must outlast the deadline. */
+    if (folders_have_workspace(&options->folders))
+        json_object_set_new(settings, "autoPause", json_true());
+    /* What is published on the loopback is not meant for all who can reach the server. */
+    if (options->port_count > 0)
+        json_object_set_new(settings, "network", json_pack("{sb}", "allowPublicTraffic", false));
+    return settings;
+}
+
+static int create_sandbox(struct run *run, struct error *err)
+{
+    struct run_options *options = &run->options;
+    struct run_plan *plan = &options->plan;
+    const struct command *command = &options->foreground.command;
+
+    for (size_t i = 0; i < options->port_count; i++)
+        if (publish_listen(&options->ports[i], err) < 0)
+            return err->code;
+    if (options->profile && run_profile_fill_plan(options->profile, command, plan, err) < 0)
+        return err->code;
+    add_to_list(plan->metadata, "hutch.egress", plan->allowed);
+    add_to_list(plan->metadata, "hutch.secrets", plan->secrets);
+    if (folders_share(&options->folders, &command->server, plan->metadata, err) < 0)
+        return err->code;
+
+    /* From here on a signal must not end us, or the sandbox would be left behind. */
+    signals_catch();
+    return remote_sandbox_create(&command->server, describe_sandbox(options), &run->sandbox, err);
+}
+
+static int run_command(struct run *run, struct error *err)
+{
+    struct run_options *options = &run->options;
+    size_t count = json_array_size(options->plan.words);
+    _auto_free_ char **words = xcalloc(count + 1, sizeof *words);
+    _auto_buffer_ struct buffer bytes = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        text_add_unicode_as_bytes(
+            &bytes, cursor_of_string(json_string_value(json_array_get(options->plan.words, i))));
+        buffer_add_u8(&bytes, 0);
+    }
+    for (size_t i = 0, at = 0; i < count; at += strlen(words[i++]) + 1)
+        words[i] = (char *)bytes.data + at;
+    options->foreground.words = words;
+    options->foreground.grace_ms = options->keep ? 0 : GRACE_MS;
+
+    for (size_t i = 0; i < options->port_count; i++)
+        publish_start(&options->ports[i], &run->sandbox);
+    int r = foreground_run(&options->foreground, &run->sandbox, err);
+    for (size_t i = 0; i < options->port_count; i++)
+        publish_stop(&options->ports[i]);
+    return r;
+}
+
+static void discard_sandbox(const struct run *run)
+{
+    struct error err;
+
+    if (workspace_kill(&run->sandbox, &err) < 0 && err.code != -ENOENT)
+        cli_fail("%s; it will stop at its deadline", err.message);
 }
 
 static int run_in_new_sandbox(struct command *command, struct error *err)
 {
-    struct run *run = container_of(command, struct run, foreground.command);
+    struct run *run = container_of(command, struct run, options.foreground.command);
+    struct run_options *options = &run->options;
     struct task renewal = {0};
-    struct error cleanup;
-    json_t *settings = json_pack("{so sI sO sO* sO*}", "templateID", json_text(run->template), "timeout",
-                                 (json_int_t)lifetime_seconds(run), "metadata", run->metadata, "envVars",
-                                 run->foreground.environment, "volumeMounts",
-                                 json_array_size(run->volumes) > 0 ? run->volumes : NULL);
 
-    /* From here on a signal must not end us, or the sandbox would be left behind. */
-    signals_catch();
-    int r = remote_sandbox_create(&command->server, settings, &run->sandbox, err);
-    if (r < 0)
-        return r;
-    if (run->keep)
-        fprintf(stderr, "%s\n", run->sandbox.id);
-    else
-        run->foreground.grace_ms = GRACE_MS;
-
-    if (run->timeout_seconds == 0)
+    if (create_sandbox(run, err) < 0)
+        return err->code;
+    if (options->timeout_seconds == 0)
         task_start(&renewal, renew_lease, run);
-    r = foreground_run(&run->foreground, &run->sandbox, err);
+    run->sandbox.user = options->foreground.user;
+
+    int r = folders_settle(&options->folders, &run->sandbox, err);
+    bool is_kept = options->keep && r == 0;
+    if (is_kept)
+        fprintf(stderr, "%s\n", run->sandbox.id);
+    if (r == 0)
+        r = run_command(run, err);
+    else if (signals_last_ending())
+        r = EXIT_BY_SIGNAL + signals_last_ending();
     task_stop(&renewal);
 
-    if (!run->keep && remote_sandbox_kill(&run->sandbox, &cleanup) < 0 && cleanup.code != -ENOENT)
-        cli_fail("%s; it will end at its deadline", cleanup.message);
+    if (folders_have_workspace(&options->folders) && options->foreground.may_have_run)
+        workspace_farewell(&run->sandbox, &options->folders.record, is_kept, command->json);
+    else if (!is_kept)
+        discard_sandbox(run);
     return r;
 }
 
 int command_run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"template", required_argument, NULL, OPTION_TEMPLATE},
-        {"metadata", required_argument, NULL, OPTION_METADATA},
-        {"allow", required_argument, NULL, OPTION_ALLOW},
-        {"secret", required_argument, NULL, OPTION_SECRET},
-        {"cpus", required_argument, NULL, OPTION_CPUS},
-        {"memory", required_argument, NULL, OPTION_MEMORY},
-        {"disk", required_argument, NULL, OPTION_DISK},
-        {"timeout", required_argument, NULL, OPTION_TIMEOUT},
-        {"volume", required_argument, NULL, OPTION_VOLUME},
-        {"keep", no_argument, NULL, OPTION_KEEP},
-        FOREGROUND_OPTIONS,
-    };
-    struct run run = {.foreground.command.usage = usage,
-                      .template = "base",
-                      .metadata = json_object(),
-                      .volumes = json_array()};
-    int status = GO_ON, option;
+    struct run run = {0};
+    struct error err;
+    int status = run_options_parse(&run.options, argc, argv);
 
-    while (status == GO_ON &&
-           (option = getopt_long(argc, argv, FOREGROUND_SHORT_OPTIONS, options, NULL)) != -1)
-        status = take_option(&run, option, argv);
-    run.foreground.words = argv + optind;
     if (status == GO_ON)
-        status = command_perform(&run.foreground.command, run_in_new_sandbox);
-    json_decref(run.foreground.environment);
-    json_decref(run.metadata);
-    json_decref(run.volumes);
+        status = folders_open(&run.options.folders, &err) < 0
+                     ? cli_fail("%s", err.message)
+                     : command_perform(&run.options.foreground.command, run_in_new_sandbox);
+    run_options_free(&run.options);
     return status;
 }

@@ -76,6 +76,8 @@ static json_t *start_request(const struct foreground *foreground, bool has_pty)
         json_array_append_new(arguments, json_text(words[i]));
     if (has_pty)
         json_object_set_new(environment, "TERM", json_text(getenv("TERM") ?: "xterm"));
+    if (has_pty && getenv("COLORTERM"))
+        json_object_set_new(environment, "COLORTERM", json_text(getenv("COLORTERM")));
     if (foreground->environment)
         json_object_update(environment, foreground->environment);
 
@@ -100,8 +102,13 @@ static void show_output(void *argument)
 {
     struct attachment *attachment = argument;
     struct error err;
-    int r = output_show(&attachment->process, attachment->foreground->command.json, &err);
+    const struct foreground *foreground = attachment->foreground;
+    int r = foreground->if_not_found && !foreground->command.json
+                ? output_explain_not_found(&attachment->process, foreground->if_not_found, &err)
+                : 1;
 
+    if (r > 0)
+        r = output_show(&attachment->process, foreground->command.json, &err);
     attachment->has_ended = r == 0;
     settle(attachment, r < 0 ? r : attachment->process.status, &err);
 }
@@ -156,6 +163,9 @@ static int attend(struct attachment *attachment)
     task_stop(&attachment->input);
     task_stop(&attachment->signals);
     task_stop(&attachment->output);
+    if (attachment->has_pty && !attachment->foreground->command.json &&
+        (!attachment->has_ended || attachment->process.status > EXIT_BY_SIGNAL))
+        terminal_leave_modes();
     terminal_restore();
     return attachment->result;
 }
@@ -169,12 +179,17 @@ static int explain_lost_command(const struct remote_process *process, struct err
         cli_fail("sandbox %s ended before the command did: it was killed, or its time ran out", sandbox->id);
         return EXIT_BY_SIGNAL + SIGKILL;
     }
+    if (!console_reader_left() && remote_sandbox_is_paused(sandbox))
+        return error_set(err, -EHOSTDOWN,
+                         "sandbox %s was paused before the command ended, on request or because its time ran "
+                         "out: \"hutch resume %s\" lets it go on",
+                         sandbox->id, sandbox->id);
     /* Nothing else would stop a command such as `yes`, since the server goes on draining its output. */
     remote_process_signal(process, SIGHUP, &ignored);
     return err->code;
 }
 
-int foreground_run(const struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err)
+int foreground_run(struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err)
 {
     struct attachment attachment = {.foreground = foreground, .has_pty = wants_pty(foreground), .err = err};
     struct remote_process *process = &attachment.process;
@@ -184,6 +199,8 @@ int foreground_run(const struct foreground *foreground, struct remote_sandbox *s
     sandbox->user = foreground->user;
 
     int r = remote_process_start(process, sandbox, start_request(foreground, attachment.has_pty), err);
+    /* A start that the server has not refused may have happened, though no answer came. */
+    foreground->may_have_run = r != -EREMOTEIO && r != -ENOENT && r != -EKEYREJECTED;
     if (r < 0)
         error_prepend(err, "cannot start the command");
     else if ((r = attend(&attachment)) < 0)

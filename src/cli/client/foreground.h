@@ -33,9 +33,11 @@ struct foreground {
     } tty;
     /* How long to wait for the command after passing on a signal to end. 0: as long as it takes. */
     int64_t grace_ms;
+    const char *if_not_found; /* optional: added to the line that says that there is no such program */
+    bool may_have_run;        /* set by foreground_run() */
 };
 
 /* As command_common_option(), for FOREGROUND_OPTIONS. */
 int foreground_option(struct foreground *foreground, int option, char **argv);
 /* Needs signals_catch(). Returns the exit status or -errno. */
-int foreground_run(const struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err);
+int foreground_run(struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err);

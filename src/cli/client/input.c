@@ -10,6 +10,7 @@
 
 struct feed {
     const struct remote_process *process;
+    struct input_source *source;
     bool to_pty;
     struct client_stream stream; /* opened for the first bytes, since most commands get none */
     bool inside_line;
@@ -41,11 +42,11 @@ static int send_bytes(struct feed *feed, struct cursor bytes, struct error *err)
     return client_stream_send(&feed->stream, data, false, err);
 }
 
-static int read_in_time(struct cursor *ret, struct error *err)
+static int read_in_time(struct input_source *source, struct cursor *ret, struct error *err)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(KEEPALIVE_MS);
 
-    return console_read(ret, err);
+    return source->next(source, ret, err);
 }
 
 static int send_all(struct feed *feed, struct error *err)
@@ -53,7 +54,7 @@ static int send_all(struct feed *feed, struct error *err)
     struct cursor piece;
     int r;
 
-    while ((r = read_in_time(&piece, err)) != 0) {
+    while ((r = read_in_time(feed->source, &piece, err)) != 0) {
         if (r > 0)
             r = send_bytes(feed, piece, err);
         else if (r == -ETIMEDOUT)
@@ -88,9 +89,10 @@ static bool has_stopped_reading(const struct error *err)
     return err->code == -ENOENT || (err->code == -EREMOTEIO && strstr(err->message, " is closed"));
 }
 
-int input_forward(const struct remote_process *process, bool to_pty, struct error *err)
+static int forward(const struct remote_process *process, struct input_source *source, bool to_pty,
+                   struct error *err)
 {
-    struct feed feed = {.process = process, .to_pty = to_pty};
+    struct feed feed = {.process = process, .source = source, .to_pty = to_pty};
 
     int r = send_all(&feed, err);
     /* When the server has answered early, the write that failed is only the symptom. */
@@ -100,4 +102,19 @@ int input_forward(const struct remote_process *process, bool to_pty, struct erro
     if (r == 0 && !to_pty)
         r = remote_process_close_stdin(process, err);
     return r < 0 && !has_stopped_reading(err) ? r : 0;
+}
+
+static int next_typed(struct input_source *source, struct cursor *ret, struct error *err)
+{
+    return console_read(ret, err);
+}
+
+int input_forward(const struct remote_process *process, bool to_pty, struct error *err)
+{
+    return forward(process, &(struct input_source){next_typed}, to_pty, err);
+}
+
+int input_feed(const struct remote_process *process, struct input_source *source, struct error *err)
+{
+    return forward(process, source, false, err);
 }

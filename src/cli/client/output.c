@@ -3,16 +3,36 @@
 #include "base/base64.h"
 #include "cli/client/console.h"
 
+#define NOT_FOUND ": command not found"
+
+static int show_piece(const struct remote_process *process, struct cursor piece, struct error *err)
+{
+    return console_write(process->output_is_stderr ? STDERR_FILENO : STDOUT_FILENO, piece, err);
+}
+
+int output_explain_not_found(struct remote_process *process, const char *hint, struct error *err)
+{
+    _auto_buffer_ struct buffer shown = {0};
+    int r = remote_process_read(process, err);
+    struct cursor piece = buffer_cursor(&process->output), rest = piece, name;
+
+    if (r <= 0)
+        return r;
+    if (cursor_accept(&rest, "hutch: ") && cursor_until(&rest, cursor_of_string(NOT_FOUND), &name)) {
+        buffer_add_cursor(&shown, cursor_take(&piece, piece.size - rest.size));
+        buffer_add_text(&shown, hint);
+    }
+    buffer_add_cursor(&shown, piece);
+    return show_piece(process, buffer_cursor(&shown), err) ?: 1;
+}
+
 static int show_bytes(struct remote_process *process, struct error *err)
 {
     int r;
 
-    while ((r = remote_process_read(process, err)) > 0) {
-        int fd = process->output_is_stderr ? STDERR_FILENO : STDOUT_FILENO;
-
-        if ((r = console_write(fd, buffer_cursor(&process->output), err)) < 0)
+    while ((r = remote_process_read(process, err)) > 0)
+        if ((r = show_piece(process, buffer_cursor(&process->output), err)) < 0)
             break;
-    }
     return r;
 }
 

@@ -3,6 +3,7 @@
 #include "base/base64.h"
 #include "base/text.h"
 #include "cli/client/command.h"
+#include "cli/client/input.h"
 
 #include <signal.h>
 
@@ -144,13 +145,19 @@ int remote_process_close_stdin(const struct remote_process *process, struct erro
 int remote_process_run_tool(const struct remote_sandbox *sandbox, const char *program, json_t *arguments,
                             struct error *err)
 {
+    return remote_process_feed_tool(sandbox, program, arguments, NULL, err);
+}
+
+int remote_process_feed_tool(const struct remote_sandbox *sandbox, const char *program, json_t *arguments,
+                             struct input_source *input, struct error *err)
+{
     _auto_process_ struct remote_process process = {0};
     _auto_buffer_ struct buffer printed = {0};
     json_t *request = json_pack("{s{ss so ss} sb}", "process", "cmd", program, "args", arguments, "cwd", "/",
-                                "stdin", false);
+                                "stdin", input != NULL);
 
     int r = remote_process_start(&process, sandbox, request, err);
-    if (r < 0)
+    if (r < 0 || (input && (r = input_feed(&process, input, err)) < 0))
         return r;
     while ((r = remote_process_read(&process, err)) > 0)
         if (printed.size < ERROR_MESSAGE_SIZE)

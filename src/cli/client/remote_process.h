@@ -5,6 +5,8 @@
 
 #include <sys/ioctl.h>
 
+struct input_source;
+
 struct remote_process {
     const struct remote_sandbox *sandbox;
     uint32_t pid;
@@ -45,3 +47,6 @@ json_t *remote_process_pty(struct winsize size);
 /* Runs a program to its end. Takes the reference to `arguments`. A failure carries what it printed. */
 int remote_process_run_tool(const struct remote_sandbox *sandbox, const char *program, json_t *arguments,
                             struct error *err);
+/* The same, for a program that says little until it has read all of `input`. */
+int remote_process_feed_tool(const struct remote_sandbox *sandbox, const char *program, json_t *arguments,
+                             struct input_source *input, struct error *err);

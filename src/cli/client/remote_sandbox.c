@@ -27,7 +27,9 @@ static int read_description(const struct endpoint *server, const json_t *descrip
                             struct remote_sandbox *ret, struct error *err)
 {
     if (remote_sandbox_name(server, reply_text(description, "sandboxID"), ret, err) < 0 ||
-        !text_copy(ret->token, sizeof ret->token, reply_text(description, "envdAccessToken")))
+        !text_copy(ret->token, sizeof ret->token, reply_text(description, "envdAccessToken")) ||
+        !text_copy(ret->traffic_token, sizeof ret->traffic_token,
+                   reply_text(description, "trafficAccessToken")))
         return error_set(err, -EPROTO, "the server's reply does not describe a sandbox");
     return 0;
 }
@@ -117,6 +119,15 @@ bool remote_sandbox_is_gone(const struct remote_sandbox *sandbox)
     struct error ignored;
 
     return remote_sandbox_control(sandbox, "GET", "", NULL, NULL, &ignored) == -ENOENT;
+}
+
+bool remote_sandbox_is_paused(const struct remote_sandbox *sandbox)
+{
+    _auto_json_ json_t *description = NULL;
+    struct error ignored;
+
+    return remote_sandbox_control(sandbox, "GET", "", NULL, &description, &ignored) == 0 &&
+           text_equal(reply_text(description, "state"), "paused");
 }
 
 void remote_sandbox_add_fields(const struct remote_sandbox *sandbox, struct buffer *fields)

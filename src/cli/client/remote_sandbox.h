@@ -7,8 +7,9 @@
 struct remote_sandbox {
     const struct endpoint *server;
     char id[64];
-    char token[256];  /* for the data plane */
-    const char *user; /* NULL: the template's */
+    char token[256];         /* for the data plane */
+    char traffic_token[256]; /* for its ports, if it asks for one */
+    const char *user;        /* NULL: the template's */
 };
 
 /* Takes the reference to `settings`. */
@@ -33,8 +34,9 @@ int remote_sandbox_control(const struct remote_sandbox *sandbox, const char *met
 /* The same under /hutch/v1. */
 int remote_sandbox_call_native(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
                                json_t *body, json_t **ret, struct error *err);
-/* True only if the server says so. */
+/* Both are true only if the server says so. */
 bool remote_sandbox_is_gone(const struct remote_sandbox *sandbox);
+bool remote_sandbox_is_paused(const struct remote_sandbox *sandbox);
 
 /* Adds the headers that lead a request to its data plane. */
 void remote_sandbox_add_fields(const struct remote_sandbox *sandbox, struct buffer *fields);

@@ -27,9 +27,12 @@ static void count_ending(int number)
     static int in_a_row;
     int64_t now_ms = clock_monotonic_ms();
 
+    last_ending = number;
+    /* A terminal that closes sends several by itself: from the kernel, the shell and sudo. */
+    if (number == SIGHUP)
+        return;
     in_a_row = now_ms - last_ms > PATIENCE_MS ? 1 : in_a_row + 1;
     last_ms = now_ms;
-    last_ending = number;
     if (in_a_row >= PATIENCE) {
         terminal_restore();
         _exit(EXIT_BY_SIGNAL + number);

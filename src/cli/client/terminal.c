@@ -1,7 +1,8 @@
 #include "cli/client/terminal.h"
 
-#include "base/cleanup.h"
+#include "base/file.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <termios.h>
 
@@ -13,6 +14,18 @@ void terminal_restore(void)
     if (is_raw)
         tcsetattr(STDIN_FILENO, TCSANOW, &original);
     is_raw = 0;
+}
+
+void terminal_leave_modes(void)
+{
+    static const char sequences[] = "\033[?1047l"                                  /* the second screen */
+                                    "\033[?1000l\033[?1002l\033[?1003l\033[?1006l" /* the mouse */
+                                    "\033[?1004l\033[?2004l" /* reports of focus and pasting */
+                                    "\033[?25h\033[0m";      /* a hidden cursor, and colours */
+    struct pollfd out = {.fd = STDOUT_FILENO, .events = POLLOUT};
+
+    if (is_raw && isatty(out.fd) && poll(&out, 1, 0) > 0)
+        fd_write_all(out.fd, sequences, strlen(sequences));
 }
 
 static void restore_and_die(int signal)
