@@ -1,7 +1,7 @@
 #include "base/list.h"
 #include "cli/client/command.h"
 #include "cli/client/console.h"
-#include "cli/client/remote_sandbox.h"
+#include "cli/workspace/record.h"
 
 static const char usage[] = "usage: hutch kill [OPTION]... ID... | --all\n"
                             "Ends sandboxes, discards their files, and prints their ids.\n\n"
@@ -22,7 +22,7 @@ static void kill_one(struct kill *kill, const char *id)
     struct error err;
 
     if (remote_sandbox_name(&kill->command.server, id, &sandbox, &err) == 0 &&
-        remote_sandbox_kill(&sandbox, &err) == 0)
+        workspace_kill(&sandbox, &err) == 0)
         json_array_append_new(kill->killed, json_pack("{ss}", "id", sandbox.id));
     else if (!kill->all || err.code != -ENOENT) /* It may have ended since it was listed. */
         kill->status = cli_fail("%s", err.message);

@@ -115,7 +115,7 @@ static int start_connection(struct client *client)
 
     if (socket_peek(connection->socket, &first) <= 0)
         return -ECONNRESET;
-    if (first == TLS_HANDSHAKE_RECORD) {
+    if (first == TLS_HANDSHAKE_RECORD && client->server->tls) {
         connection->is_tls = true;
         if (tls_accept(client->server->tls, &connection->stream, &err) < 0) {
             log_debug("%s", err.message);
