@@ -34,7 +34,7 @@ static void kill_now(void *argument)
     _auto_sandbox_ struct sandbox *sandbox = argument;
     struct error err;
 
-    if (sandbox_kill(sandbox, &err) < 0 && err.code != -ENOENT)
+    if (sandbox_kill_for(sandbox, "a tripwire killed it", &err) < 0 && err.code != -ENOENT)
         log_error("a tripwire cannot kill sandbox %s: %s", sandbox->id, err.message);
 }
 

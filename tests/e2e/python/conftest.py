@@ -10,7 +10,7 @@ from travel import clear, delete_all
 
 from wire import Envd
 
-pytest_plugins = ["builds", "outside.fixtures", "tree_programs", "workspaces"]
+pytest_plugins = ["builds", "outside.fixtures", "oversight", "tree_programs", "workspaces"]
 
 
 def pytest_sessionstart():

@@ -6,12 +6,13 @@ import signal
 
 import pytest
 from e2b import Sandbox, SandboxException, TimeoutException
+from e2b_code_interpreter import Sandbox as Interpreter
 from harness import wait_for
 from outside.client import Failure, decision
 from outside.link import WEB
 from outside.names import fresh
 from outside.world import ECHO
-from oversight import APPROVALS, Overseer, overseer  # noqa: F401
+from oversight import APPROVALS, Overseer
 from teams import Team, cli, events, succeed
 from travel import accepted
 
@@ -119,6 +120,18 @@ def test_a_command_waits_outside_until_a_key_with_the_scope_decides(server, over
     ]
     assert rows[0]["key"] != rows[1]["key"]
     assert "denied" in rows[-1]["data"]["error"]
+
+
+def test_a_cell_is_held_as_a_command_is(recipe_server, overseer):
+    own = Overseer(recipe_server, overseer.pool)
+    rules = {"hutch.rules": "deny command *rmtree*\nask command x = *"}
+    with Interpreter.create(metadata=rules, **recipe_server.options) as sandbox:
+        with pytest.raises(SandboxException, match="403"):
+            sandbox.run_code("import shutil; shutil.rmtree('/tmp')")
+        future, approval = own.hold(sandbox.run_code, "x = 6 * 7\nx")
+        assert (approval["kind"], sandbox.run_code("x").error.name) == ("cell", "NameError")
+        own.decide(approval, "approve")
+        assert future.result().text == "42"
 
 
 def test_file_calls_are_judged_by_their_whole_paths(overseer, sandbox):

@@ -10,7 +10,6 @@ from harness import wait_for
 from outside.client import opened
 from outside.names import fresh
 from outside.world import ECHO
-from oversight import overseer  # noqa: F401
 from teams import Team, cli, events, succeed
 from travel import accepted
 
