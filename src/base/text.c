@@ -19,6 +19,13 @@ const char *text_after_nocase(const char *text, const char *prefix)
     return strncasecmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+bool path_is_within(const char *path, const char *folder)
+{
+    const char *rest = text_after(path, folder);
+
+    return !*folder || text_equal(folder, "/") || (rest && (!*rest || *rest == '/'));
+}
+
 bool text_copy(char *to, size_t size, const char *from)
 {
     size_t length = strnlen(from, size);

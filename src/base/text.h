@@ -11,6 +11,9 @@ static inline bool text_equal(const char *a, const char *b)
 const char *text_after(const char *text, const char *prefix);
 const char *text_after_nocase(const char *text, const char *prefix);
 
+/* Whether it is that folder or lies below it. "" and "/" hold all. */
+bool path_is_within(const char *path, const char *folder);
+
 /* Returns false, leaving `to` empty, if the text does not fit. */
 bool text_copy(char *to, size_t size, const char *from);
 

@@ -75,8 +75,6 @@ int handle_create_volume(struct request *request, struct error *err);
 int handle_list_volumes(struct request *request, struct error *err);
 int handle_get_volume(struct request *request, struct error *err);
 int handle_delete_volume(struct request *request, struct error *err);
-/* Whether the path is that folder, or beneath it. "" is the root. */
-bool path_is_within(const char *path, const char *folder);
 /* Adds it in its plain form, if it lies apart from the paths of the other mounts. */
 int read_mount_path(const char *given, json_t *others, struct buffer *out, struct error *err);
 /* From E2B's volumeMounts, or from those of a sandbox's options, to the latter. */

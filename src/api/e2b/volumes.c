@@ -68,13 +68,6 @@ int handle_delete_volume(struct request *request, struct error *err)
                ?: replied(http_reply_empty(request->http, 204));
 }
 
-bool path_is_within(const char *path, const char *folder)
-{
-    const char *rest = text_after(path, folder);
-
-    return rest && (!*rest || *rest == '/');
-}
-
 /* CRIU's options have no way to quote a colon, and the kernel's list of mounts escapes blanks. */
 int read_mount_path(const char *given, json_t *others, struct buffer *out, struct error *err)
 {

@@ -7,13 +7,6 @@
 #include "cli/workspace/git_names.h"
 #include "http/url.h"
 
-bool path_is_within(const char *path, const char *folder)
-{
-    const char *rest = text_after(path, folder);
-
-    return !*folder || text_equal(folder, "/") || (rest && (!*rest || *rest == '/'));
-}
-
 mode_t git_mode_of(mode_t mode)
 {
     return S_ISREG(mode) ? S_IFREG | (mode & S_IXUSR ? 0755 : 0644) : mode & S_IFMT;

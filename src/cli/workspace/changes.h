@@ -46,7 +46,5 @@ bool changes_move_refs(const struct changes *changes);
 void changes_format(const struct changes *changes, size_t most, struct buffer *out);
 json_t *changes_describe(const struct changes *changes);
 
-/* Whether `path` is `folder`, or lies beneath it. */
-bool path_is_within(const char *path, const char *folder);
 /* The mode that git would record: it knows of no permission but the owner's to execute. */
 mode_t git_mode_of(mode_t mode);
