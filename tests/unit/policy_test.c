@@ -462,6 +462,42 @@ static void a_login_goes_only_to_reads_below_its_url(void **state)
     }
 }
 
+static void take_rules(const char *text)
+{
+    assert_int_equal(rulebook_read(text, config.egress.presets, &bounds.rulebook, &err), 0);
+}
+
+static void no_rule_or_approval_passes_the_operators_bounds(void **state)
+{
+    const struct attempt unlisted = {.name = "b.test", .port = 443},
+                         beyond = {.name = "b.example", .port = 443};
+
+    assert_int_equal(
+        read_policy(SETTINGS("egress.ceiling=*.test"), "{'denyOut': ['198.51.100.0/24']}", "ask"), 0);
+    take_rules("allow host a.test, a.example, read:c.test");
+    assert_int_equal(judge("a.test:443", "203.0.113.9"), CAUSE_NONE);
+    assert_int_equal(judge("a.test:443", "10.0.0.1"), CAUSE_PRIVATE);
+    assert_int_equal(judge("a.test:443", "198.51.100.1"), CAUSE_DENY_OUT);
+    assert_int_equal(judge("a.example:443", NULL), CAUSE_CEILING);
+    assert_int_equal(judge("c.test:443", NULL), CAUSE_READ_ONLY);
+    assert_int_equal(judge("b.test:443", NULL), CAUSE_UNAPPROVED);
+    assert_int_equal(policy_judge_approved(&bounds, &policy, &unlisted, NULL), CAUSE_NONE);
+    assert_int_equal(
+        policy_judge_approved(&bounds, &policy, &unlisted, &(struct ip)IP_V4(169, 254, 169, 254)),
+        CAUSE_PRIVATE);
+    assert_int_equal(policy_judge_approved(&bounds, &policy, &beyond, NULL), CAUSE_CEILING);
+}
+
+static void a_build_obeys_only_the_rules_that_deny(void **state)
+{
+    assert_int_equal(read_policy(NULL, "{}", "a.test, b.test"), 0);
+    assert_int_equal(policy_take_role(&policy, "build", &err), 0);
+    take_rules("deny host a.test\nask host b.test\nallow host c.test");
+    assert_int_equal(judge("a.test:443", NULL), CAUSE_RULE);
+    assert_int_equal(judge("b.test:443", NULL), CAUSE_NONE);
+    assert_int_equal(judge("c.test:443", NULL), CAUSE_NOT_ALLOWED);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -486,6 +522,8 @@ int main(void)
         cmocka_unit_test(only_a_build_reads_the_hosts_private_mirrors),
         cmocka_unit_test(the_presets_of_builds_must_exist),
         cmocka_unit_test(a_login_goes_only_to_reads_below_its_url),
+        cmocka_unit_test(no_rule_or_approval_passes_the_operators_bounds),
+        cmocka_unit_test(a_build_obeys_only_the_rules_that_deny),
     };
 
     return cmocka_run_group_tests(tests, NULL, forget);

@@ -22,7 +22,9 @@ def server(start_shared):
 
 
 def trips(server, *arguments):
-    return [(row["type"], row["data"].get("cause")) for row in events(server, *arguments, "--type", "tripwire")]
+    return [
+        (row["type"], row["data"].get("cause")) for row in events(server, *arguments, "--type", "tripwire")
+    ]
 
 
 def first_trip(server, sandbox):
@@ -51,7 +53,9 @@ LEAKS = {
         headers={"Authorization": "Basic " + base64.b64encode(f"x:{value}".encode()).decode()}
     ),
     "body in pieces": in_chunks,
-    "body for a denied host": lambda client, _, value: client.tcp(fresh()).request("POST", body=value.encode()),
+    "body for a denied host": lambda client, _, value: client.tcp(fresh()).request(
+        "POST", body=value.encode()
+    ),
     "other protocol": lambda client, name, value: client.tcp(name, ECHO).send(b"\0" + value.encode()),
     "lookup": lambda client, name, value: client.ask(f"{value.upper()}.{name}"),
 }
@@ -70,8 +74,8 @@ def test_a_canary_does_not_get_out(server, overseer, world, dial, way):
         LEAKS[way](client, name, value)
     kind, cause = first_trip(server, client.sandbox)
     assert (kind, cause.startswith("the canary CLOUD_KEY was in")) == ("tripwire.kill", True)
-        wait_for(lambda: "killed it" in server.api.get(f"/sandboxes/{client.id}").text, "the kill")
-assert value not in str([world.queries, [(each.target, each.body) for each in world.requests]])
+    wait_for(lambda: "killed it" in server.api.get(f"/sandboxes/{client.id}").text, "the kill")
+    assert value not in str([world.queries, [(each.target, each.body) for each in world.requests]])
     assert not [each for each in world.requests if each.headers["Authorization"]]
 
 
@@ -80,7 +84,10 @@ def test_an_alert_stops_nothing_and_does_not_repeat_the_value(server, dial):
     client = dial(name, metadata={"hutch.rules": f"alert canary KEY={value}"})
     for _ in range(3):
         assert client.tcp(name).request("POST", "/echo", body=value.encode()).text == value
-    assert first_trip(server, client.sandbox) == ("tripwire.alert", f"the canary KEY was in traffic for {name}")
+    assert first_trip(server, client.sandbox) == (
+        "tripwire.alert",
+        f"the canary KEY was in traffic for {name}",
+    )
     assert len(trips(server, client.sandbox.sandbox_id)) == 1
     assert value not in succeed(server, "audit", client.sandbox.sandbox_id, "--type", "tripwire") + server.log
 
@@ -137,10 +144,19 @@ def test_a_frozen_sandbox_is_kept_until_it_is_released(start_other):
     server.stop(signal.SIGKILL)
     server.start()
 
-    for action in [busy.connect, busy.kill, busy.fork, busy.create_snapshot, lambda: busy.commands.run("true")]:
+    for action in [
+        busy.connect,
+        busy.kill,
+        busy.fork,
+        busy.create_snapshot,
+        lambda: busy.commands.run("true"),
+    ]:
         with pytest.raises(SandboxException, match="frozen for inspection"):
             action()
-    for words, refusal in [(["rollback", busy.sandbox_id, snapshot], "frozen"), (["release", busy.sandbox_id], "scope")]:
+    for words, refusal in [
+        (["rollback", busy.sandbox_id, snapshot], "frozen"),
+        (["release", busy.sandbox_id], "scope"),
+    ]:
         assert refusal in cli(server, *words, key=team.key).stderr
     visit = server.http.get("/", headers={"E2b-Sandbox-Id": busy.sandbox_id, "E2b-Sandbox-Port": "80"})
     assert (visit.status_code, "tripwire" in visit.text) == (502, False)
