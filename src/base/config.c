@@ -65,6 +65,7 @@ static const struct setting settings[] = {
     {"quota.cpus", CPUS, AT(quotas[QUOTA_MILLICPUS]), NULL, "0.01", "1000000"},
     {"quota.memory", SIZE, AT(quotas[QUOTA_MEMORY]), NULL, "16M", "1024T"},
     {"quota.disk", SIZE, AT(quotas[QUOTA_DISK]), NULL, "16M", "1024T"},
+    {"quota.storage", SIZE, AT(quotas[QUOTA_STORAGE]), NULL, "1M", "1024T"},
     {"quota.lifetime", DURATION, AT(quotas[QUOTA_LIFETIME_MS]), NULL, "1s", "3650d"},
     {"quota.request_rate", COUNT, AT(quotas[QUOTA_REQUEST_RATE]), NULL, "1", "1000000"},
     {"audit.retention", DURATION, AT(audit.retention_ms), "90d", "1s", "36500d"},

@@ -32,6 +32,7 @@ enum quota {
     QUOTA_DISK,
     QUOTA_LIFETIME_MS,
     QUOTA_REQUEST_RATE,
+    QUOTA_STORAGE,
     QUOTA_COUNT
 };
 

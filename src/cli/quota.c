@@ -15,7 +15,8 @@ static const char usage[] = "usage: hutch quota OPTION... TEAM\n"
                             "      --memory SIZE       of those that are running or frozen\n"
                             "      --disk SIZE         of all, and of its volumes\n"
                             "      --lifetime DURATION of each, from its create\n"
-                            "      --request-rate N    a second\n" COMMON_USAGE;
+                            "      --request-rate N    a second\n"
+                            "      --storage SIZE      of its snapshots and templates\n" COMMON_USAGE;
 
 static bool parse_count(const char *text, uint64_t *ret)
 {
@@ -28,6 +29,7 @@ static const struct option options[] = {{"sandboxes", required_argument, NULL, O
                                         {"disk", required_argument, NULL, OPTION_FIRST_OWN},
                                         {"lifetime", required_argument, NULL, OPTION_FIRST_OWN},
                                         {"request-rate", required_argument, NULL, OPTION_FIRST_OWN},
+                                        {"storage", required_argument, NULL, OPTION_FIRST_OWN},
                                         COMMON_OPTIONS};
 
 /* In the order of the options. */
@@ -40,7 +42,8 @@ static const struct {
               {"memoryMB", "16G", units_parse_size, MIB},
               {"diskMB", "100G", units_parse_size, MIB},
               {"lifetimeSeconds", "12h", units_parse_duration, 1000},
-              {"requestsPerSecond", "100", parse_count, 1}};
+              {"requestsPerSecond", "100", parse_count, 1},
+              {"storageMB", "100G", units_parse_size, MIB}};
 
 struct quota_command {
     struct command command;

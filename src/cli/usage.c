@@ -48,8 +48,9 @@ static void add_total(struct table *table, const json_t *team, const char *field
 
 static int show_usage(struct command *command, struct error *err)
 {
-    static const char *const headings[] = {"TEAM",     "LIVE", "PAUSED",  "CPUS",      "MEMORY",   "DISK",
-                                           "LIFETIME", "RATE", "CREATED", "CPU-HOURS", "GIB-HOURS"};
+    static const char *const headings[] = {"TEAM",    "LIVE",      "PAUSED",    "CPUS",
+                                           "MEMORY",  "DISK",      "LIFETIME",  "RATE",
+                                           "CREATED", "CPU-HOURS", "GIB-HOURS", "STORAGE"};
     _auto_(table_free) struct table table = table_with(headings, ARRAY_SIZE(headings));
     _auto_buffer_ struct buffer text = {0};
     _auto_json_ json_t *teams = NULL;
@@ -69,6 +70,7 @@ static int show_usage(struct command *command, struct error *err)
         add_total(&table, team, "sandboxes", 1, 0);
         add_total(&table, team, "cpuSeconds", 3600, 2);
         add_total(&table, team, "memoryGiBSeconds", 3600, 2);
+        add_cell(&table, team, "storageMB", "");
     }
     table_format(&table, &text);
     return command->json ? console_write_json(json_incref(teams), err)

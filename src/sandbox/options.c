@@ -29,6 +29,8 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
         document, json_pack("{sO* sO*}", "decided", options->decided, "tripwire", options->tripwire));
     if (options->shares)
         json_object_set(document, "shares", options->shares);
+    if (options->saved_size)
+        json_object_set_new(document, "saved_size", json_integer((json_int_t)options->saved_size));
     json_write(out, document);
 }
 
@@ -66,6 +68,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     text_copy(options.key, sizeof options.key, json_get_text(document, "key"));
     options.decided = json_incref(json_object_get(document, "decided"));
     options.tripwire = json_incref(json_object_get(document, "tripwire"));
+    options.saved_size = (uint64_t)json_get_integer(document, "saved_size");
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;

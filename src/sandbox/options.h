@@ -32,6 +32,7 @@ struct sandbox_options {
     json_t *decided;  /* lasting approvals and denials, by the digests of what they are for. May be NULL */
     json_t *tripwire; /* what has frozen it, until it is released. May be NULL */
     uint64_t checkpoints;
+    uint64_t saved_size; /* only in a snapshot: what it counts as */
     struct retention retention;
     enum on_timeout on_timeout;
     bool auto_resume;

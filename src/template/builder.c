@@ -6,6 +6,7 @@
 #include "template/image_details.h"
 #include "template/ready_command.h"
 #include "template/recipes.h"
+#include "template/storage.h"
 
 #define PROGRESS_ITEMS_MAX 256
 
@@ -151,8 +152,7 @@ static int publish(struct builder *builder, const struct stage *stage, struct er
     int r = template_keep(version, err) ?: warm_up(builder, version, err);
     if (r == 0 && build->cancelled_because)
         r = error_set(err, -ECANCELED, "the build was cancelled");
-    r = r
-            ?: catalog_assign(build->template_id, json_object_get(build->record, "tags"), version,
+    r = r ?: storage_admit_template(builder->team, version, err) ?: catalog_assign(build->template_id, json_object_get(build->record, "tags"), version,
                               pool ? json_integer_value(pool) : -1, err);
     version->offers--;
     if (r < 0) {

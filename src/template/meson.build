@@ -13,6 +13,7 @@ template_sources = files(
   'recipes.c',
   'stage.c',
   'step.c',
+  'storage.c',
   'uploads.c',
 )
 

@@ -8,6 +8,7 @@
 #include "template/cache.h"
 #include "template/image_details.h"
 #include "template/recipes.h"
+#include "template/storage.h"
 #include "template/uploads.h"
 #include "wire/egress.h"
 
@@ -139,12 +140,14 @@ static json_t *pull_order(const struct builder *builder, const char *reference, 
                         ?: json_object_get(builder->order, "fromImageRegistry");
     char authority[AUTHORITY_SIZE];
 
-    return json_pack("{ss ss sO* so* ss ss ss}", "image", reference, "store", WORKSHOP_STORE, "login",
-                     json_is_object(login) ? login : NULL, "mirror",
-                     *config->mirror.host ? json_sprintf("%s://%s", config->mirror.tls ? "https" : "http",
-                                                         address_format(&config->mirror, authority))
-                                          : NULL,
-                     "insecure", config->insecure, "proxy", PULL_PROXY_URL, "roots", WORKSHOP_ROOTS);
+    return storage_bound_store(
+        builder->team,
+        json_pack("{ss ss sO* so* ss ss ss}", "image", reference, "store", WORKSHOP_STORE, "login",
+                  json_is_object(login) ? login : NULL, "mirror",
+                  *config->mirror.host ? json_sprintf("%s://%s", config->mirror.tls ? "https" : "http",
+                                                      address_format(&config->mirror, authority))
+                                       : NULL,
+                  "insecure", config->insecure, "proxy", PULL_PROXY_URL, "roots", WORKSHOP_ROOTS));
 }
 
 static int pull_image(struct builder *builder, const char *reference, const struct image_name *name,
@@ -195,7 +198,7 @@ int stage_from_archive(struct builder *builder, struct stage *ret, struct error 
     char path[UPLOAD_PATH_SIZE];
 
     int r = upload_path(json_get_text(builder->order, "archive"), path, err) ?: workshop_start(&workshop, &store, 1, err)
-               ?: tool_run(&workshop, "import", json_pack("{ss ss ss}", "store", WORKSHOP_STORE, "file", path, "name", json_get_text(builder->order, "archiveName")), &builder->listener, &found, err)
+               ?: tool_run(&workshop, "import", storage_bound_store(builder->team, json_pack("{ss ss ss}", "store", WORKSHOP_STORE, "file", path, "name", json_get_text(builder->order, "archiveName"))), &builder->listener, &found, err)
                ?: make_image(builder, &workshop, found, NULL, &image, err);
     return image ? stage_on_image(builder, image, ret, err) : r;
 }

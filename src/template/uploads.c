@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "sandbox/workshop.h"
+#include "template/storage.h"
 
 #include <stdio.h>
 
@@ -25,7 +26,7 @@ static int start(struct aide *workshop, struct tool *tool, const char *command, 
     char path[UPLOAD_PATH_SIZE];
 
     return upload_path(name, path, err) ?: workshop_start(workshop, &store, 1, err)
-               ?: tool_start(tool, workshop, command, json_pack("{ss ss}", "store", WORKSHOP_STORE, "name", text_after(path, WORKSHOP_STORE "/")), err);
+               ?: tool_start(tool, workshop, command, storage_bound_store(team, json_pack("{ss ss}", "store", WORKSHOP_STORE, "name", text_after(path, WORKSHOP_STORE "/"))), err);
 }
 
 int upload_is_present(const char *team, const char *name, struct error *err)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "sandbox/travel.h"
 #include "template/recipes.h"
+#include "template/storage.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -51,12 +52,12 @@ static int check_count(const struct request *request, const char *name, struct e
 }
 
 /* Others may have taken the last places while this one was being saved. */
-static int keep_within_count(const struct request *request, struct snapshot *snapshot, struct error *err)
+static int keep_within_bounds(const struct request *request, struct snapshot *snapshot, struct error *err)
 {
     static struct lock counting = LOCK_INIT(counting);
     _auto_lock_ struct lock *turn = lock_take(&counting);
 
-    return check_count(request, snapshot->name, err) ?: snapshot_keep(snapshot, err);
+    return check_count(request, snapshot->name, err) ?: storage_admit_snapshot(snapshot, request->sandbox, err) ?: snapshot_keep(snapshot, err);
 }
 
 int handle_create_snapshot(struct request *request, struct error *err)
@@ -74,7 +75,7 @@ int handle_create_snapshot(struct request *request, struct error *err)
         sandbox_snapshot(request->sandbox, with_memory, true, &snapshot, err) < 0)
         return err->code;
     text_copy(snapshot->name, sizeof snapshot->name, name);
-    if (keep_within_count(request, snapshot, err) < 0)
+    if (keep_within_bounds(request, snapshot, err) < 0)
         return err->code;
     buffer_printf(&request->subject, "%s (%s)", *name ? name : snapshot->id,
                   snapshot->has_memory ? "with memory" : "files only");

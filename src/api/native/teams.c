@@ -7,10 +7,11 @@
 #include "sandbox/admission.h"
 #include "sandbox/lifecycle.h"
 #include "template/catalog.h"
+#include "template/storage.h"
 
 static const char *const fields[QUOTA_COUNT + 1] = {
-    "sandboxes", "cpus", "memoryMB", "diskMB", "lifetimeSeconds", "requestsPerSecond"};
-static const double units[QUOTA_COUNT] = {1, 1000, MIB, MIB, 1000, 1};
+    "sandboxes", "cpus", "memoryMB", "diskMB", "lifetimeSeconds", "requestsPerSecond", "storageMB"};
+static const double units[QUOTA_COUNT] = {1, 1000, MIB, MIB, 1000, 1, MIB};
 
 static json_t *number(double value)
 {
@@ -30,6 +31,7 @@ static json_t *describe(const struct team *team)
         if (quota <= QUOTA_DISK)
             json_object_set_new(used, fields[quota], number((double)now.used[quota] / units[quota]));
     }
+    json_object_set_new(used, fields[QUOTA_STORAGE], number((double)storage_used(team->name) / MIB));
     return json_pack("{ss so so s{so sf sf sf}}", "id", team->name, "quota", quotas, "used", used, "total",
                      "sandboxes", number(totals->sandboxes), "sandboxSeconds", totals->sandbox_seconds,
                      "cpuSeconds", totals->cpu_seconds, "memoryGiBSeconds", totals->memory_gib_seconds);

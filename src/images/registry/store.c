@@ -16,13 +16,18 @@
 #define WRITE_STEP MIB
 /* What other writers may take between a look at the free space and the next. */
 #define RIVALS_ALLOWANCE (8 * WRITE_STEP)
+#define EVICT_AFTER_S 3600
 #define DRAFT_PREFIX ".draft-"
+
+/* A process has one order, and so one store. 0: it has no bound. */
+static uint64_t max_stored;
 
 int store_open_folder(const json_t *order, struct error *err)
 {
     const char *path = order_text(order, "store");
     int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
+    max_stored = order_number(order, "max_stored");
     return fd < 0 ? error_errno(err, "open the store \"%s\"", path) : fd;
 }
 
@@ -49,11 +54,58 @@ bool store_holds_blob(int store_fd, const struct blob *blob)
     return blob_verify(&found, blob, &ignored) == 0;
 }
 
+struct sweep {
+    uint64_t kept, freed;
+};
+
+/* Removes what has not been used after that time. */
+static int sweep_store(int store_fd, int64_t used_until_s, struct sweep *ret, struct error *err)
+{
+    _auto_(folder_close) DIR *folder = folder_open(store_fd, ".");
+
+    *ret = (struct sweep){0};
+    if (!folder)
+        return error_errno(err, "list the store");
+    for (struct dirent *entry; (entry = folder_next(folder));) {
+        struct stat st;
+
+        if (fstatat(store_fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(st.st_mode))
+            continue;
+        if (st.st_mtime > used_until_s)
+            ret->kept += (uint64_t)st.st_size;
+        else if (unlinkat(store_fd, entry->d_name, 0) == 0)
+            ret->freed += (uint64_t)st.st_size;
+        else if (errno != ENOENT)
+            return error_errno(err, "remove %s from the store", entry->d_name);
+    }
+    return 0;
+}
+
+/* The store is a cache, so what no build has used lately gives way. */
+static int check_quota(int store_fd, uint64_t size, struct error *err)
+{
+    char most[SIZE_TEXT_SIZE];
+    struct sweep sweep;
+
+    if (sweep_store(store_fd, INT64_MIN, &sweep, err) < 0 ||
+        (sweep.kept + size > max_stored &&
+         sweep_store(store_fd, clock_unix_ms() / 1000 - EVICT_AFTER_S, &sweep, err) < 0))
+        return err->code;
+    if (sweep.kept + size <= max_stored)
+        return 0;
+    return error_set(err, -EDQUOT,
+                     "the team's uploads and pulled layers of the last hour would take more than its quota "
+                     "of %s for storage: try later, or have the operator raise it with \"hutch quota\"",
+                     units_format_size(max_stored, most));
+}
+
 static int check_room(int store_fd, uint64_t size, struct error *err)
 {
     char left[SIZE_TEXT_SIZE], least[SIZE_TEXT_SIZE];
     struct statvfs disk;
 
+    if (max_stored && check_quota(store_fd, size, err) < 0)
+        return err->code;
     if (fstatvfs(store_fd, &disk) < 0)
         return error_errno(err, "measure the free space");
 
@@ -125,26 +177,12 @@ void store_draft_drop(struct store_draft *draft)
 int run_prune(const json_t *order, json_t *result, struct error *err)
 {
     _auto_close_ int store_fd = store_open_folder(order, err);
-    if (store_fd < 0)
-        return store_fd;
+    struct sweep sweep;
 
-    _auto_(folder_close) DIR *folder = folder_open(store_fd, ".");
-    if (!folder)
-        return error_errno(err, "list the store");
-
-    int64_t used_until_s = clock_unix_ms() / 1000 - (int64_t)order_number(order, "unused_s");
-    json_int_t freed = 0;
-    for (struct dirent *entry; (entry = folder_next(folder));) {
-        struct stat st;
-
-        if (fstatat(store_fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0 || S_ISDIR(st.st_mode) ||
-            st.st_mtime > used_until_s)
-            continue;
-        if (unlinkat(store_fd, entry->d_name, 0) == 0)
-            freed += st.st_size;
-        else if (errno != ENOENT)
-            return error_errno(err, "remove %s from the store", entry->d_name);
-    }
-    json_object_set_new(result, "freed", json_integer(freed));
+    if (store_fd < 0 ||
+        sweep_store(store_fd, clock_unix_ms() / 1000 - (int64_t)order_number(order, "unused_s"), &sweep,
+                    err) < 0)
+        return err->code;
+    json_object_set_new(result, "freed", json_integer((json_int_t)sweep.freed));
     return 0;
 }

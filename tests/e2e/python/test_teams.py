@@ -261,6 +261,31 @@ def test_a_volume_and_a_sandbox_cannot_both_take_the_last_of_the_disk(new_team):
     assert_error(team.try_create(metadata={"hutch.disk_mb": "128"}), 429, "ask for less")
 
 
+def test_snapshots_templates_and_uploads_are_held_to_the_quota_of_storage(new_team, busybox):
+    team = new_team()
+    team.limit("--storage", "10M")
+    sandbox = Sandbox.connect(team.create(), **team.server.options | {"api_key": team.key})
+    sandbox.files.write("/tmp/data", os.urandom(4 * MIB))
+
+    def save(name):
+        return team.call(
+            "POST", f"/sandboxes/{sandbox.sandbox_id}/snapshots", json={"name": name, "memory": False}
+        )
+
+    assert [save(name).status_code for name in ("one", "two", "two")] == [201] * 3
+    assert_error(save("three"), 429, "for storage")
+    assert 8 <= team.usage()["used"]["storageMB"] < 10
+
+    team.limit("--storage", "8500K")
+    build = accepted(team.call("POST", "/hutch/v1/builds", json={"name": "app", "image": busybox}))
+    status = "/templates/{templateID}/builds/{buildID}/status".format(**build)
+    wait_for(lambda: team.call("GET", status).json()["status"] in ("ready", "error"), "the build")
+    assert "delete some snapshots or templates" in team.call("GET", status).json()["reason"]["message"]
+
+    accepted(team.call("PUT", "/hutch/v1/uploads/first", content=bytes(4 * MIB)))
+    assert_error(team.call("PUT", "/hutch/v1/uploads/second", content=bytes(5 * MIB)), 400, "for storage")
+
+
 def test_what_a_pause_frees_must_be_had_again_for_a_resume(new_team):
     team = new_team()
     team.limit("--cpus", 1, "--disk", "200M")
