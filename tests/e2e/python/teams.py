@@ -3,20 +3,16 @@
 import json
 import os
 
-from harness import hutch
+from outside import client
+from outside.client import cli as cli
 from travel import accepted
 
 SMALL = {"hutch.memory_mb": "64", "hutch.disk_mb": "64", "hutch.cpus": "1"}
 
 
-def cli(server, *arguments, key=None):
-    return hutch(*arguments, env=server.env | ({"E2B_API_KEY": key} if key else {}))
-
-
 def succeed(server, *arguments, **options):
-    done = cli(server, *arguments, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+    """Without the final newline, since keys and hashes are passed on."""
+    return client.succeed(server, *arguments, **options).strip()
 
 
 class Team:

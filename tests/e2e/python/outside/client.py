@@ -162,8 +162,8 @@ def opened(*hosts):
     return {"allow_out": list(hosts), "rules": rules}
 
 
-def cli(server, *arguments, **options):
-    return hutch(*arguments, env=os.environ | server.env, **options)
+def cli(server, *arguments, key=None, **options):
+    return hutch(*arguments, env=os.environ | server.env | ({"E2B_API_KEY": key} if key else {}), **options)
 
 
 def succeed(server, *arguments, **options):
