@@ -68,6 +68,7 @@ def pristine_state(tmp_path_factory):
         if TIER == "microvm":
             first.create().kill()  # It boots here, once for all.
         first.end()
+        state_folder("thin", first.state_dir)
         yield first.state_dir
 
 
