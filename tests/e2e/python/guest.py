@@ -52,10 +52,17 @@ def wait_for_port(sandbox, port):
     wait_for(lambda: output(sandbox, f"ss -Hltn 'sport = :{port}'"), f"a listener on port {port}")
 
 
+def start_listener(sandbox, name, arguments):
+    """It says when it listens. Polling for that would cost more than its start."""
+    command = f"exec python {install(sandbox, name)} {arguments}"
+    handle = sandbox.commands.run(command, background=True, timeout=0)
+    stdout, stderr, _ = next(iter(handle))
+    assert stdout, stderr
+    handle.disconnect()
+
+
 def serve(sandbox, port=8000, address="127.0.0.1", *, certificate=""):
-    program = install(sandbox, "web_server.py")
-    detach(sandbox, f"exec python {program} {address} {port} {certificate}")
-    wait_for_port(sandbox, port)
+    start_listener(sandbox, "web_server.py", f"{address} {port} {certificate}")
 
 
 def assert_answers(sandbox):

@@ -31,6 +31,8 @@ KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
 # The run has a network namespace to itself, so every port is free.
 _ports = itertools.count(3000)
+# Left to itself, each client would read all the public roots anew.
+_TRUST = httpx.create_ssl_context()
 
 
 def next_port():
@@ -52,6 +54,10 @@ def hutch(*arguments, **options):
     """Runs the program to its end."""
     options = {"capture_output": True, "text": True, "timeout": 60, **options}
     return subprocess.run([HUTCH, *map(str, arguments)], **options)
+
+
+def plain_client(url, headers=None):
+    return httpx.Client(base_url=url, headers=headers, timeout=60, verify=_TRUST)
 
 
 def parse_exports(text):
@@ -154,13 +160,13 @@ class Server:
         assert printed.returncode == 0, printed.stderr
         self.env = parse_exports(printed.stdout)
         self._close_clients()
-        self.http = httpx.Client(base_url=self.url, timeout=60)
-        self.api = httpx.Client(base_url=self.url, timeout=60, headers={"X-API-Key": self.env["E2B_API_KEY"]})
+        self.http = plain_client(self.url)
+        self.api = plain_client(self.url, {"X-API-Key": self.env["E2B_API_KEY"]})
         return self
 
     def is_healthy(self):
         try:
-            return httpx.get(f"{self.url}/health", verify=False).is_success
+            return httpx.get(f"{self.url}/health", verify=_TRUST).is_success
         except httpx.TransportError:
             return False
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import host
 import httpx
 import pytest
+from harness import plain_client
 from travel import COUNTER, accepted, count, detail, sandbox_ids, snapshot_ids, wait_until_hibernated
 
 from wire import Envd, collect, shell
@@ -97,7 +98,7 @@ class History:
                 assert reply.is_success or reply.is_server_error, reply.text
                 return reply.is_success
 
-        client = httpx.Client(base_url=api.base_url, headers=api.headers, timeout=60)
+        client = plain_client(api.base_url, api.headers)
         with client, ThreadPoolExecutor(1) as thread:
             answer = thread.submit(attempt)
             time.sleep(self.random.random() * self.durations.get(kind, 0.1))

@@ -105,4 +105,5 @@ def exchange_datagram(address, port, protocol, data):
         return link.recv(4096)
 
 
+print("listening", flush=True)
 server.serve_forever()

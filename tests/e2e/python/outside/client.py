@@ -7,7 +7,7 @@ import xmlrpc.client
 
 from harness import hutch, wait_for
 
-from guest import detach, install, output, wait_for_port
+from guest import output, start_listener
 from wire import routing
 
 from .names import TYPES
@@ -112,8 +112,7 @@ class Dialer:
 
     def __init__(self, server, sandbox):
         self.server, self.sandbox, self.id = server, sandbox, sandbox.sandbox_id
-        detach(sandbox, f"exec python {install(sandbox, 'dialer.py')} {PORT}")
-        wait_for_port(sandbox, PORT)
+        start_listener(sandbox, "dialer.py", PORT)
 
     def call(self, function, *arguments):
         options = {
