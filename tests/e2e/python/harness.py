@@ -26,6 +26,8 @@ TIER_SETTINGS = {
     "pool.microvm": 0,
     # Or each kill would start another emulated machine.
     **({"audit.changes": 0} if TIER == "microvm" else {}),
+    # A second emulated processor doubles the cost of all that a guest does. One test has two.
+    **({"sandbox.cpus": 1} if TIER == "microvm" else {}),
 }
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 

@@ -12,7 +12,7 @@ import pytest
 from e2b import SandboxException, Volume
 from harness import MIB, TIER, TIER_IN_FORCE, hutch, wait_for
 from outside.client import succeed
-from travel import accepted, fork, numbers, post, prime, snapshot
+from travel import HIBERNATING, accepted, fork, hibernate, numbers, post, prime, snapshot
 
 from guest import after, assert_answers, attempt, detach, output, wait_for_file, wait_for_processes
 from wire import assert_error
@@ -172,6 +172,26 @@ def test_each_clone_has_its_own_randomness_and_the_right_time(server, create):
         assert before - 2 < float(now) < time.time() + 1
         seen.add(random)
     assert len(seen) == 5
+
+
+@pytest.mark.only("microvm")
+def test_both_processors_of_a_machine_carry_on_from_saved_memory(start_server):
+    server = start_server(HIBERNATING)
+    source = prime(server, server.create(cpu_count=2))
+    for cpu in range(2):
+        detach(source, f"exec taskset -c {cpu} sh -c 'while sleep 1; do : >tick{cpu}; done'")
+
+    def assert_carries_on(sandbox):
+        assert numbers(server, sandbox) == (1, 1)
+        assert output(sandbox, "nproc; rm -f tick0 tick1") == "2"
+        for cpu in range(2):
+            wait_for_file(sandbox, f"tick{cpu}")
+
+    assert_carries_on(source)
+    with fork(server, source)[0] as copy:
+        assert_carries_on(copy)
+    hibernate(server, source)
+    assert_carries_on(source.connect())
 
 
 def test_a_sandbox_whose_memory_is_nearly_full_can_be_forked(server, create):
