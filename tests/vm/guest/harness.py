@@ -26,7 +26,7 @@ def wait_for(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
+        time.sleep(0.5)
     return value
 
 
@@ -109,7 +109,8 @@ class InLoginShell(Server):
             f"--property=Delegate={delegated}",
             "sh",
             "-c",
-            'hutch serve "$@"; exit',
+            # This machine has no mirrors, and looking for them is slow. A service still looks.
+            'hutch serve --set egress.learn_mirrors=false "$@"; exit',
             "sh",
             *arguments,
         ]
@@ -135,7 +136,18 @@ class AsService(Server):
         output("systemd-run", f"--unit={self.unit}", *settings, "hutch", "serve", *arguments)
         self.wait_until_ready()
 
+    def show(self, name):
+        return int(output("systemctl", "show", "--value", f"--property={name}", self.unit))
+
+    def wait_until_ready(self):
+        # Asked once, since running systemctl over and over would take the processor from the server.
+        self.main_process = Path(f"/proc/{self.show('MainPID')}")
+        super().wait_until_ready()
+
     def is_running(self):
+        return self.main_process.exists()
+
+    def is_active(self):
         return attempt("systemctl", "is-active", self.unit).returncode == 0
 
     def restart(self):
@@ -146,7 +158,7 @@ class AsService(Server):
         """Returns the exit status. systemd forgets a unit that ended well, and then says 0."""
         if self.is_running():
             output("systemctl", "stop", self.unit)
-        return int(output("systemctl", "show", "--value", "--property=ExecMainStatus", self.unit))
+        return self.show("ExecMainStatus")
 
 
 class Sandbox:

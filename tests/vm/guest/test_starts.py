@@ -69,7 +69,7 @@ class Starts(Case):
         # With a weight it has every controller, but systemd would stop it at a sandbox's first OOM kill.
         server = self.serve(AsService("--ephemeral", CPUWeight=100))
         self.assert_memory_is_limited(Sandbox.create(memory_mb=64))
-        self.assertTrue(server.is_running())
+        self.assertTrue(server.is_active())
         (scope,) = hutch_scopes()
         self.assert_limits_hold_beneath(CGROUPS / "system.slice" / scope)
         self.assert_stop_leaves_nothing(server)
