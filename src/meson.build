@@ -13,6 +13,10 @@ monitor_base = static_side + monitor_sources + files('guest/loop.c')
 static_compiler = find_program('musl-gcc')
 # The kernel's headers are with the system's libc.
 kernel_headers = ['-idirafter/usr/include', '-idirafter/usr/include/' + run_command(cc.cmd_array(), '-print-multiarch', check: true).stdout().strip()]
+static_flags = ['-std=gnu17', '-O2', '-Wall', '-Wextra', '-Werror', '-ffunction-sections', '-fdata-sections',
+                '-I' + meson.current_source_dir()] + common_flags + hardening + kernel_headers
+# They share most of their sources, and each is compiled once.
+static_objects = {}
 static_programs = []
 foreach program : [
   ['container-agent', agent_base + container_agent_sources],
@@ -21,14 +25,19 @@ foreach program : [
   ['gvisor-monitor', monitor_base + gvisor_monitor_sources],
   ['microvm-monitor', monitor_base + microvm_monitor_sources],
 ]
-  objects = generator(
-    static_compiler,
-    output: '@BASENAME@.o',
-    depfile: '@BASENAME@.d',
-    arguments: ['-std=gnu17', '-O2', '-Wall', '-Wextra', '-Werror', '-ffunction-sections', '-fdata-sections'] + common_flags + hardening + kernel_headers + [
-      '-I' + meson.current_source_dir(), '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
-    ],
-  ).process(static_base + program[1], preserve_path_from: meson.current_source_dir())
+  objects = []
+  foreach source : static_base + program[1]
+    name = 'static_@0@'.format(source).underscorify()
+    if name not in static_objects
+      static_objects += {name: custom_target(
+        input: source,
+        output: name + '.o',
+        depfile: name + '.d',
+        command: [static_compiler, static_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+      )}
+    endif
+    objects += static_objects[name]
+  endforeach
   static_programs += custom_target(
     program[0],
     input: objects,

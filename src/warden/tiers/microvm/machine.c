@@ -86,9 +86,11 @@ static uint64_t cycles_per_ms(void)
 
 static void add_boot(struct jail *jail, struct shape shape, struct cursor initramfs)
 {
+    /* At a new address, a program would be translated anew each time that it starts. */
     _auto_free_ char *emulation =
-        shape.is_emulated ? xasprintf(" mitigations=off tsc=reliable tsc_early_khz=%" PRIu64, cycles_per_ms())
-                          : NULL;
+        shape.is_emulated
+            ? xasprintf(" mitigations=off norandmaps tsc=reliable tsc_early_khz=%" PRIu64, cycles_per_ms())
+            : NULL;
 
     jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(FOLDER "/kernel", false)}, "/kernel");
     jail_add(jail, (struct jail_entry){JAIL_FILE, .content = initramfs}, "/initramfs");
