@@ -1,0 +1,11 @@
+audit_sources += files(
+  'attributes.c',
+  'export.c',
+  'feed.c',
+  'otlp.c',
+  'page.c',
+  'post.c',
+  'protobuf.c',
+  'spans.c',
+  'webhook.c',
+)
