@@ -169,7 +169,7 @@ static void a_long_value_is_cut_between_characters(void **state)
             utf8_add(&text, (uint32_t[]){'a', 0xE9, 0x20AC, 0x1F407}[random_below(4)]);
 
         _auto_json_ json_t *flat = json_pack("{ss}", "key", buffer_text(&text));
-        assert_int_equal(attributes_write(&out, 9, flat), 0);
+        assert_int_equal(attributes_encode(&out, 9, flat), 0);
         assert_true(protobuf_find_message(buffer_cursor(&out), 9, &value) &&
                     protobuf_find_message(value, 2, &value) && protobuf_find_message(value, 1, &value));
         assert_in_range(value.size, 4 * KIB - 3, 4 * KIB);

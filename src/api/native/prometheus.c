@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
+#include "sandbox/approvals.h"
 #include "sandbox/teams.h"
 
 #include <stdio.h>
@@ -24,6 +25,7 @@ struct row {
     const struct tally *tally;
     struct consumption consumption;
     uint64_t sandboxes[ISOLATION_COUNT][SHOWN_STATES];
+    uint64_t waiting_approvals;
 };
 
 struct scrape {
@@ -48,11 +50,16 @@ static enum shown_state shown_state(const struct sandbox *sandbox)
 
 static void add_row(struct scrape *scrape, const struct team *team)
 {
-    struct row row = {team->name, team, tally_of(team->name), team_consumption(team->name), {{0}}};
+    struct row row = {.name = team->name,
+                      .team = team,
+                      .tally = tally_of(team->name),
+                      .consumption = team_consumption(team->name)};
 
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
         if (text_equal(sandbox->team, team->name))
             row.sandboxes[sandbox->isolation][shown_state(sandbox)]++;
+    list_for_each (struct approval, approval, &approvals, link)
+        row.waiting_approvals += text_equal(approval->sandbox->team, team->name);
     scrape->rows = xrealloc(scrape->rows, (scrape->count + 1) * sizeof row);
     scrape->rows[scrape->count++] = row;
 }
@@ -135,6 +142,10 @@ static void write_events(struct scrape *scrape)
         for (size_t i = 0; i < DECISION_KINDS; i++)
             exposition_add(out, "", LABELS("team", row->name, "decision", decision_kinds[i]),
                            (double)row->tally->decisions[i]);
+
+    exposition_begin(out, "hutch_approvals_waiting", "gauge", "Actions that wait for a decision.");
+    for (const struct row *row = scrape->rows; row < scrape->rows + scrape->count; row++)
+        exposition_add(out, "", LABELS("team", row->name), (double)row->waiting_approvals);
 
     exposition_begin(out, "hutch_audit_events_total", "counter", "Events that went into the audit trail.");
     for (const struct row *row = scrape->rows; row < scrape->rows + scrape->count; row++)

@@ -99,7 +99,7 @@ static void write_value(struct buffer *out, const json_t *value)
     protobuf_end(out, outer);
 }
 
-size_t attributes_write(struct buffer *out, unsigned field, json_t *flat)
+size_t attributes_encode(struct buffer *out, unsigned field, json_t *flat)
 {
     size_t written = 0, left_out = 0;
     const char *key;

@@ -136,7 +136,7 @@ static void write_log_record(struct buffer *out, const struct entry *entry, json
     protobuf_end(out, body);
 
     json_object_set(attributes, "log.record.uid", json_object_get(event, "hash"));
-    attributes_write(out, RECORD_ATTRIBUTE, attributes);
+    attributes_encode(out, RECORD_ATTRIBUTE, attributes);
     if (place.is_traced)
         add_name(out, RECORD_TRACE, RECORD_SPAN, &place.own);
     protobuf_end(out, record);
@@ -218,7 +218,7 @@ static void write_span(struct buffer *out, const struct entry *entry, json_t *ev
     json_object_update(data, json_object_get(start, "data"));
     json_object_update(data, json_object_get(event, "data"));
     attributes_flatten(data, attributes);
-    protobuf_add_varint(out, SPAN_DROPPED_ATTRIBUTES, attributes_write(out, SPAN_ATTRIBUTE, attributes));
+    protobuf_add_varint(out, SPAN_DROPPED_ATTRIBUTES, attributes_encode(out, SPAN_ATTRIBUTE, attributes));
     if (span_name_is_set(&place.link)) {
         size_t link = protobuf_begin(out, SPAN_LINK);
 
@@ -253,7 +253,7 @@ static void write_request(struct batch *batch, record_writer *write_one)
     struct buffer *out = &batch->body;
     size_t group = protobuf_begin(out, REQUEST_GROUP), resource = protobuf_begin(out, GROUP_RESOURCE);
 
-    attributes_write(out, RESOURCE_ATTRIBUTE, attributes);
+    attributes_encode(out, RESOURCE_ATTRIBUTE, attributes);
     protobuf_end(out, resource);
 
     size_t scoped = protobuf_begin(out, GROUP_SCOPED), scope = protobuf_begin(out, SCOPED_SCOPE);

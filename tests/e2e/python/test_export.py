@@ -8,6 +8,7 @@ import re
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import host
@@ -25,7 +26,7 @@ from standardwebhooks import WebhookVerificationError
 from teams import SMALL, Team, succeed
 from travel import accepted
 
-from wire import Envd, shell
+from wire import Envd, shell, started_pid
 
 OLD_SECRET, TOKEN = new_secret(), os.urandom(12).hex()
 ALL, SOME, LOGS = f"/all/{TOKEN}?a=b", "/some", "/otel/v1/logs"
@@ -53,7 +54,7 @@ def server(start_shared, running_receiver):
         "webhook.all.secret": f"{SECRET} {OLD_SECRET}",
         "webhook.some.url": running_receiver.url + SOME,
         "webhook.some.secret": SECRET,
-        "webhook.some.events": "Secret.*, key.revoke",
+        "webhook.some.events": "Secret.*, approval.request",
         "webhook.hasty.url": f"{running_receiver.url}/hasty",
         "webhook.hasty.secret": SECRET,
         "webhook.hasty.events": "quota",
@@ -210,6 +211,39 @@ def test_webhooks_are_signed_and_filtered(server, team, receiver):
     assert "Authorization" not in post.headers
     with pytest.raises(WebhookVerificationError):
         receiver.taken(SOME)[-1].verified(OLD_SECRET)
+
+
+def test_an_operator_can_be_told_of_an_approval_and_decide_it(server, team, receiver):
+    waiting = f'hutch_approvals_waiting{{team="{team.name}"}}'
+    with (
+        create(team, metadata={"hutch.rules": "ask command *held*"}) as sandbox,
+        ThreadPoolExecutor() as pool,
+    ):
+        command = pool.submit(sandbox.commands.run, "echo held")
+        (event,) = wait_for(lambda: receiver.events(SOME, team.name), "the request")
+        assert (event["type"], event["data"]["subject"]) == ("approval.request", "echo held")
+        assert scrape(server)[waiting] == 1
+        succeed(server, "approvals", "approve", event["data"]["approval"])
+        assert command.result().stdout == "held\n"
+        assert scrape(server)[waiting] == 0
+
+
+def test_a_cell_and_a_command_that_outlives_its_client_have_spans(server, team, receiver):
+    trace, step = os.urandom(16), os.urandom(8)
+    with create(team, headers=traceparent(trace, os.urandom(8))) as sandbox:
+        envd = Envd(server, sandbox)
+        with envd.start(
+            shell("until [ -e /tmp/go ]; do sleep 0.01; done; exit 4"), traceparent(trace, step)
+        ) as frames:
+            started_pid(frames)
+        envd.request("POST", "/execute", {"E2b-Sandbox-Port": "49999"}, json={"code": "6 * 7"})
+        sandbox.files.write("/tmp/go", "")
+        wait_for(lambda: trail(team, "process.end"), "the command's end")
+    spans = receiver.trace(team.name, sandbox.sandbox_id)
+    (command,), (cell,) = spans["command"], spans["cell"]
+    assert (command.parent_span_id, command.status.message) == (step, "exit code 4")
+    assert attributes(cell)["hutch.data.code"] == "6 * 7"
+    assert cell.status.code == Status.STATUS_CODE_ERROR  # base has no interpreter
 
 
 def test_hostile_text_stays_text(server, team, receiver):
