@@ -8,6 +8,7 @@
 #include "sandbox/admission.h"
 #include "sandbox/approvals.h"
 #include "sandbox/teams.h"
+#include "template/storage.h"
 
 #include <stdio.h>
 
@@ -155,22 +156,32 @@ static void write_events(struct scrape *scrape)
 
 static void write_quotas(struct scrape *scrape)
 {
-    static const char *const resources[] = {"sandboxes", "cpus", "memory_bytes", "disk_bytes"};
-    static const double units[] = {1, 1000, 1, 1};
+    static const struct resource {
+        enum quota quota;
+        const char *name;
+        double unit;
+    } resources[] = {{QUOTA_SANDBOXES, "sandboxes", 1},
+                     {QUOTA_MILLICPUS, "cpus", 1000},
+                     {QUOTA_MEMORY, "memory_bytes", 1},
+                     {QUOTA_DISK, "disk_bytes", 1},
+                     {QUOTA_STORAGE, "storage_bytes", 1}};
     struct exposition *out = &scrape->out;
 
-    exposition_begin(out, "hutch_quota_used", "gauge", "What the team holds, by its sandboxes' limits.");
+    exposition_begin(out, "hutch_quota_used", "gauge", "What the team holds, as its quotas count it.");
     for (const struct row *row = scrape->rows; row < scrape->rows + scrape->count; row++)
-        for (enum quota quota = 0; quota <= QUOTA_DISK; quota++)
-            exposition_add(out, "", LABELS("team", row->name, "resource", resources[quota]),
-                           (double)row->consumption.used[quota] / units[quota]);
+        for (const struct resource *it = resources; it < resources + ARRAY_SIZE(resources); it++) {
+            uint64_t used =
+                it->quota == QUOTA_STORAGE ? storage_used(row->name) : row->consumption.used[it->quota];
+
+            exposition_add(out, "", LABELS("team", row->name, "resource", it->name), (double)used / it->unit);
+        }
 
     exposition_begin(out, "hutch_quota_limit", "gauge", "The most that it may hold, where it has a quota.");
     for (const struct row *row = scrape->rows; row < scrape->rows + scrape->count; row++)
-        for (enum quota quota = 0; quota <= QUOTA_DISK; quota++)
-            if (team_quota(row->team, quota))
-                exposition_add(out, "", LABELS("team", row->name, "resource", resources[quota]),
-                               (double)team_quota(row->team, quota) / units[quota]);
+        for (const struct resource *it = resources; it < resources + ARRAY_SIZE(resources); it++)
+            if (team_quota(row->team, it->quota))
+                exposition_add(out, "", LABELS("team", row->name, "resource", it->name),
+                               (double)team_quota(row->team, it->quota) / it->unit);
 
     exposition_begin(out, "hutch_sandbox_seconds_total", "counter", "The time that its sandboxes have run.");
     for (const struct row *row = scrape->rows; row < scrape->rows + scrape->count; row++)

@@ -61,6 +61,7 @@ def test_a_team_sees_what_it_has_done_and_nothing_else(server, team):
         f'hutch_audit_events_total{{{own},type="tripwire.kill"}}': 0,
         f'hutch_quota_used{{{own},resource="cpus"}}': 1,
         f'hutch_quota_used{{{own},resource="memory_bytes"}}': 128 * MIB,
+        f'hutch_quota_used{{{own},resource="storage_bytes"}}': team.usage()["used"]["storageMB"] * MIB,
         f'hutch_quota_limit{{{own},resource="cpus"}}': 2.5,
         f'hutch_quota_limit{{{own},resource="disk_bytes"}}': None,
     }
