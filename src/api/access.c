@@ -45,6 +45,9 @@ static int check_key(struct request *request, struct error *err)
     const char *secret = header(request, "X-API-Key");
     enum scope scope = request->route->scope;
 
+    /* It is all that Prometheus can send. */
+    if (!secret && scope == SCOPE_AUDIT)
+        secret = text_after_nocase(header(request, "Authorization") ?: "", "Bearer ");
     if (!secret)
         return error_set(err, -EUNAUTHENTICATED,
                          "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
@@ -219,6 +222,7 @@ int access_perform(struct request *request, struct error *err)
 {
     int r = 0;
 
+    audit_call_begin(&request->call, &request->http->request);
     if (request->port != 0)
         r = admit_to_sandbox(request, err);
     else if (request->route->scope == SCOPE_VOLUME)

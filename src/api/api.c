@@ -2,6 +2,7 @@
 
 #include "api/keys.h"
 #include "api/router.h"
+#include "audit/export/export.h"
 #include "audit/trail.h"
 #include "http/server.h"
 #include "sandbox/approvals.h"
@@ -61,6 +62,7 @@ static void serve(void *argument)
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
+        (run->result = exports_open(&this_server->config, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||
         (run->result = keys_open(this_server->api_key, run->err)) < 0 ||
         (run->result = oversight_open(run->err)) < 0 ||
@@ -74,7 +76,9 @@ static void serve(void *argument)
     cache_open();
     recipes_open();
     tripwires_open();
+    exports_start();
     http_serve(&run->server);
+    exports_close();
     approvals_withdraw(NULL, "the server stopped");
     builds_close();
     warm_pools_close();

@@ -42,6 +42,7 @@ static struct audit_event take_event(struct request *request, const char *type)
         event.key = request->key->id;
     else if (request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC)
         event.key = NULL; /* It may be a stranger. */
+    event.call = &request->call;
     return event;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/keys.h"
+#include "audit/call.h"
 #include "audit/excerpt.h"
 #include "http/exchange.h"
 #include "http/source.h"
@@ -69,6 +70,7 @@ struct request {
     bool recorded;
 
     json_t *facts; /* for its next audit event: see recorder.h */
+    struct audit_call call;
     bool is_audited;
     struct {
         const char *end_type; /* while one is under way */

@@ -72,6 +72,7 @@ const struct route control_routes[] = {
     {"GET",    "/hutch/v1/sandboxes/{id}/diff",    SCOPE_READ,   DIALECT_CONTROL, "sandbox.diff",    handle_diff},
     {"POST",   "/hutch/v1/sandboxes/{id}/diff/files", SCOPE_READ, DIALECT_CONTROL, "sandbox.diff",    handle_diff_files},
     {"GET",    "/hutch/v1/server",                 SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,              handle_server},
+    {"GET",    "/hutch/v1/metrics",                SCOPE_AUDIT,  DIALECT_CONTROL, NULL,              handle_prometheus},
     {"GET",    "/hutch/v1/openapi.json",           SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_openapi},
 
     {"GET",    "/hutch/v1/templates",              SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_template_rows},

@@ -1,5 +1,6 @@
 #include "audit/flood.h"
 
+#include "audit/tally.h"
 #include "audit/trail.h"
 #include "base/fiber.h"
 #include "base/memory.h"
@@ -19,6 +20,7 @@ void audit_record_within_rate(struct audit_event event, int64_t weight)
 {
     _auto_free_ char *name = event.sandbox ? xstrdup(event.sandbox) : xasprintf(" %s", event.team);
 
+    tally_occurrences(&event, weight);
     if (!json_object_get(sources, name))
         json_object_set_new(
             sources, name,

@@ -1,10 +1,13 @@
 audit_sources = files(
+  'call.c',
   'change_list.c',
   'excerpt.c',
   'expiry.c',
   'flood.c',
   'reading.c',
   'record.c',
+  'tally.c',
   'trail.c',
   'verifier.c',
 )
+subdir('export')

@@ -14,9 +14,8 @@ struct scan {
     size_t size;
 };
 
-/* One at a time, so that the writer never queues behind more than one. */
-static int read_in_turn(bool synced, int (*work)(void *argument, struct error *err), void *argument,
-                        struct error *err)
+int audit_read_in_turn(bool synced, int (*work)(void *argument, struct error *err), void *argument,
+                       struct error *err)
 {
     static struct lock reading = LOCK_INIT(reading);
     _auto_lock_ struct lock *turn = lock_take(&reading);
@@ -25,7 +24,7 @@ static int read_in_turn(bool synced, int (*work)(void *argument, struct error *e
     return trail_transact(synced, work, argument, err);
 }
 
-static bool has_type(const char *types, struct cursor type)
+bool audit_type_is_among(const char *types, struct cursor type)
 {
     struct cursor rest = cursor_of_string(types), wanted;
 
@@ -42,7 +41,8 @@ static bool matches(const struct audit_page *page, struct cursor line)
 
     /* No filter hides a damaged one. */
     return !audit_line_read(line, &record) ||
-           (record.time_ms >= page->since_ms && (!page->types || has_type(page->types, record.type)));
+           (record.time_ms >= page->since_ms &&
+            (!page->types || audit_type_is_among(page->types, record.type)));
 }
 
 static bool look_at(const struct trail_row *row, void *argument)
@@ -104,7 +104,7 @@ static int read_page(void *argument, struct error *err)
 
 int audit_read_page(struct audit_page *page, struct error *err)
 {
-    return read_in_turn(false, read_page, page, err);
+    return audit_read_in_turn(false, read_page, page, err);
 }
 
 struct lookup {
@@ -123,7 +123,7 @@ static int read_head(void *argument, struct error *err)
 
 int audit_read_head(const char *team, struct chain *ret, struct error *err)
 {
-    return read_in_turn(true, read_head, &(struct lookup){.team = team, .ret = ret}, err);
+    return audit_read_in_turn(true, read_head, &(struct lookup){.team = team, .ret = ret}, err);
 }
 
 static int read_output(void *argument, struct error *err)
@@ -135,5 +135,5 @@ static int read_output(void *argument, struct error *err)
 
 int audit_read_output(const char *team, int64_t seq, struct buffer *out, struct error *err)
 {
-    return read_in_turn(false, read_output, &(struct lookup){team, seq, out}, err);
+    return audit_read_in_turn(false, read_output, &(struct lookup){team, seq, out}, err);
 }

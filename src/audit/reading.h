@@ -15,6 +15,12 @@ struct audit_page {
     bool has_more;
 };
 
+/* As trail_transact(), but one at a time, so that the writer never queues behind more than one. */
+int audit_read_in_turn(bool synced, int (*work)(void *argument, struct error *err), void *argument,
+                       struct error *err);
+/* `types` is as a page has them. */
+bool audit_type_is_among(const char *types, struct cursor type);
+
 int audit_read_page(struct audit_page *page, struct error *err);
 /* All up to it is on the disk, so that no power loss takes back a head that somebody has kept. */
 int audit_read_head(const char *team, struct chain *ret, struct error *err);

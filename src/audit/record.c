@@ -45,6 +45,8 @@ void audit_line_draft(const struct audit_event *event, struct buffer *out)
     if (!text)
         abort();
     buffer_add_text(out, text);
+    if (event->call)
+        audit_call_draft(event->call, out);
 }
 
 void audit_line_seal(struct cursor draft, struct chain *chain, struct buffer *out)

@@ -1,6 +1,7 @@
 /* An event as a line of JSON in ASCII. Its last field is the SHA-256 of all the bytes before that field. */
 #pragma once
 
+#include "audit/call.h"
 #include "base/json.h"
 #include "store/trail.h"
 #include "wire/sha256.h"
@@ -10,7 +11,8 @@
 struct audit_event {
     const char *team;
     const char *type;
-    const char *sandbox, *key; /* may be NULL */
+    const struct audit_call *call; /* may be NULL */
+    const char *sandbox, *key;     /* may be NULL */
     const char *actor;
     json_t *data;         /* taken */
     struct cursor output; /* kept beside the line */

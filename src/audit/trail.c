@@ -2,6 +2,7 @@
 
 #include "audit/expiry.h"
 #include "audit/flood.h"
+#include "audit/tally.h"
 #include "base/fiber.h"
 #include "base/memory.h"
 
@@ -19,6 +20,8 @@ static void enqueue(const struct audit_event *event, bool is_owed)
 {
     _auto_buffer_ struct buffer draft = {0};
 
+    if (!is_owed)
+        tally_event(event);
     audit_line_draft(event, &draft);
     buffer_add_u8(&waiting, is_owed);
     buffer_add_string(&waiting, event->due ?: "");
@@ -57,6 +60,16 @@ void audit_settle(void)
 {
     for (uint64_t wanted = recorded; stored < wanted && !is_failing;)
         waiters_wait_always(&has_stored);
+}
+
+int audit_await_more(uint64_t *seen)
+{
+    int r = 0;
+
+    while (*seen == stored && r == 0)
+        r = waiters_wait(&has_stored);
+    *seen = stored;
+    return r;
 }
 
 int trail_append(const char *team, struct cursor draft, struct cursor output, struct error *err)

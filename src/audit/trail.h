@@ -18,5 +18,8 @@ void audit_settle(void);
 typedef void due_visit(struct audit_event event, int64_t since_ms);
 int audit_each_due(due_visit *visit, struct error *err);
 
+/* Waits until more is stored than at the last call. `*seen` starts as 0. */
+int audit_await_more(uint64_t *seen);
+
 /* For work on the file's thread. */
 int trail_append(const char *team, struct cursor draft, struct cursor output, struct error *err);

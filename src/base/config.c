@@ -216,6 +216,8 @@ int config_set(struct config *config, const char *name, const char *value, struc
     const struct setting *nearest = &settings[0];
     const char *preset = text_after_nocase(name, "presets.");
 
+    if (export_config_has(name))
+        return export_config_set(&config->export, name, value, err);
     if (preset) {
         int r = preset_read(&config->egress, preset + (*preset == '@'), value, err);
 
@@ -320,7 +322,7 @@ int config_finish(struct config *config, struct error *err)
             err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",
             isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
     derive_addresses(config);
-    if (egress_config_check(&config->egress, err) < 0 ||
+    if (egress_config_check(&config->egress, err) < 0 || export_config_check(&config->export, err) < 0 ||
         host_list_check(&config->egress, "build.egress", config->builds.egress, err) < 0)
         return err->code;
     return host_list_check(&config->egress, "registry.insecure", config->builds.insecure, err);

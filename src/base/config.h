@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "base/egress_config.h"
 #include "base/error.h"
+#include "base/export_config.h"
 #include "base/isolation.h"
 #include "base/log.h"
 
@@ -107,6 +108,7 @@ struct config {
     struct build_config builds;
 
     struct egress_config egress;
+    struct export_config export;
 };
 
 void config_init(struct config *config);

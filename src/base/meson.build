@@ -7,6 +7,7 @@ base_sources = files(
   'config_file.c',
   'egress_config.c',
   'error.c',
+  'export_config.c',
   'fiber.c',
   'file.c',
   'hosts.c',

@@ -1,4 +1,4 @@
-/* The one place where egress connects to anything but a resolver. */
+/* The one place where egress connects to anything for a sandbox. */
 #include "egress/connection.h"
 
 #include "base/memory.h"

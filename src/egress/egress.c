@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "egress/address_class.h"
 #include "egress/asking.h"
+#include "egress/courier.h"
 #include "egress/report.h"
 #include "egress/resolver.h"
 
@@ -77,6 +78,7 @@ static void serve(void *argument)
     struct error *err = argument;
 
     egress_link_open(&egress.link, EGRESS_FD_LINK);
+    courier_open(&egress, EGRESS_FD_COURIER);
     for (;;) {
         _auto_(capture_close) struct capture capture = CAPTURE_NONE;
         _auto_json_ json_t *message = NULL;

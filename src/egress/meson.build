@@ -4,6 +4,7 @@ egress_sources = files(
   'bounds.c',
   'canaries.c',
   'connection.c',
+  'courier.c',
   'dial.c',
   'dns_message.c',
   'dns_server.c',

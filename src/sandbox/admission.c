@@ -20,12 +20,8 @@ int admission_open(struct error *err)
                : 0;
 }
 
-struct host_memory {
-    uint64_t total, available;
-};
-
 /* Both are among its first three lines. */
-static int read_host_memory(struct host_memory *ret, struct error *err)
+int read_host_memory(struct host_memory *ret, struct error *err)
 {
     char text[256] = "";
     const char *total, *available;

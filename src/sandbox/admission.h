@@ -12,8 +12,13 @@ struct consumption {
     uint64_t paused;
 };
 
+struct host_memory {
+    uint64_t total, available;
+};
+
 /* Before the process is confined. */
 int admission_open(struct error *err);
+int read_host_memory(struct host_memory *ret, struct error *err);
 
 struct consumption team_consumption(const char *team);
 /*

@@ -1,5 +1,6 @@
 #include "sandbox/egress_client.h"
 
+#include "audit/export/post.h"
 #include "base/text.h"
 #include "sandbox/decisions.h"
 #include "sandbox/held_traffic.h"
@@ -18,13 +19,16 @@ static struct waiters progress = WAITERS_INIT(progress);
 static int take_link(void)
 {
     char byte;
-    int fd, r;
+    int fds[2], r;
 
-    while ((r = message_receive(door->fd, &byte, 1, &fd, 1)) == -EAGAIN)
+    while ((r = message_receive(door->fd, &byte, 1, fds, 2)) == -EAGAIN)
         waiters_wait_always(&door->readable);
-    if (r < 0 || fd < 0)
+    if (r < 0 || fds[1] < 0) {
+        close_fd(&fds[0]);
         return r ?: -EMFILE;
-    egress_link_open(&current, fd);
+    }
+    egress_link_open(&current, fds[0]);
+    post_take_link(fds[1]);
     generation++;
     send_first();
     return 0;

@@ -1,4 +1,5 @@
 store_sources = files(
+  'bookmarks.c',
   'build_lines.c',
   'database.c',
   'decisions.c',

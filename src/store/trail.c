@@ -5,7 +5,7 @@
 
 /* The sandbox is no column, since one could be edited, to hide an event, without breaking the chain. */
 #define SANDBOX "json_extract(line, '$.sandbox')"
-#define SELECTION "SELECT seq, line, ifnull(length(output), 0) FROM events WHERE team = ?1 AND seq > ?2"
+#define SELECTION "SELECT seq, line, ifnull(length(output), 0) FROM events WHERE team = ?1"
 
 static const char *const migrations[] = {
     "CREATE TABLE chains (team TEXT PRIMARY KEY, seq INTEGER NOT NULL, hash TEXT NOT NULL, size INTEGER NOT "
@@ -15,6 +15,9 @@ static const char *const migrations[] = {
     "CREATE INDEX events_by_sandbox ON events (team, " SANDBOX ", seq);",
 
     "CREATE TABLE dues (name TEXT PRIMARY KEY, draft TEXT NOT NULL) WITHOUT ROWID;",
+
+    "CREATE TABLE bookmarks (receiver TEXT NOT NULL, team TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY "
+    "(receiver, team)) WITHOUT ROWID;",
 };
 
 static struct database database = {
@@ -78,15 +81,11 @@ int trail_add_row(const char *team, int64_t seq, const char *line, struct cursor
     return statement_run(&insert, err, "titb", team, seq, line, output);
 }
 
-int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_visit *visit, void *argument,
-                   struct error *err)
+static int visit_rows(struct statement *select, trail_visit *visit, void *argument, struct error *err)
 {
-    static struct statement of_team = {.sql = SELECTION " ORDER BY seq"};
-    static struct statement of_sandbox = {.sql = SELECTION " AND " SANDBOX " = ?3 ORDER BY seq"};
-    struct statement *select = sandbox ? &of_sandbox : &of_team;
-    int r = statement_start(select, err, sandbox ? "tit" : "ti", team, after, sandbox);
+    int r;
 
-    while (r >= 0 && (r = statement_next(select, err)) > 0) {
+    while ((r = statement_next(select, err)) > 0) {
         struct cursor line = cursor_of_string(statement_text(select, 1));
         int64_t size = (int64_t)line.size + sqlite3_column_int64(select->compiled, 2);
 
@@ -96,6 +95,27 @@ int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_v
         }
     }
     return r;
+}
+
+int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_visit *visit, void *argument,
+                   struct error *err)
+{
+    static struct statement of_team = {.sql = SELECTION " AND seq > ?2 ORDER BY seq"};
+    static struct statement of_sandbox = {.sql = SELECTION " AND seq > ?2 AND " SANDBOX " = ?3 ORDER BY seq"};
+    struct statement *select = sandbox ? &of_sandbox : &of_team;
+
+    return statement_start(select, err, sandbox ? "tit" : "ti", team, after, sandbox)
+               ?: visit_rows(select, visit, argument, err);
+}
+
+int trail_each_row_before(const char *team, const char *sandbox, int64_t before, trail_visit *visit,
+                          void *argument, struct error *err)
+{
+    static struct statement select = {.sql =
+                                          SELECTION " AND seq < ?2 AND " SANDBOX " = ?3 ORDER BY seq DESC"};
+
+    return statement_start(&select, err, "tit", team, before, sandbox)
+               ?: visit_rows(&select, visit, argument, err);
 }
 
 int trail_drop_rows(const char *team, int64_t through, struct error *err)

@@ -38,6 +38,9 @@ int trail_add_row(const char *team, int64_t seq, const char *line, struct cursor
 /* In order. `sandbox` may be NULL. */
 int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_visit *visit, void *argument,
                    struct error *err);
+/* Newest first. */
+int trail_each_row_before(const char *team, const char *sandbox, int64_t before, trail_visit *visit,
+                          void *argument, struct error *err);
 int trail_drop_rows(const char *team, int64_t through, struct error *err);
 int trail_read_output(const char *team, int64_t seq, struct buffer *out, struct error *err);
 

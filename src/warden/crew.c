@@ -146,7 +146,7 @@ bool crew_has_egress(const struct crew *crew)
 int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struct error *err)
 {
     _auto_close_ int handover = write_egress_handover(orders, err);
-    int link[2];
+    int link[2], courier[2];
 
     if (handover < 0)
         return handover;
@@ -154,8 +154,13 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
         return error_errno(err, "make a socket for egress");
 
     _auto_close_ int api_end = link[0], egress_end = link[1];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, courier) < 0)
+        return error_errno(err, "make a socket for egress");
+
+    _auto_close_ int sender_end = courier[0], courier_end = courier[1];
     int fds[EGRESS_FD_END] = {[EGRESS_FD_HANDOVER] = handover,
                               [EGRESS_FD_LINK] = egress_end,
+                              [EGRESS_FD_COURIER] = courier_end,
                               [EGRESS_FD_HOST_NETWORK] = orders->host_network_fd,
                               [EGRESS_FD_LOGINS] = egress_logins_fd()};
     pid_t pid = add_member(crew, EGRESS_NAME);
@@ -164,7 +169,7 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
     if (pid < 0)
         return error_errno(err, "start egress");
     /* If api is not there to take it, egress sees its link close and leaves. */
-    message_send(crew->egress_door_fd, "", 1, &api_end, 1);
+    message_send(crew->egress_door_fd, "", 1, (int[]){api_end, sender_end}, 2);
     return 0;
 }
 

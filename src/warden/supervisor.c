@@ -94,6 +94,7 @@ static int write_orders(struct supervisor *self, struct error *err)
     orders->site = site;
     handover->config = *site->config;
     handover->config.egress.upstream_proxy = (struct proxy){0}; /* It may hold a password. */
+    export_config_forget_secrets(&handover->config.export);
     if ((orders->listen_fd = listener_bind(&site->config->listen, err)) < 0)
         return orders->listen_fd;
     if ((orders->program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC)) < 0)

@@ -38,6 +38,7 @@ struct egress_handover {
 enum {
     EGRESS_FD_HANDOVER = 3,
     EGRESS_FD_LINK,
+    EGRESS_FD_COURIER, /* see courier.h */
     EGRESS_FD_HOST_NETWORK,
     /* Lines of URL KIND CREDENTIAL, for the host's mirrors. KIND is "token", or says how USER:PASSWORD is
      * written: "plain", "escaped" as in a URL, or "base64". */

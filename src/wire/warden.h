@@ -182,7 +182,7 @@ enum {
     API_FD_HANDOVER = 3,
     API_FD_LISTENER,
     API_FD_DATA_FOLDER,
-    API_FD_EGRESS_DOOR, /* the supervisor sends a byte and a link for each egress that it starts */
+    API_FD_EGRESS_DOOR, /* the supervisor sends a byte and both links for each egress that it starts */
     API_FD_FIRST_LANE
 };
 #define API_FD_END (API_FD_FIRST_LANE + WARDEN_LANE_COUNT)

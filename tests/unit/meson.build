@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'rules', 'traffic', 'tunnel', 'uploads']
+foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'rules', 'traffic', 'tunnel', 'uploads']
   sources = [name + '_test.c']
   if name == 'output'
     sources += files('../../src/guest/output.c')

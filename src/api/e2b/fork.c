@@ -57,7 +57,10 @@ static void start_child(void *argument)
 
     json_t *terms = sandbox_audit_terms(sandbox);
     json_object_set_new(terms, "fork_of", json_string(origin->sandbox_id));
-    audit_record(sandbox_event(sandbox, "sandbox.create", child->request->actor, terms));
+
+    struct audit_event event = sandbox_event(sandbox, "sandbox.create", child->request->actor, terms);
+    event.call = &child->request->call;
+    audit_record(event);
     child->result = json_pack("{so}", "sandbox", describe_connection(child->request, sandbox));
 }
 

@@ -4,6 +4,7 @@
 
 int handle_health(struct request *request, struct error *err);
 int handle_server(struct request *request, struct error *err);
+int handle_prometheus(struct request *request, struct error *err);
 int handle_openapi(struct request *request, struct error *err);
 int handle_network_log(struct request *request, struct error *err);
 int handle_allow(struct request *request, struct error *err);

@@ -47,7 +47,7 @@ def who_may(path):
         return set()
     if path.startswith("/hutch/v1/approvals") or path.endswith("/release"):
         return {"approve", "admin"}
-    if path.startswith("/hutch/v1/audit"):
+    if path.startswith(("/hutch/v1/audit", "/hutch/v1/metrics")):
         return {"audit", "admin"}
     return {"admin"} if path.startswith("/hutch/v1/keys") else {"run", "admin"}
 
