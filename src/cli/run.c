@@ -1,9 +1,11 @@
 #include "base/fiber.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/client/console.h"
 #include "cli/client/signals.h"
 #include "cli/run_options.h"
 #include "cli/run_profile.h"
+#include "cli/workspace/census.h"
 #include "cli/workspace/farewell.h"
 
 /* Without --timeout the deadline is short and renewed, so that a sandbox does not outlive a killed CLI. */
@@ -104,7 +106,11 @@ static int run_command(struct run *run, struct error *err)
 
     for (size_t i = 0; i < options->port_count; i++)
         publish_start(&options->ports[i], &run->sandbox);
+    if (folders_have_workspace(&options->folders) && !options->folders.record.baseline)
+        census_start(&run->sandbox, &options->folders.record);
+
     int r = foreground_run(&options->foreground, &run->sandbox, err);
+    census_stop();
     for (size_t i = 0; i < options->port_count; i++)
         publish_stop(&options->ports[i]);
     return r;
@@ -139,6 +145,8 @@ static int run_in_new_sandbox(struct command *command, struct error *err)
     else if (signals_last_ending())
         r = EXIT_BY_SIGNAL + signals_last_ending();
     task_stop(&renewal);
+    if (r < 0 && !console_reader_left()) /* Now, so that what to do next is said last. */
+        r = cli_fail("%s", err->message);
 
     if (folders_have_workspace(&options->folders) && options->foreground.may_have_run)
         workspace_farewell(&run->sandbox, &options->folders.record, is_kept, command->json);

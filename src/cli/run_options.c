@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/run_profile.h"
-#include "cli/workspace/changes.h"
 #include "tree/path.h"
 
 #include <inttypes.h>

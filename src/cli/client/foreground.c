@@ -10,6 +10,8 @@
 
 #include <signal.h>
 
+#define START_PATIENCE_MS 500
+
 struct attachment {
     const struct foreground *foreground;
     struct remote_process process;
@@ -189,6 +191,30 @@ static int explain_lost_command(const struct remote_process *process, struct err
     return err->code;
 }
 
+/* A start may be held for minutes, until somebody approves it. One that is merely on its way gets the signal.
+ */
+static void abandon_start_on_signal(void *starter)
+{
+    while (!signals_last_ending())
+        if (fiber_sleep(START_PATIENCE_MS) < 0)
+            return;
+    if (fiber_sleep(START_PATIENCE_MS) == 0)
+        fiber_cancel(starter);
+}
+
+static int start(struct remote_process *process, const struct remote_sandbox *sandbox, json_t *request,
+                 struct error *err)
+{
+    struct task watch = {0};
+
+    task_start(&watch, abandon_start_on_signal, fiber_current());
+
+    int r = remote_process_start(process, sandbox, request, err);
+    task_stop(&watch);
+    fiber_clear_cancel();
+    return r;
+}
+
 int foreground_run(struct foreground *foreground, struct remote_sandbox *sandbox, struct error *err)
 {
     struct attachment attachment = {.foreground = foreground, .has_pty = wants_pty(foreground), .err = err};
@@ -198,10 +224,12 @@ int foreground_run(struct foreground *foreground, struct remote_sandbox *sandbox
         return EXIT_BY_SIGNAL + signals_last_ending();
     sandbox->user = foreground->user;
 
-    int r = remote_process_start(process, sandbox, start_request(foreground, attachment.has_pty), err);
+    int r = start(process, sandbox, start_request(foreground, attachment.has_pty), err);
     /* A start that the server has not refused may have happened, though no answer came. */
     foreground->may_have_run = r != -EREMOTEIO && r != -ENOENT && r != -EKEYREJECTED;
-    if (r < 0)
+    if (r < 0 && signals_last_ending())
+        r = EXIT_BY_SIGNAL + signals_last_ending();
+    else if (r < 0)
         error_prepend(err, "cannot start the command");
     else if ((r = attend(&attachment)) < 0)
         r = explain_lost_command(process, err);

@@ -15,6 +15,9 @@ static int take_option(struct sandbox_command *self, int option, char **argv)
     case OPTION_PATCH:
         self->patch = true;
         return GO_ON;
+    case OPTION_ROOT:
+        self->root = true;
+        return GO_ON;
     case OPTION_NAME:
         self->name = optarg;
         return GO_ON;

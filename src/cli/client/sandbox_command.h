@@ -9,7 +9,8 @@ enum {
     OPTION_LIFETIME,
     OPTION_COUNT,
     OPTION_NAME,
-    OPTION_PATCH
+    OPTION_PATCH,
+    OPTION_ROOT
 };
 
 /* clang-format off */
@@ -21,6 +22,7 @@ struct sandbox_command {
     struct command command;
     bool files_only;
     bool patch;
+    bool root;
     uint64_t timeout_seconds;
     uint64_t count;
     const char *name;

@@ -85,3 +85,33 @@ int signals_last_ending(void)
 {
     return last_ending;
 }
+
+static void mask_endings(int how)
+{
+    sigset_t endings;
+
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGINT);
+    sigaddset(&endings, SIGTERM);
+    if (!is_under_nohup())
+        sigaddset(&endings, SIGHUP);
+    pthread_sigmask(how, &endings, NULL);
+}
+
+void signals_hold(void)
+{
+    mask_endings(SIG_BLOCK);
+}
+
+bool signals_have_come(void)
+{
+    sigset_t pending;
+
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP));
+}
+
+void signals_release(void)
+{
+    mask_endings(SIG_UNBLOCK);
+}

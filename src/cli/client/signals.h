@@ -1,6 +1,8 @@
 /* SIGINT, SIGTERM, SIGHUP and SIGWINCH as events for a fiber. */
 #pragma once
 
+#include <stdbool.h>
+
 /* From now on they are queued. Three quick requests to end are obeyed at once, since something must be stuck.
  */
 void signals_catch(void);
@@ -8,3 +10,8 @@ void signals_catch(void);
 int signals_wait(void);
 /* The last one that was not SIGWINCH, or 0. */
 int signals_last_ending(void);
+
+/* For work that never waits, and must tidy up: requests to end take effect only at the release. */
+void signals_hold(void);
+bool signals_have_come(void);
+void signals_release(void);

@@ -87,31 +87,43 @@ static int add_listed(struct changes *changes, const json_t *entry, struct error
     return 0;
 }
 
-int changes_list(const struct remote_sandbox *sandbox, const char *baseline, struct changes *ret,
-                 struct error *err)
+int changes_add_beneath(struct changes *changes, const char *folder, struct error *err)
 {
     _auto_buffer_ struct buffer suffix = {0};
-    _auto_json_ json_t *reply = NULL;
+    _auto_json_ json_t *reply = NULL, *as_text = json_text(folder);
+    size_t kept = 0;
 
-    *ret = (struct changes){.sandbox = sandbox, .baseline = baseline};
-    buffer_add_text(&suffix, "/diff?path=" WORKSPACE_PATH "&snapshot=");
-    url_encode(&suffix, baseline ?: "");
-    if (remote_sandbox_call_native(sandbox, "GET", buffer_text(&suffix), NULL, &reply, err) < 0)
+    buffer_printf(&suffix, "/diff?path=" WORKSPACE_PATH "%s", *folder ? "/" : "");
+    url_encode(&suffix, json_string_value(as_text));
+    buffer_add_text(&suffix, "&snapshot=");
+    url_encode(&suffix, changes->baseline ?: "");
+    if (remote_sandbox_call_native(changes->sandbox, "GET", buffer_text(&suffix), NULL, &reply, err) < 0)
         return err->code;
 
     const json_t *listed = json_object_get(reply, "changes");
     if (!json_is_array(listed))
         return error_set(err, -EPROTO, "the server's reply holds no changes");
-    ret->is_truncated = json_is_true(json_object_get(reply, "truncated"));
-    ret->items = xcalloc(json_array_size(listed) + 1, sizeof *ret->items);
+    changes->is_truncated = json_is_true(json_object_get(reply, "truncated"));
+    changes->items =
+        xrealloc(changes->items, (changes->count + json_array_size(listed) + 1) * sizeof *changes->items);
     for (size_t i = 0; i < json_array_size(listed); i++)
-        if (add_listed(ret, json_array_get(listed, i), err) < 0)
+        if (add_listed(changes, json_array_get(listed, i), err) < 0)
             return err->code;
-    qsort(ret->items, ret->count, sizeof *ret->items, by_path);
-    for (size_t i = 1; i < ret->count; i++)
-        if (by_path(&ret->items[i - 1], &ret->items[i]) == 0)
-            return error_set(err, -EPROTO, "the server lists \"%.200s\" twice", ret->items[i].path);
+    qsort(changes->items, changes->count, sizeof *changes->items, by_path);
+    for (size_t i = 0; i < changes->count; i++)
+        if (kept > 0 && by_path(&changes->items[kept - 1], &changes->items[i]) == 0)
+            free(changes->items[i].path);
+        else
+            changes->items[kept++] = changes->items[i];
+    changes->count = kept;
     return 0;
+}
+
+int changes_list(const struct remote_sandbox *sandbox, const char *baseline, struct changes *ret,
+                 struct error *err)
+{
+    *ret = (struct changes){.sandbox = sandbox, .baseline = baseline};
+    return changes_add_beneath(ret, "", err);
 }
 
 void changes_add_unlisted(struct changes *changes, json_t *paths)
@@ -139,7 +151,7 @@ size_t changes_choose(struct changes *changes, const char *path)
     for (size_t i = 0; i < changes->count; i++) {
         struct change *change = &changes->items[i];
 
-        if (path_is_within(change->path, path) && !path_passes_git(change->path)) {
+        if ((!*path || path_is_within(change->path, path)) && !path_passes_git(change->path)) {
             change->is_chosen = true;
             count++;
         }

@@ -33,6 +33,8 @@ struct changes {
 int changes_list(const struct remote_sandbox *sandbox, const char *baseline, struct changes *ret,
                  struct error *err);
 void changes_free(struct changes *changes);
+/* For a list that was cut short. `is_truncated` then tells of this part. */
+int changes_add_beneath(struct changes *changes, const char *folder, struct error *err);
 /* Adds paths, which are keys as JSON has them, that may differ though the server did not list them. */
 void changes_add_unlisted(struct changes *changes, json_t *paths);
 

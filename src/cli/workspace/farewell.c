@@ -16,7 +16,8 @@ static int pause_sandbox(const struct remote_sandbox *sandbox, struct error *err
     return r == -EEXIST ? 0 : r;
 }
 
-/* A mount is compared with the folder as it then is, where a file that is deleted later would look new. */
+/* The command may have outrun the census. A mount is compared with the folder as it then is, where a file
+ * that is deleted later would look new. */
 static int note_existing(const struct changes *changes, struct workspace *record, struct error *err)
 {
     size_t size_before = json_object_size(record->known);

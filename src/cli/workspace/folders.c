@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/client/share.h"
 #include "cli/workspace/upload.h"
 
 #include <fcntl.h>
@@ -13,6 +14,7 @@ void folders_free(struct folders *folders)
     for (size_t i = 0; i < folders->count; i++)
         if (folders->items[i].path) {
             free(folders->items[i].path);
+            free(folders->items[i].why_copied);
             close_fd(&folders->items[i].fd);
         }
     workspace_free(&folders->record);
@@ -48,7 +50,12 @@ int folders_open(struct folders *folders, struct error *err)
 static int mount_one(const struct folder *folder, const struct endpoint *server, json_t *metadata,
                      struct error *err)
 {
-    return error_set(err, -EOPNOTSUPP, "the server cannot mount it");
+    enum share_mode mode = folder->access == FOLDER_PRIVATE     ? SHARE_COPY_ON_WRITE
+                           : folder->access == FOLDER_READ_ONLY ? SHARE_READ_ONLY
+                                                                : SHARE_IN_PLACE;
+
+    return share_folder(server, json_string_value(json_object_get(metadata, "hutch.isolation")), folder->fd,
+                        mode, folder->guest_path, metadata, err);
 }
 
 static int choose_copy(struct folder *folder, const char *why, struct error *err)
@@ -60,9 +67,7 @@ static int choose_copy(struct folder *folder, const char *why, struct error *err
                          text_equal(folder->guest_path, WORKSPACE_PATH)
                              ? "leave it out, and use \"hutch apply\" afterwards"
                              : "add :ro");
-    cli_fail("copying %s%s (%s)", folder->given,
-             folder->access == FOLDER_PRIVATE ? ", without what git ignores" : "", why);
-    folder->is_copied = true;
+    folder->why_copied = xstrdup(why);
     return 0;
 }
 
@@ -101,16 +106,25 @@ static int save_baseline(const struct remote_sandbox *sandbox, struct workspace 
     return 0;
 }
 
+static int copy_one(const struct folder *folder, const struct remote_sandbox *sandbox,
+                    struct workspace *record, struct error *err)
+{
+    bool is_workspace = folder->access == FOLDER_PRIVATE;
+
+    cli_fail("copying %s%s (%s)", folder->given, is_workspace ? ", without what git ignores" : "",
+             folder->why_copied);
+    if (upload_folder(sandbox, folder->path, folder->guest_path,
+                      is_workspace ? UPLOAD_PROJECT : UPLOAD_READ_ONLY, err) < 0)
+        return err->code;
+    return is_workspace ? save_baseline(sandbox, record, err) : 0;
+}
+
 int folders_settle(struct folders *folders, const struct remote_sandbox *sandbox, struct error *err)
 {
     for (const struct folder *folder = folders->items; folder < folders->items + folders->count; folder++) {
-        bool is_workspace = folder->access == FOLDER_PRIVATE;
-
-        if (folder->is_copied && (upload_folder(sandbox, folder->path, folder->guest_path,
-                                                is_workspace ? UPLOAD_PROJECT : UPLOAD_READ_ONLY, err) < 0 ||
-                                  (is_workspace && save_baseline(sandbox, &folders->record, err) < 0)))
+        if (folder->why_copied && copy_one(folder, sandbox, &folders->record, err) < 0)
             return err->code;
-        if (is_workspace && workspace_save(sandbox, &folders->record, err) < 0)
+        if (folder->access == FOLDER_PRIVATE && workspace_save(sandbox, &folders->record, err) < 0)
             return err->code;
     }
     return 0;

@@ -17,7 +17,7 @@ struct folder {
 
     char *path; /* from here on, once opened */
     int fd;
-    bool is_copied;
+    char *why_copied; /* NULL for a mount */
 };
 
 struct folders {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/workspace/census.h"
 #include "http/url.h"
 #include "wire/sha256.h"
 
@@ -19,6 +20,7 @@ void workspace_free(struct workspace *record)
     free(record->folder);
     free(record->baseline);
     json_decref(record->known);
+    json_decref(record->census);
     *record = (struct workspace){0};
 }
 
@@ -162,6 +164,7 @@ void workspace_forget(const struct remote_sandbox *sandbox)
     }
 
     _auto_free_ char *path = xasprintf("%s/%s.json", find_folder(false), sandbox->id);
+    census_forget(sandbox);
     unlink(path);
 }
 

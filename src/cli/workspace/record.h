@@ -18,6 +18,7 @@ struct workspace {
     /* By path, as JSON has them: the fingerprint that `apply` left, or true for what is known to have
      * existed. */
     json_t *known;
+    json_t *census; /* optional, and kept apart: see census.h */
 };
 
 #define _auto_workspace_ _auto_(workspace_free)

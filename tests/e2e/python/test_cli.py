@@ -23,7 +23,7 @@ from host import status
 from guest import detach, output, wait_for_processes
 
 COMMANDS = ["run", "exec", "ls", "cp", "logs", "kill"]
-COMMANDS += ["pause", "resume", "snapshot", "fork", "rollback", "undo", "diff", "volume"]
+COMMANDS += ["pause", "resume", "snapshot", "fork", "rollback", "undo", "diff", "apply", "volume"]
 PIPES = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 
 

@@ -36,7 +36,7 @@ def fill(folder, files):
 def commit_all(folder):
     git(folder, "init", "-qb", "main")
     git(folder, "add", "-A")
-    git(folder, "commit", "-qm", "first")
+    git(folder, "commit", "--allow-empty", "-qm", "first")
 
 
 def picture(folder):
