@@ -21,6 +21,7 @@ int command_fork(int argc, char **argv);
 int command_rollback(int argc, char **argv);
 int command_undo(int argc, char **argv);
 int command_diff(int argc, char **argv);
+int command_apply(int argc, char **argv);
 int command_key(int argc, char **argv);
 int command_rules(int argc, char **argv);
 int command_approvals(int argc, char **argv);

@@ -25,6 +25,7 @@ static const struct command {
     {"rollback", command_rollback, "take a sandbox back to a snapshot"},
     {"undo", command_undo, "take back the last change to a sandbox's files"},
     {"diff", command_diff, "show which files a sandbox has changed"},
+    {"apply", command_apply, "write a workspace's changes back to its folder"},
     {"template", command_template, "build what sandboxes start from, out of an image or a Dockerfile"},
     {"volume", command_volume, "keep folders that outlive sandboxes"},
     {"net", command_net, "show what a sandbox tried to reach, and what came of it"},

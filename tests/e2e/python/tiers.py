@@ -49,6 +49,7 @@ GVISOR = {
     "volumes": ["sandboxes_share_a_volume", "a_volume_is_outside"],
     "copies": ["secrets_follow"],
     "shares": ["nothing_done_inside", "a_read_only_folder", "memory_and_changes"],
+    "workspace": ["the_folder_is_untouched_and_the_changes_are_listed[mount"],
     "watchers": ["every_kind_of_event_comes_once_in_order"],
 }
 
