@@ -12,4 +12,5 @@ cli_sources = files(
 )
 
 subdir('client')
+subdir('profile')
 subdir('template')

@@ -30,11 +30,16 @@ static const char *option(const struct sandbox_options *options, const char *key
     return json_string_value(json_object_get(options->metadata, key));
 }
 
-/* Steps through the names in hutch.secrets. */
-static bool next_granted(struct cursor *list, char ret[SECRET_NAME_SIZE + 1])
+/* Steps through hutch.secrets, where each is NAME or VARIABLE=NAME. */
+static bool next_granted(struct cursor *list, char ret[SECRET_NAME_SIZE + 1],
+                         char ret_variable[SECRET_NAME_SIZE + 1])
 {
-    for (struct cursor name; cursor_field(list, ',', &name);) {
+    for (struct cursor name, variable; cursor_field(list, ',', &name);) {
+        if (!cursor_until(&name, cursor_of_string("="), &variable))
+            variable = name;
         name = cursor_trim(name);
+        variable = cursor_trim(variable);
+        snprintf(ret_variable, SECRET_NAME_SIZE + 1, "%.*s", (int)variable.size, variable.data);
         snprintf(ret, SECRET_NAME_SIZE + 1, "%.*s", (int)name.size, name.data);
         if (*ret)
             return true;
@@ -62,13 +67,12 @@ static const char *tag_of(const char *name, char ret[TAG_SIZE])
 
 void network_add_placeholders(const struct sandbox_options *options, struct buffer *out)
 {
-    char name[SECRET_NAME_SIZE + 1], tag[TAG_SIZE];
+    char name[SECRET_NAME_SIZE + 1], variable[SECRET_NAME_SIZE + 1], tag[TAG_SIZE];
 
-    for (struct cursor list = granted(options); next_granted(&list, name);) {
-        tag_of(name, tag);
-        for (char *dash = name; (dash = strchr(dash, '-'));)
+    for (struct cursor list = granted(options); next_granted(&list, name, variable);) {
+        for (char *dash = variable; (dash = strchr(dash, '-'));)
             *dash = '_';
-        buffer_printf(out, "%s=" PLACEHOLDER_PREFIX "%s%c", name, tag, 0);
+        buffer_printf(out, "%s=" PLACEHOLDER_PREFIX "%s%c", variable, tag_of(name, tag), 0);
     }
 }
 
@@ -153,16 +157,19 @@ static int find_secrets_of_rules(const char *team, const struct rules *rules, js
 static int find_granted_secrets(const char *team, const struct sandbox_options *options, json_t *found,
                                 struct error *err)
 {
-    char name[SECRET_NAME_SIZE + 1], tag[TAG_SIZE];
+    char name[SECRET_NAME_SIZE + 1], variable[SECRET_NAME_SIZE + 1], tag[TAG_SIZE];
     int r = 0;
 
-    for (struct cursor list = granted(options); next_granted(&list, name);) {
+    for (struct cursor list = granted(options); next_granted(&list, name, variable);) {
         const struct sealed_secret *secret = vault_find_reference(team, cursor_of_string(name));
 
         add_secret(found, secret);
-        if (variable_is_needed(name))
+        if (variable_is_needed(variable))
             r = error_set(err, -EINVAL,
-                          "hutch.secrets would replace the variable %s: give the secret another name", name);
+                          "hutch.secrets would replace the variable %s: give the secret another name",
+                          variable);
+        else if (!*variable)
+            r = error_set(err, -EINVAL, "hutch.secrets has no variable before \"=%s\": name one", name);
         else if (secret)
             json_object_set_new(json_object_get(found, secret->name), "placeholder",
                                 json_string(tag_of(name, tag)));

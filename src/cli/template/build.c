@@ -19,6 +19,7 @@ struct build {
     const json_t *started; /* the server's first reply */
     json_t *status;        /* its latest */
     struct progress progress;
+    bool is_aside; /* standard output is another command's */
 };
 
 static bool has_status(const struct build *build, const char *status)
@@ -116,7 +117,7 @@ static int report(const struct build *build, struct error *err)
                                          reply_text(build->status, "status"), "digest",
                                          json_object_get(build->status, "digest"), "reason", reason),
                                err);
-    if (r < 0 || (is_ready && build->command->json))
+    if (r < 0 || (is_ready && (build->command->json || build->is_aside)))
         return r;
 
     buffer_add_text(&text, is_ready ? "" : "hutch: cannot build ");
@@ -129,20 +130,10 @@ static int report(const struct build *build, struct error *err)
     return console_write(STDERR_FILENO, buffer_cursor(&text), err) ?: EXIT_FAILURE;
 }
 
-int template_build(const struct command *command, json_t *request, const struct source *source,
-                   struct error *err)
+static int start_and_follow(const struct command *command, json_t *request, bool is_aside, struct error *err)
 {
-    _auto_json_ json_t *logins = logins_for(source->images), *started = NULL;
-    char upload_name[UPLOAD_NAME_SIZE];
+    _auto_json_ json_t *started = NULL;
     int r;
-
-    if (json_object_size(logins) > 0)
-        json_object_set(request, "logins", logins);
-    if (source->upload.path) {
-        if ((r = upload_send(&command->server, &source->upload, command->json, upload_name, err)) < 0)
-            return r;
-        json_object_set_new(request, source->field, json_string(upload_name));
-    }
 
     /* A signal must wait for the build's id, without which it could not be cancelled. */
     signals_catch();
@@ -153,6 +144,7 @@ int template_build(const struct command *command, json_t *request, const struct 
     struct build build = {.command = command,
                           .name = reply_text(request, "name"),
                           .started = started,
+                          .is_aside = is_aside,
                           .progress = progress_start(command->json)};
     r = interruptible(follow, &build, err);
     progress_clear(&build.progress);
@@ -162,4 +154,29 @@ int template_build(const struct command *command, json_t *request, const struct 
         r = has_ended(&build) ? EXIT_BY_SIGNAL + signals_last_ending() : cancel(&build, err);
     json_decref(build.status);
     return r;
+}
+
+int template_build(const struct command *command, json_t *request, const struct source *source,
+                   struct error *err)
+{
+    _auto_json_ json_t *logins = logins_for(source->images);
+    char upload_name[UPLOAD_NAME_SIZE];
+    int r;
+
+    if (json_object_size(logins) > 0)
+        json_object_set(request, "logins", logins);
+    if (source->upload.path) {
+        if ((r = upload_send(&command->server, &source->upload, command->json, upload_name, err)) < 0)
+            return r;
+        json_object_set_new(request, source->field, json_string(upload_name));
+    }
+    return start_and_follow(command, request, false, err);
+}
+
+int template_build_aside(const struct endpoint *server, const char *name, struct error *err)
+{
+    _auto_json_ json_t *request = json_pack("{ss}", "name", name);
+    int r = start_and_follow(&(struct command){.server = *server}, request, true, err);
+
+    return r > 0 ? error_set(err, -ECANCELED, "nothing was run, for want of the template %s", name) : r;
 }

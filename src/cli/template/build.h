@@ -7,3 +7,5 @@
 /* Adds logins and the upload to `request`. Returns an exit status, or -errno. */
 int template_build(const struct command *command, json_t *request, const struct source *source,
                    struct error *err);
+/* Builds one of the server's recipes on the way to something else. It writes only to standard error. */
+int template_build_aside(const struct endpoint *server, const char *name, struct error *err);
