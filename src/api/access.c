@@ -40,9 +40,18 @@ int access_require(const struct request *request, enum permission permission, st
                      permission_name(permission), permission_name(permission));
 }
 
+const char *access_key_secret(const struct request *request)
+{
+    bool takes_bearer = text_equal(request->route->path, "/mcp"); /* Some of its clients can send no other. */
+
+    return header(request, "X-API-Key")
+               ?: takes_bearer ? text_after_nocase(header(request, "Authorization") ?: "", "Bearer ")
+                               : NULL;
+}
+
 static int check_key(struct request *request, struct error *err)
 {
-    const char *secret = header(request, "X-API-Key");
+    const char *secret = access_key_secret(request);
     enum scope scope = request->route->scope;
 
     /* It is all that Prometheus can send. */

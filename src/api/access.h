@@ -10,6 +10,8 @@
 
 /* Authorises the request for its route, runs the route, and records what came of it. */
 int access_perform(struct request *request, struct error *err);
+/* The API key as it was sent, or NULL. */
+const char *access_key_secret(const struct request *request);
 /* For a route that a key admits to, and that asks for more in some cases. */
 int access_require(const struct request *request, enum permission permission, struct error *err);
 /* Lets a long request appear in the log when it starts, and not when it ends. `failure` may be NULL. */

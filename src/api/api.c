@@ -1,6 +1,7 @@
 #include "api/api.h"
 
 #include "api/keys.h"
+#include "api/mcp/mcp.h"
 #include "api/router.h"
 #include "audit/export/export.h"
 #include "audit/trail.h"
@@ -69,7 +70,7 @@ static void serve(void *argument)
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = catalog_open(run->err)) < 0 || (run->result = builds_open(run->err)) < 0 ||
-        (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
+        (run->result = mcp_open(run->err)) < 0 || (run->result = warden_ask(WARDEN_READY, "", run->err)) < 0)
         return;
     templates_release();
     catalog_apply();
@@ -80,6 +81,7 @@ static void serve(void *argument)
     http_serve(&run->server);
     exports_close();
     approvals_withdraw(NULL, "the server stopped");
+    mcp_close();
     builds_close();
     warm_pools_close();
     surveys_close();

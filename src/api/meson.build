@@ -58,3 +58,6 @@ api_sources = files(
   'routes.c',
   'upload_url.c',
 )
+
+subdir('mcp')
+api_sources += mcp_sources

@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include "api/e2b/handlers.h"
+#include "api/mcp/mcp.h"
 #include "api/native/handlers.h"
 
 /* clang-format off */
@@ -46,6 +47,9 @@ const struct route control_routes[] = {
     {"POST",   "/v2/templates/{name}/builds/{item}", SCOPE_WRITE,  DIALECT_CONTROL, "template.build",  handle_start_build},
     {"GET",    "/templates/{name}/builds/{item}/status", SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_build_status},
     {"GET",    "/templates/{name}/builds/{item}/logs", SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_build_logs},
+
+    {"DELETE", "/mcp",                             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_mcp_end},
+    {"POST",   "/mcp",                             SCOPE_WRITE,  DIALECT_CONTROL, NULL,              handle_mcp},
 
     {"POST",   "/volumes",                         SCOPE_WRITE,  DIALECT_CONTROL, "volume.create",   handle_create_volume},
     {"GET",    "/volumes",                         SCOPE_READ,   DIALECT_CONTROL, NULL,              handle_list_volumes},

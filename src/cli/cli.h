@@ -31,6 +31,7 @@ int command_usage(int argc, char **argv);
 int command_quota(int argc, char **argv);
 int command_template(int argc, char **argv);
 int command_volume(int argc, char **argv);
+int command_mcp(int argc, char **argv);
 int command_net(int argc, char **argv);
 int command_allow(int argc, char **argv);
 int command_secret(int argc, char **argv);

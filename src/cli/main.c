@@ -14,6 +14,7 @@ static const struct command {
     {"doctor", command_doctor, "check what this host can do, and how to mend what it cannot"},
     {"run", command_run, "run a command in a fresh sandbox"},
     {"exec", command_exec, "run a command in a sandbox that exists"},
+    {"mcp", command_mcp, "serve a sandbox's tools to an MCP client, on standard input and output"},
     {"ls", command_ls, "list the sandboxes"},
     {"cp", command_cp, "copy files into or out of a sandbox"},
     {"logs", command_logs, "show a sandbox's log, or a command's output"},

@@ -5,6 +5,7 @@ http_sources = files(
   'exchange.c',
   'gzip.c',
   'head.c',
+  'mcp.c',
   'multipart.c',
   'reader.c',
   'relay.c',

@@ -10,6 +10,7 @@ enum ledger {
     LEDGER_TEAMS,
     LEDGER_KEYS,
     LEDGER_SETTINGS,
+    LEDGER_MCP_SESSIONS,
     LEDGER_COUNT
 };
 

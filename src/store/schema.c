@@ -57,6 +57,8 @@ static const char *const migrations[] = {
     "CREATE TABLE api_keys (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 
     "CREATE TABLE settings (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
+
+    "CREATE TABLE mcp_sessions (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 };
 
 static struct database database = {

@@ -10,6 +10,7 @@ cli_client_sources = files(
   '../kill.c',
   '../logs.c',
   '../ls.c',
+  '../mcp.c',
   '../net.c',
   '../pause.c',
   '../quota.c',
