@@ -225,7 +225,9 @@ int handle_diff(struct request *request, struct error *err)
 
     if (patch && !units_parse_bool(patch, &diff.wants_patch))
         return error_set(err, -EINVAL, "patch must be true or false");
-    if (read_folder(folder ?: "/", &diff.folder, err) < 0 || sides_take(&diff.sides, request, name, err) < 0)
+    if (read_folder(folder ?: "/", &diff.folder, err) < 0 ||
+        sides_check_path(request->sandbox, buffer_text(&diff.folder), err) < 0 ||
+        sides_take(&diff.sides, request, name, err) < 0)
         return err->code;
     http_cancel_on_hangup(request->http);
     return compare_all(&diff, err) < 0 ? aide_failed(err) : reply_with_diff(request, &diff);

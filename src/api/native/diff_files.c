@@ -23,6 +23,8 @@ static int read_paths(const struct request *request, const json_t **ret_share, s
 
         if (!path || *path != '/')
             return error_set(err, -EINVAL, "each of paths must be an absolute path");
+        if (sides_check_path(request->sandbox, path, err) < 0)
+            return err->code;
 
         const json_t *share = sides_find_share(request->sandbox, path);
         if (i > 0 && share != *ret_share)

@@ -18,15 +18,30 @@ int sides_take(struct sides *sides, struct request *request, const char *snapsho
     return 0;
 }
 
+static const json_t *find_mount(const json_t *mounts, const char *path)
+{
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (path_is_within(path, json_get_text(json_array_get(mounts, i), "path")))
+            return json_array_get(mounts, i);
+    return NULL;
+}
+
 const json_t *sides_find_share(const struct sandbox *sandbox, const char *path)
 {
-    for (size_t i = 0; i < json_array_size(sandbox->options.shares); i++) {
-        const json_t *share = json_array_get(sandbox->options.shares, i);
+    const json_t *share = find_mount(sandbox->options.shares, path);
 
-        if (share_mode_of(share) == SHARE_COPY_ON_WRITE && path_is_within(path, json_get_text(share, "path")))
-            return share;
-    }
-    return NULL;
+    return share_mode_of(share) == SHARE_COPY_ON_WRITE ? share : NULL;
+}
+
+int sides_check_path(const struct sandbox *sandbox, const char *path, struct error *err)
+{
+    if (sides_find_share(sandbox, path) ||
+        (!find_mount(sandbox->options.shares, path) && !find_mount(sandbox->options.volumes, path)))
+        return 0;
+    return error_set(err, -EINVAL,
+                     "%.200s is in a volume, or in a folder that is shared read-only or in place, and a diff "
+                     "covers neither: look at that itself",
+                     path);
 }
 
 static struct attachment describe_tree(const struct sides *sides, const json_t *share,

@@ -22,6 +22,8 @@ struct sides {
 int sides_take(struct sides *sides, struct request *request, const char *snapshot_name, struct error *err);
 /* The copy-on-write share that is or holds that path, or NULL. */
 const json_t *sides_find_share(const struct sandbox *sandbox, const char *path);
+/* Refuses a path in a volume, or in a share that keeps no changes: neither side has it. */
+int sides_check_path(const struct sandbox *sandbox, const char *path, struct error *err);
 /* Mounts the sandbox's own files, or with `share` those of that folder, in place of what was mounted. */
 int sides_mount(struct sides *sides, const json_t *share, struct error *err);
 void sides_free(struct sides *sides);
