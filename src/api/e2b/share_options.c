@@ -60,16 +60,25 @@ static int inherit(struct create_order *order, json_t *shares, struct error *err
     return shares_check_copying(shares, err);
 }
 
-/*
- * The files' owner is not the one in git's index, which would have it read them all again. The caller's own
- * variables win.
- */
+/* The caller's own variables win. */
 static void spare_git(struct sandbox_options *options)
 {
-    if (!json_object_get(options->envs, "GIT_CONFIG_COUNT"))
+    static const char *const settings[][2] = {
+        {"core.checkStat", "minimal"},   /* or it reads each file whose owner is not the one in its index */
+        {"core.untrackedCache", "true"}, /* it goes into the index, so not into one that is the host's */
+    };
+    size_t count = shares_have_mode(options->shares, SHARE_IN_PLACE) ? 1 : ARRAY_SIZE(settings);
+
+    if (json_object_get(options->envs, "GIT_CONFIG_COUNT"))
+        return;
+    json_object_set_new(options->envs, "GIT_CONFIG_COUNT", json_sprintf("%zu", count));
+    for (size_t i = 0; i < count; i++) {
+        _auto_free_ char *key = xasprintf("GIT_CONFIG_KEY_%zu", i),
+                         *value = xasprintf("GIT_CONFIG_VALUE_%zu", i);
+
         json_object_update_new(options->envs,
-                               json_pack("{ss ss ss}", "GIT_CONFIG_COUNT", "1", "GIT_CONFIG_KEY_0",
-                                         "core.checkStat", "GIT_CONFIG_VALUE_0", "minimal"));
+                               json_pack("{ss ss}", key, settings[i][0], value, settings[i][1]));
+    }
 }
 
 int read_shares(struct create_order *order, struct error *err)
