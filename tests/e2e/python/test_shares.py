@@ -15,7 +15,7 @@ from pathlib import Path
 import host
 import pytest
 from e2b import Sandbox, SandboxException
-from harness import wait_for
+from harness import TIER, wait_for
 from shares import (
     ALICE,
     BOB,
@@ -131,6 +131,40 @@ def test_nothing_done_inside_reaches_the_folder_and_all_of_it_is_listed(server, 
     assert detail(server, sandbox)["state"] == "paused"
 
 
+def test_what_changes_only_outside_is_no_change_of_the_sandboxs(server, create, project):
+    sandbox = create(metadata=sharing(server, project))
+    run(sandbox, "echo inside >edited; touch src/new")
+    sandbox.pause(keep_memory=False)
+    put(project / "replacement", "outside\n").rename(project / "edited")
+    put(project / "src/outside", "outside\n")
+    shutil.rmtree(project / "docs")
+    assert changes(server, sandbox) == {"edited": "modified", "src/new": "added"}
+    assert run(sandbox.connect(), "cat edited src/outside; ls").split() == [
+        "inside",
+        "outside",
+        "edited",
+        "kept",
+        "src",
+    ]
+
+
+@pytest.mark.parametrize("user", ["root", "1234:55"])
+def test_the_folder_belongs_to_the_templates_user(builder, project, user):
+    builder.build("owner", f"FROM base\nUSER {user}\n")
+    for mode in (COPY_ON_WRITE, IN_PLACE):
+        with builder.server.create(
+            template="owner", metadata=sharing(builder.server, project, mode)
+        ) as sandbox:
+            owners = run(sandbox, "touch new; stat -c %u:%g . kept new").split()
+            assert owners == [user.replace("root", "0:0")] * 3
+
+
+@pytest.mark.only("gvisor", "microvm")
+def test_a_tier_that_cannot_mount_a_folder_says_so(server, project):
+    refusal = try_create(server, sharing(server, project, IN_PLACE if TIER == "gvisor" else COPY_ON_WRITE))
+    assert refusal.status_code == 501 and "copy the folder" in refusal.text
+
+
 def test_a_copied_folder_is_compared_with_a_snapshot_in_the_same_way(server, tidy):
     sandbox = server.create()
     output(sandbox, "sudo install -d -o user /workspace; echo old >/workspace/a")
@@ -166,6 +200,8 @@ def test_edits_in_place_are_the_callers_own(server, create, project):
     assert not succeeds(sandbox, "chown root kept || chgrp root kept || touch by-root", "root")
     assert [(project / name).read_text() for name in ("edited", "moved")] == ["new\n", "api"]
     assert not (project / "docs").exists()
+    with pytest.raises(AssertionError, match="in place"):
+        changes(server, sandbox)
     assert {facts[1:3] for facts in fingerprint(project).values()} == {ALICE[:2]}
 
 
@@ -183,7 +219,12 @@ def test_root_inside_reads_and_writes_no_more_than_the_caller(server, create, pr
     assert run(sandbox, "cat bobs-open teams; stat -c :%U bobs-open") == "openhers:nobody"
     assert succeeds(sandbox, "echo more >>teams") == (mode != READ_ONLY)
     refused = ["cat bobs-own", "cat roots-own", "cat bobs-in-her-group", "cat bobs-folder/hers"]
-    refused += ["echo x >bobs-open", "chmod 666 bobs-own", "head -c1 device", "mknod made c 1 5"]
+    refused += [
+        "echo x >bobs-open",
+        "chmod 666 bobs-own; cat bobs-own",
+        "head -c1 device",
+        "mknod made c 1 5",
+    ]
     assert [command for command in refused if succeeds(sandbox, command, "root")] == []
 
 
@@ -228,7 +269,7 @@ def test_the_hosts_sockets_and_fifos_lead_nowhere(server, create, project, mode)
     with listen_at(project / "src/socket"), open(reading, "rb") as fifo:
         sandbox = create(metadata=sharing(server, project, mode))
         assert "ConnectionRefusedError" in attempt(sandbox, f"{CONNECT} /workspace/src/socket").stderr
-        assert succeeds(sandbox, "echo x 1<>src/fifo")
+        assert succeeds(sandbox, "echo x 1<>src/fifo") == (TIER == "container")
         assert not fifo.read()
     if mode == READ_ONLY:
         return
