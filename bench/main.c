@@ -21,13 +21,14 @@ static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
     "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
-    "gvisor, microvm, tiers, pull, rebuild, size, warm, cell. With none, all run.\n"
+    "gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
     "  --ca-dir DIR      where --make-ca wrote; egress needs it, and a server set up as by scripts/bench\n"
     "  --make-ca DIR     only write a CA for egress into that folder\n"
-    "  --hutch FILE      the hutch program, for pull, rebuild, size and warm. They prune the build cache\n"
+    "  --hutch FILE      the hutch program, for pull, rebuild, size, warm and workspace. They prune the "
+    "build cache\n"
     "  --registry URL    one that bench/fill-registry has filled, for pull and size\n"
     "  --alone           run no other runtime, for profiling\n"
     "  --count N         rounds (burst, stream, egress), sandboxes (idle, many) or samples (the rest)\n"
@@ -63,6 +64,7 @@ static const struct measure {
     {"rebuild", measure_rebuild, .builds = true},
     {"size", measure_size, .builds = true, .pulls = true},
     {"warm", measure_warm, .builds = true},
+    {"workspace", measure_workspace, .builds = true},
     {"cell", measure_cell, .runs_others = false},
 };
 

@@ -41,6 +41,7 @@ executable(
     'measure_stream.c',
     'measure_tiers.c',
     'measure_warm.c',
+    'measure_workspace.c',
     'measure_writer.c',
     'namespaces.c',
     'origin.c',
