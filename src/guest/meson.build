@@ -14,6 +14,8 @@ guest_sources = files(
   'control.c',
   'dial.c',
   'entry.c',
+  'exec_reader.c',
+  'execs.c',
   'input.c',
   'likeness.c',
   'link.c',

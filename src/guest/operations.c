@@ -9,6 +9,7 @@ static const struct operation *const operations[] = {
     [GUEST_SIGNAL] = &signal_operation,
     [GUEST_RESIZE] = &resize_operation,
     [GUEST_AWAIT] = &await_operation,
+    [GUEST_WATCH_EXECS] = &watch_execs_operation,
     [GUEST_STAT] = &stat_operation,
     [GUEST_MAKE_DIR] = &make_dir_operation,
     [GUEST_MOVE] = &move_operation,

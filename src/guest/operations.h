@@ -4,6 +4,7 @@
 
 extern const struct operation start_operation, attach_operation;                  /* listen.c */
 extern const struct operation await_operation;                                    /* await.c */
+extern const struct operation watch_execs_operation;                              /* execs.c */
 extern const struct operation list_operation, signal_operation, resize_operation; /* control.c */
 extern const struct operation input_operation, close_input_operation;             /* input.c */
 extern const struct operation stat_operation, make_dir_operation, move_operation; /* names.c */

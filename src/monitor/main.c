@@ -98,6 +98,7 @@ static int take_turn(struct error *err)
     if (r < 0 || relay_step(!orders.is_held && orders.done >= orders.last_wake) < 0)
         return children_explain(err);
     exits_step();
+    runner_step();
     if (watch_for_hang(err) < 0)
         return err->code;
     return side_flush() < 0 ? error_set(err, -ENOBUFS, "its agent flooded the host") : 0;
@@ -140,7 +141,7 @@ static int wake(struct error *err)
     return 0;
 }
 
-static int carry_out(enum monitor_request request, int folder_fd, struct error *err)
+static int carry_out(enum monitor_request request, int *fd, struct error *err)
 {
     switch (request) {
     case MONITOR_AWAIT:
@@ -151,9 +152,11 @@ static int carry_out(enum monitor_request request, int folder_fd, struct error *
     case MONITOR_HOLD:
         return hold(err);
     case MONITOR_SAVE:
-        return hold(err) ?: runner_save(folder_fd, err);
+        return hold(err) ?: runner_save(*fd, err);
     case MONITOR_WAKE:
         return wake(err);
+    case MONITOR_WATCH_EXECS:
+        return runner_watch_execs(take_fd(fd), err);
     case MONITOR_EXPLAIN:
         return 0;
     }
@@ -168,7 +171,7 @@ static void serve_request(void)
 
     if (message_receive(MONITOR_FD_REQUESTS, &request, 1, fds, ARRAY_SIZE(fds)) < 0)
         return;
-    if (fate.code == 0 && carry_out(request, fds[1], &err) < 0)
+    if (fate.code == 0 && carry_out(request, &fds[1], &err) < 0)
         error_write(&answer, err.code, "%s", err.message);
     message_send(fds[0], fate.code ? &fate : &answer, sizeof answer, NULL, 0);
     close_fd(&fds[0]);

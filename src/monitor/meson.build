@@ -6,6 +6,8 @@ monitor_sources = files(
   'withdraw.c',
 )
 gvisor_monitor_sources = files(
+  'gvisor/execs.c',
+  'gvisor/points.c',
   'gvisor/runsc.c',
 )
 microvm_monitor_sources = files(

@@ -20,6 +20,9 @@ int runner_start(const struct plan *plan, int channel_fd, int side_fd, struct er
 int runner_save(int folder_fd, struct error *err);
 /* Does nothing unless it is halted. */
 int runner_go_on(struct error *err);
+/* Takes the socket, in the place of any before, and tells on it of each program that the guest starts. */
+int runner_watch_execs(int out_fd, struct error *err);
+void runner_step(void);
 
 /* --- children.c */
 

@@ -16,6 +16,8 @@ enum guest_operation {
     GUEST_SIGNAL = 6,      /* process_request */
     GUEST_RESIZE = 7,      /* process_request */
     GUEST_AWAIT = 8,       /* await_request; STARTED, EXCERPT for each piece that is wanted, EXITED */
+    GUEST_WATCH_EXECS =
+        9, /* none; STARTED with told:u64 if it was watching already, then EXECUTION for ever */
 
     GUEST_STAT = 16,           /* file_request, as all down to the watchers; ENTRY */
     GUEST_MAKE_DIR = 17,       /* ENTRY */
@@ -53,6 +55,7 @@ enum guest_data {
     DATA_EVENT = 9,       /* file_event */
     DATA_DIFFERENCE = 10, /* difference */
     DATA_EXCERPT = 11,    /* offset:u64, and the output from there. The last is empty, at the output's end */
+    DATA_EXECUTION = 12,  /* see execution.h */
 };
 
 /* Lists of strings are each followed by a NUL. */

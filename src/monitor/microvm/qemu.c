@@ -158,3 +158,13 @@ int runner_go_on(struct error *err)
     is_halted = false;
     return was_halted ? ask("cont\"", err) : 0;
 }
+
+int runner_watch_execs(int out_fd, struct error *err)
+{
+    close(out_fd);
+    return error_set(err, -ENOSYS, "only a microVM's own agent can see its programs");
+}
+
+void runner_step(void)
+{
+}
