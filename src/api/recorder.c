@@ -1,5 +1,6 @@
 #include "api/recorder.h"
 
+#include "api/e2b/envd.h"
 #include "api/failure.h"
 #include "audit/flood.h"
 #include "base/random.h"
@@ -137,6 +138,35 @@ void recorder_outcome(struct request *request, const struct error *failure)
         recorder_event(request, action);
     }
     audit_settle();
+}
+
+void recorder_add_upload(struct request *request, struct cursor piece)
+{
+    struct excerpt *content = &request->run.output;
+
+    if ((content->size += piece.size) <= request->server->config.audit.upload_size)
+        buffer_add_cursor(&content->start, piece);
+    else
+        buffer_free(&content->start);
+}
+
+void recorder_end_upload(struct request *request, const char *path, bool has_metadata)
+{
+    _auto_(excerpt_free) struct excerpt content = request->run.output;
+    uint64_t limit = request->server->config.audit.upload_size;
+    _auto_buffer_ struct buffer user = {0};
+    struct error ignored;
+
+    request->run.output = (struct excerpt){0};
+    if (limit == 0 || content.size > limit || envd_user(request, &user, &ignored) < 0)
+        return;
+
+    json_t *data = json_pack("{so so so*}", "user", json_text(buffer_text(&user)), "path", json_text(path),
+                             "has_metadata", has_metadata ? json_true() : NULL);
+    struct audit_event event = sandbox_event(request->sandbox, "file.content", request->actor, data);
+    event.output = excerpt_finish(&content, 0, data);
+    audit_record(event);
+    audit_settle(); /* Or an upload of many files would pile them up in memory. */
 }
 
 const char *recorder_run(struct request *request)

@@ -17,6 +17,10 @@ void recorder_refusal(struct request *request, const struct error *why);
 /* One more event, with the facts so far. It does not wait. */
 void recorder_event(struct request *request, const char *type);
 
+/* With audit.uploads: each piece of a file, and then the whole, which gets an event if it is small enough. */
+void recorder_add_upload(struct request *request, struct cursor piece);
+void recorder_end_upload(struct request *request, const char *path, bool has_metadata);
+
 /* The name that the request's events share. */
 const char *recorder_run(struct request *request);
 /* A command or a cell has an event before the guest hears of it, and one with its output at its end. */

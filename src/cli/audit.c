@@ -160,23 +160,21 @@ static int verify(struct command *command, struct error *err)
 static int show_output(struct command *command, struct error *err)
 {
     struct audit *audit = container_of(command, struct audit, command);
-    _auto_free_ char *path = xasprintf("outputs/%" PRIu64, audit->number);
     _auto_buffer_ struct buffer output = {0}, text = {0};
-    char hash[CHAIN_HASH_SIZE];
+    size_t filters_size = audit->trail.filters.size;
 
-    if (remote_trail_get(&audit->trail, path, &output, err) < 0)
-        return err->code;
     audit->trail.after = audit->number - 1;
     remote_trail_filter(&audit->trail, "limit", "1");
     if (remote_trail_read(&audit->trail, err) < 0)
         return err->code;
+    buffer_truncate(&audit->trail.filters, filters_size);
 
     _auto_json_ json_t *event = json_loads(buffer_text(&audit->trail.lines), JSON_ALLOW_NUL, NULL);
     const json_t *kept = json_object_get(json_object_get(event, "data"), "output");
-    if (!text_equal(json_get_text(kept, "sha256"), sha256_hex(buffer_cursor(&output), hash)))
-        return error_set(err, -EBADMSG,
-                         "the output of event %" PRIu64 " has been edited: it does not have its hash",
-                         audit->number);
+    if ((uint64_t)json_get_integer(event, "seq") != audit->number)
+        return error_set(err, -ENOENT, "no output is kept with event \"%" PRIu64 "\"", audit->number);
+    if (remote_trail_read_output(&audit->trail, event, &output, err) < 0)
+        return err->code;
     if (command->json)
         return console_write_json(json_pack("{so}", "output", json_bytes(buffer_cursor(&output))), err);
     if (json_get_integer(kept, "size") > (int64_t)output.size)

@@ -69,5 +69,6 @@ json_t *sandbox_audit_terms(const struct sandbox *sandbox)
                                             (json_int_t)options->limits.disk, "pids",
                                             (json_int_t)options->limits.pids));
     json_object_update_new(terms, json_pack("{so*}", "shares", shares_describe(options->shares)));
+    json_object_set_new(terms, "network_options", audit_names_of(options->network));
     return terms;
 }

@@ -15,6 +15,11 @@ void remote_trail_free(struct remote_trail *trail);
 void remote_trail_filter(struct remote_trail *trail, const char *name, const char *value);
 /* Returns 1 if more pages follow. */
 int remote_trail_read(struct remote_trail *trail, struct error *err);
+/* Adds the events of all further pages to the array. */
+int remote_trail_read_all(struct remote_trail *trail, json_t *events, struct error *err);
+/* Adds the bytes that are kept with an event, once they have been found to have its hash. */
+int remote_trail_read_output(const struct remote_trail *trail, const json_t *event, struct buffer *out,
+                             struct error *err);
 /* The body of another route under the trail's own, with the same filters. */
 int remote_trail_get(const struct remote_trail *trail, const char *path, struct buffer *out,
                      struct error *err);

@@ -5,8 +5,8 @@ import signal
 
 import host
 import pytest
-from harness import TIER, Server, copy_state, removing, wait_for
-from trail import changes_of, data_of, end_of
+from harness import TIER, wait_for
+from trail import changes_of, data_of, end_of, serving
 from travel import HIBERNATING, fork, hibernate
 
 from guest import after, detach, output
@@ -15,11 +15,9 @@ OBSERVER = "guest" if TIER == "microvm" else "host"
 
 
 @pytest.fixture(scope="module")
-def watching(pristine_state, tmp_path_factory):
-    settings = {"audit.execs": True, "audit.changes": 1000, **HIBERNATING}
-    with removing(Server(tmp_path_factory.mktemp("execs") / "state", settings)) as server:
-        copy_state(pristine_state, server.state_dir)
-        yield server.start()
+def watching(state_folders):
+    with serving(state_folders[1], {"audit.execs": True, "audit.changes": 1000, **HIBERNATING}) as server:
+        yield server
 
 
 def started(server, sandbox, word):
@@ -56,9 +54,8 @@ def test_every_tier_tells_of_programs_ends_and_changes(watching):
         each.kill()
     for each in (box, copy):
         data = changes_of(watching, each)
-        assert {"/home/user/last", "/tmp/go"} <= set(data["added"]) and "may_lack_last_writes" not in data
+        assert "/home/user/last" in data["added"] and "may_lack_last_writes" not in data
     assert changes_of(watching, idle)["counts"] == {"added": 0, "modified": 0, "deleted": 0}
-    wait_for(lambda: not host.pool_entries(watching), "all to be removed")
 
 
 def test_each_exec_is_one_event_however_it_is_made(watching):

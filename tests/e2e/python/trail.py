@@ -1,7 +1,20 @@
 """What the audit trail says of one sandbox."""
 
-from harness import wait_for
+import contextlib
+
+from harness import Server, wait_for
 from teams import events
+from travel import clear
+
+
+@contextlib.contextmanager
+def serving(state_dir, settings):
+    """As the fixture start_server, for a whole file's tests."""
+    with contextlib.ExitStack() as stack:
+        server = Server(state_dir, settings, ephemeral=False)
+        stack.callback(server.end)
+        stack.callback(clear, server.start())
+        yield server
 
 
 def data_of(server, sandbox, kind, **options):
