@@ -92,14 +92,15 @@ int aide_failed(struct error *err)
                                       : err->code;
 }
 
-bool is_made_for_mount(const struct sandbox_options *options, const struct difference *difference)
+static bool leads_to_one_of(const json_t *mounts, const char *path)
 {
-    for (size_t i = 0; i < json_array_size(options->volumes) && !difference->mode_before; i++) {
-        const char *rest =
-            text_after(json_get_text(json_array_get(options->volumes, i), "path"), difference->path);
-
-        if (rest && (!*rest || *rest == '/'))
+    for (size_t i = 0; i < json_array_size(mounts); i++)
+        if (path_is_within(json_get_text(json_array_get(mounts, i), "path"), path))
             return true;
-    }
     return false;
+}
+
+bool leads_to_mount(const struct sandbox_options *options, const char *path)
+{
+    return leads_to_one_of(options->volumes, path) || leads_to_one_of(options->shares, path);
 }

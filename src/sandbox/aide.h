@@ -26,5 +26,6 @@ void aide_stop(struct aide *aide);
 /* Its end is no news of any client's sandbox. Returns the error's code. */
 int aide_failed(struct error *err);
 
-/* Whether that is a folder which was made for one of its mounts, and not by the sandbox. */
-bool is_made_for_mount(const struct sandbox_options *options, const struct difference *difference);
+/* A new folder on the way to a volume or a share was made for the mount, and is no change of the sandbox's.
+ */
+bool leads_to_mount(const struct sandbox_options *options, const char *path);

@@ -4,12 +4,10 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "sandbox/aide.h"
 #include "sandbox/audited.h"
 #include "sandbox/body.h"
+#include "sandbox/survey_trees.h"
 #include "wire/side.h"
-
-#include <stdio.h>
 
 /* Each holds disk that no quota counts any more. */
 #define WAITING_FOR_TEAM_MAX 256
@@ -18,11 +16,6 @@
 #define FLUSHING_MAX 8
 #define FLUSH_MS 2000
 #define GATHER_MS 100
-#define ONE_TREE_MS 30000
-
-#define TEMPLATE "/mnt/template"
-#define TREE "/mnt/%zu"
-#define BATCH_MAX (ATTACHMENTS_MAX - 2) /* beside the template, and a workshop's programs */
 
 struct survey {
     struct list link;
@@ -64,32 +57,9 @@ static void finish(struct survey *survey, const char *failure)
     free(survey);
 }
 
-static int compare(const struct aide *aide, size_t number, struct survey *survey, struct error *err)
-{
-    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(ONE_TREE_MS);
-    struct change_list list = change_list_begin(survey->data, this_server->config.audit.changed_paths);
-    _auto_buffer_ struct buffer trees = {0};
-    _auto_call_ struct guest_call call = {0};
-    struct difference difference;
-    struct guest_message message;
-
-    buffer_printf_string(&trees, TEMPLATE "%c" TREE "%c" TEMPLATE, 0, number, 0);
-
-    int r = guest_call_open(&call, aide->channel, GUEST_COMPARE, buffer_cursor(&trees), err);
-    while (r >= 0 && (r = guest_call_receive(&call, &message, err)) > 0) {
-        if (message.kind != DATA_DIFFERENCE || !difference_decode(message.payload, &difference))
-            return guest_talks_nonsense(err);
-        if (!is_made_for_mount(&survey->files->options, &difference))
-            change_list_add(&list, &difference);
-    }
-    if (r == -ETIMEDOUT)
-        return error_set(err, r, "there are more: the reading was stopped after %d s", ONE_TREE_MS / 1000);
-    return r == -ESANDBOXGONE ? error_set(err, -EIO, "the helper sandbox that read the files ended") : r;
-}
-
 /* The oldest, and those of its team that the same aide can read. Teams share none, since trees are hostile.
  */
-static size_t choose_batch(struct survey *ret[BATCH_MAX])
+static size_t choose_batch(struct survey *ret[SURVEY_TREES_MAX])
 {
     const struct snapshot *first = NULL;
     size_t count = 0;
@@ -102,34 +72,22 @@ static size_t choose_batch(struct survey *ret[BATCH_MAX])
             template_tree(files->from) != template_tree(first->from))
             continue;
         ret[count++] = survey;
-        if (count == (isolation_is_machine(files->isolation) ? DISK_SLOTS - 1 : BATCH_MAX))
+        if (count == (isolation_is_machine(files->isolation) ? DISK_SLOTS - 1 : SURVEY_TREES_MAX))
             break;
     }
     return count;
 }
 
-static int start_aide(struct aide *aide, struct survey *const *batch, size_t count, struct error *err)
-{
-    const struct snapshot *first = batch[0]->files;
-    struct attachment trees[BATCH_MAX + 1] = {0};
-
-    for (size_t i = 0; i < count; i++) {
-        trees[i].kind = ATTACH_SNAPSHOT;
-        text_copy(trees[i].id, sizeof trees[i].id, batch[i]->files->id);
-        snprintf(trees[i].path, sizeof trees[i].path, TREE, i);
-    }
-    trees[count] = (struct attachment){.kind = ATTACH_TEMPLATE, .path = TEMPLATE};
-    for (size_t i = 0; i <= count; i++)
-        text_copy(trees[i].tree, sizeof trees[i].tree, template_tree(first->from)->id);
-    return aide_start(aide, first->isolation, first->from, trees, count + 1, err);
-}
-
 static void read_batch(struct survey *const *batch, size_t count)
 {
     _auto_(aide_stop) struct aide aide = {0};
+    const struct snapshot *files[SURVEY_TREES_MAX] = {0};
     struct error err;
 
-    int r = start_aide(&aide, batch, count, &err);
+    for (size_t i = 0; i < count; i++)
+        files[i] = batch[i]->files;
+
+    int r = survey_trees_mount(&aide, files, count, &err);
     /* One disk that cannot be mounted must not hide the others. */
     if (r < 0 && count > 1 && !is_closed) {
         aide_stop(&aide);
@@ -138,7 +96,7 @@ static void read_batch(struct survey *const *batch, size_t count)
         return;
     }
     for (size_t i = 0; i < count && (i == 0 || !aide.is_lost) && !is_closed; i++) {
-        bool failed = r < 0 || compare(&aide, i, batch[i], &err) < 0;
+        bool failed = r < 0 || survey_trees_read(&aide, i, files[i], batch[i]->data, &err) < 0;
 
         if (!is_closed)
             finish(batch[i], failed ? err.message : NULL);
@@ -147,19 +105,20 @@ static void read_batch(struct survey *const *batch, size_t count)
 
 static void read_for_ever(void *unused)
 {
-    struct survey *batch[BATCH_MAX];
+    struct survey *batch[SURVEY_TREES_MAX];
 
     while (!is_closed) {
         size_t count = choose_batch(batch);
+        int64_t waited_ms = count > 0 ? clock_monotonic_ms() - batch[0]->since_ms : 0;
 
-        if (count == 0 && waiters_wait(&has_work) == 0)
-            fiber_sleep(GATHER_MS);
-        else if (count > 0 && clock_monotonic_ms() - batch[0]->since_ms > WAIT_MS_MAX)
+        if (count == 0)
+            waiters_wait(&has_work);
+        else if (waited_ms < GATHER_MS)
+            fiber_sleep(GATHER_MS - waited_ms);
+        else if (waited_ms > WAIT_MS_MAX)
             finish(batch[0], "the files were not read: they had waited too long behind others");
-        else if (count > 0)
+        else
             read_batch(batch, count);
-        if (count > 0 && choose_batch(batch) < 2)
-            fiber_sleep(GATHER_MS);
     }
 }
 

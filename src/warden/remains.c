@@ -6,14 +6,18 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+/* In btrfs, a folder's size is twice that of its names. */
+#define SIZE_WITHOUT_SHARES (2 * (off_t)(sizeof "upper" - 1 + sizeof "work" - 1))
+
 enum remains remains_of(const struct pool *pool, const char *id)
 {
     _auto_close_ int layer = openat(pool->shelves[SHELF_LAYERS], id, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct stat st;
 
-    /* In btrfs, a folder's size is that of its names. */
     if (fstatat(layer, "upper", &st, AT_SYMLINK_NOFOLLOW) == 0)
-        return st.st_size == 0 ? REMAINS_BLANK : REMAINS_CHANGED;
+        return st.st_size == 0 && fstat(layer, &st) == 0 && st.st_size == SIZE_WITHOUT_SHARES
+                   ? REMAINS_BLANK
+                   : REMAINS_CHANGED;
     /* A new disk has the time 0. */
     if (fstatat(layer, DISK_FILE, &st, AT_SYMLINK_NOFOLLOW) == 0)
         return st.st_mtime == 0 ? REMAINS_BLANK : REMAINS_CHANGED;

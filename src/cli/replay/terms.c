@@ -27,16 +27,20 @@ static json_t *describe_metadata(struct replay *replay, const json_t *create)
     const json_t *terms = data_of(create), *limits = json_object_get(terms, "limits");
     const char *tier = json_get_text(terms, "tier"), *name;
     json_t *metadata = json_pack("{so}", "replay_of", json_text(replay->original)), *value;
+    size_t i;
 
     json_object_foreach (json_object_get(terms, "metadata"), name, value) {
-        if (text_equal(name, "hutch.shares"))
-            replay_omit(replay, create, "its host folders are not mounted");
-        else if (text_equal(name, "hutch.secrets") && !replay->uses_secrets)
+        if (text_equal(name, "hutch.secrets") && !replay->uses_secrets)
             replay_omit(replay, create, "the secrets %s are not used: add --secrets",
                         json_string_value(value) ?: "");
         else if (text_after(name, "hutch."))
             json_object_set(metadata, name, value);
     }
+    json_array_foreach (json_object_get(terms, "shares"), i, value)
+        replay_omit(replay, create, "the host folder at %s is not mounted", json_get_text(value, "path"));
+    /* Also in the place of those that a snapshot would bring. */
+    if (json_object_get(terms, "shares") || *json_get_text(terms, "snapshot"))
+        json_object_set_new(metadata, "hutch.shares", json_string(""));
     json_object_set_new(metadata, "hutch.isolation",
                         json_text(text_after(tier, "microvm") ? "microvm" : tier));
     if (!limits) {

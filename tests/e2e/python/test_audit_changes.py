@@ -3,10 +3,13 @@
 import os
 import signal
 import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import host
 from harness import wait_for
+from shares import put, sharing
 from teams import events
 from trail import changes_of
 from travel import accepted, clear, snapshot
@@ -39,6 +42,19 @@ def test_a_long_list_is_cut_and_counted_by_folder(server, create):
     data = changes_of(server, box)
     assert (len(data["added"]), data["counts"]["added"]) == (1000, 1503)
     assert data["left_out"] == {"/home/user/a": 502, "/var/tmp": 1}
+
+
+def test_what_was_done_to_a_shared_folder_counts_too(server, create):
+    with tempfile.TemporaryDirectory(prefix="hutch-share-") as place:
+        Path(place).chmod(0o755)
+        folder = put(Path(place) / "project")
+        put(folder / "old", "old")
+        # The template has that folder, so nothing of the sandbox's own changes.
+        box = create(metadata=sharing(server, folder, at="/mnt"))
+        box.commands.run("mv old new", cwd="/mnt")
+        box.kill()
+        data = changes_of(server, box)
+    assert (data["added"], data["modified"], data["deleted"]) == (["/mnt/new"], [], ["/mnt/old"])
 
 
 def subvolumes_made(server):
