@@ -12,10 +12,11 @@ struct bench {
     const char *api_key;
     const char *state_dir;
     pid_t supervisor;
-    struct scratch scratch;  /* open only for measures that run other programs */
-    const char *ca_dir;      /* for egress */
-    const char *hutch;       /* the program, which builds templates */
-    struct address registry; /* holds what bench/fill-registry pushes */
+    struct scratch scratch;      /* open only for measures that run other programs */
+    const char *ca_dir;          /* for egress */
+    const char *hutch;           /* the program, which builds templates */
+    struct address registry;     /* holds what bench/fill-registry pushes */
+    const char *short_trail_dir; /* for audit: another server's state folder */
     bool quick;
     bool alone;   /* no other runtime is run */
     size_t count; /* replaces each measure's own, unless 0 */
@@ -38,4 +39,4 @@ typedef int measure_function(const struct bench *bench, struct report *report, s
 measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
     measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback,
     measure_gvisor, measure_microvm, measure_tiers, measure_pull, measure_rebuild, measure_size, measure_warm,
-    measure_workspace, measure_cell;
+    measure_workspace, measure_cell, measure_audit;

@@ -9,6 +9,7 @@
 #include "fetch.h"
 #include "host.h"
 #include "pace.h"
+#include "trail.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -21,7 +22,7 @@ static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
     "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
-    "gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell. With none, all run.\n"
+    "gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell, audit. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
@@ -30,6 +31,7 @@ static const char usage[] =
     "  --hutch FILE      the hutch program, for pull, rebuild, size, warm and workspace. They prune the "
     "build cache\n"
     "  --registry URL    one that bench/fill-registry has filled, for pull and size\n"
+    "  --short-trail DIR the state folder of a second server, for audit. scripts/bench fills both trails\n"
     "  --alone           run no other runtime, for profiling\n"
     "  --count N         rounds (burst, stream, egress), sandboxes (idle, many) or samples (the rest)\n"
     "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
@@ -66,6 +68,7 @@ static const struct measure {
     {"warm", measure_warm, .builds = true},
     {"workspace", measure_workspace, .builds = true},
     {"cell", measure_cell, .runs_others = false},
+    {"audit", measure_audit, .runs_others = false},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -96,6 +99,8 @@ static int read_measures(char **names, const struct bench *bench, struct options
         options->runs_others |= options->wanted[i] && measures[i].runs_others && !bench->alone;
         if (options->wanted[i] && measures[i].needs_ca && !bench->ca_dir)
             return error_set(err, -EINVAL, "%s needs --ca-dir", measures[i].name);
+        if (options->wanted[i] && measures[i].run == measure_audit && !bench->short_trail_dir)
+            return error_set(err, -EINVAL, "audit needs --short-trail");
         options->builds |= options->wanted[i] && measures[i].builds;
         if (options->builds && (!bench->hutch || !options->rootfs))
             return error_set(err, -EINVAL, "%s needs --hutch and --rootfs", measures[i].name);
@@ -117,6 +122,7 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         {"make-ca", required_argument, NULL, 'm'},
         {"hutch", required_argument, NULL, 'p'},
         {"registry", required_argument, NULL, 'g'},
+        {"short-trail", required_argument, NULL, 't'},
         {"alone", no_argument, NULL, 'a'},
         {"count", required_argument, NULL, 'c'},
         {"quick", no_argument, NULL, 'q'},
@@ -146,6 +152,9 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         case 'g':
             if (!address_parse_url(optarg, &bench->registry) || bench->registry.tls)
                 return error_set(err, -EINVAL, "--registry must be a URL such as http://127.0.0.1:5000");
+            break;
+        case 't':
+            bench->short_trail_dir = optarg;
             break;
         case 'a':
             bench->alone = true;
@@ -253,6 +262,8 @@ int main(int argc, char **argv)
 
     if (argc > 1 && text_equal(argv[1], FETCH_OPTION))
         return fetch_main(argc - 2, argv + 2);
+    if (argc > 1 && text_equal(argv[1], FILL_TRAIL_OPTION))
+        return trail_fill_main(argc - 2, argv + 2);
     if (read_options(argc, argv, &bench, &options, &err) < 0) {
         fprintf(stderr, "hutch-bench: %s\n%s", err.message, usage);
         return EXIT_USAGE;

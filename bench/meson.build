@@ -1,8 +1,12 @@
 executable(
   'hutch-bench',
   files(
+    '../src/audit/record.c',
+    '../src/store/database.c',
+    '../src/store/trail.c',
     '../src/wire/frame.c',
     '../src/wire/message.c',
+    '../src/wire/sha256.c',
     '../src/wire/side.c',
     'authority.c',
     'bare.c',
@@ -22,6 +26,7 @@ executable(
     'jupyter.c',
     'loopback.c',
     'main.c',
+    'measure_audit.c',
     'measure_burst.c',
     'measure_cell.c',
     'measure_create.c',
@@ -58,8 +63,9 @@ executable(
     'self.c',
     'templates.c',
     'tier.c',
+    'trail.c',
     'travel.c',
   ),
-  dependencies: [base_dep, http_dep, dependency('threads')],
+  dependencies: [base_dep, http_dep, dependency('sqlite3'), dependency('threads')],
   build_by_default: false,
 )

@@ -8,7 +8,7 @@ src = include_directories('.')
 # Agents and monitors are static and on musl: they must run in any root, start in microseconds and stay small.
 static_base = files('base/buffer.c', 'base/clock.c', 'base/error.c', 'base/file.c', 'base/memory.c', 'base/text.c', 'wire/frame.c')
 static_side = side_sources + files('wire/capture_routes.c', 'wire/message.c', 'wire/side.c')
-agent_base = guest_sources + tree_sources + files('wire/guest.c')
+agent_base = guest_sources + tree_sources + files('wire/execution.c', 'wire/guest.c')
 monitor_base = static_side + monitor_sources + files('guest/loop.c')
 static_compiler = find_program('musl-gcc')
 # The kernel's headers are with the system's libc.
@@ -22,7 +22,7 @@ foreach program : [
   ['container-agent', agent_base + container_agent_sources],
   ['gvisor-agent', agent_base + static_side + steward_sources + gvisor_agent_sources],
   ['microvm-agent', agent_base + static_side + steward_sources + microvm_agent_sources + files('wire/capture_steering.c')],
-  ['gvisor-monitor', monitor_base + gvisor_monitor_sources],
+  ['gvisor-monitor', monitor_base + gvisor_monitor_sources + files('wire/execution.c')],
   ['microvm-monitor', monitor_base + microvm_monitor_sources],
 ]
   objects = []

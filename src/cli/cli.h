@@ -27,6 +27,7 @@ int command_rules(int argc, char **argv);
 int command_approvals(int argc, char **argv);
 int command_release(int argc, char **argv);
 int command_audit(int argc, char **argv);
+int command_replay(int argc, char **argv);
 int command_usage(int argc, char **argv);
 int command_quota(int argc, char **argv);
 int command_template(int argc, char **argv);

@@ -38,6 +38,7 @@ static const struct command {
     {"approvals", command_approvals, "list what waits, and approve or deny it"},
     {"release", command_release, "let a sandbox that a tripwire froze be resumed"},
     {"audit", command_audit, "show who did what, and check that the record is whole"},
+    {"replay", command_replay, "do what a sandbox was told again, and show where the results differ"},
     {"usage", command_usage, "show what teams use, beside their quotas"},
     {"internal-api", command_internal_api, NULL},
     {"internal-egress", command_internal_egress, NULL},

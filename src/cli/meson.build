@@ -13,4 +13,5 @@ cli_sources = files(
 
 subdir('client')
 subdir('profile')
+subdir('replay')
 subdir('template')

@@ -1,6 +1,7 @@
 #include "sandbox/body.h"
 
 #include "base/text.h"
+#include "sandbox/execs.h"
 #include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
@@ -121,7 +122,7 @@ int body_connect(struct sandbox *sandbox, struct warden_call *call, enum channel
     sandbox->channel =
         channel_new(sandbox->body, call->fds[0], call->fds[1], past, sandbox_on_channel_lost, sandbox);
     call->fds[0] = call->fds[1] = -1;
-    return network_attach(sandbox, err) < 0 ? warden_failed(err) : 0;
+    return network_attach(sandbox, err) < 0 || execs_watch(sandbox, past, err) < 0 ? warden_failed(err) : 0;
 }
 
 void body_flush(const struct sandbox *sandbox)

@@ -80,6 +80,10 @@ struct sandbox {
     struct metrics metrics;
     unsigned journal_entries;
     unsigned unheard_count;
+    struct {
+        unsigned generation;
+        uint64_t heard; /* of its agent's reports */
+    } execs;
 
     unsigned egress_generation; /* of the egress that knows it */
     int64_t sent_bytes;

@@ -72,6 +72,7 @@ static enum warden_lane lane_for(const struct warden_request *request)
     switch (request->operation) {
     case WARDEN_CREATE:
     case WARDEN_BOOT:
+    case WARDEN_WATCH_EXECS:
         return request->isolation != ISOLATION_CONTAINER ? WARDEN_LANE_HEAVY
                : has_host_folders(request)               ? WARDEN_LANE_SLOW
                                                          : WARDEN_LANE_QUICK;

@@ -3,6 +3,7 @@
 #include "warden/layer.h"
 
 #include <fcntl.h>
+#include <sys/socket.h>
 
 static int find_running(const struct site *site, const char *id, struct record *ret,
                         const struct tier **ret_tier, struct error *err)
@@ -73,6 +74,25 @@ int lifecycle_capture(const struct site *site, const char *id, struct capture *r
     int r = find_running(site, id, &record, &tier, err);
 
     return r < 0 ? r : tier->capture(site, &record, ret, err);
+}
+
+int lifecycle_watch_execs(const struct site *site, const struct launch *launch, int *ret_fd,
+                          struct error *err)
+{
+    _auto_(record_free) struct record record = {0};
+    const struct tier *tier;
+    int ends[2], r = find_running(site, launch->id, &record, &tier, err);
+
+    if (r < 0)
+        return r;
+    if (!tier->watch_execs || record.isolation != launch->isolation)
+        return error_set(err, -EINVAL, "the warden was given a wrong tier");
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return error_errno(err, "make a socket");
+
+    _auto_close_ int out_fd = ends[1];
+    *ret_fd = ends[0];
+    return tier->watch_execs(&record, launch, out_fd, err);
 }
 
 int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, struct error *err)

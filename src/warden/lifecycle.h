@@ -9,6 +9,8 @@ int lifecycle_start(const struct site *site, const struct tier *tier, const stru
 int lifecycle_reopen(const struct site *site, const char *id, int ret_channel[CHANNEL_ENDS],
                      struct error *err);
 int lifecycle_capture(const struct site *site, const char *id, struct capture *ret, struct error *err);
+int lifecycle_watch_execs(const struct site *site, const struct launch *launch, int *ret_fd,
+                          struct error *err);
 int lifecycle_set_frozen(const struct site *site, const char *id, bool frozen, struct error *err);
 int lifecycle_flush(const struct site *site, const char *id, struct error *err);
 int lifecycle_explain(const struct site *site, const char *id, struct error *err);

@@ -44,6 +44,7 @@ warden_sources = files(
   'tiers/container/criu.c',
   'tiers/container/criu_trial.c',
   'tiers/container/in_place.c',
+  'tiers/container/execs.c',
   'tiers/container/init.c',
   'tiers/container/memory.c',
   'tiers/container/system_mounts.c',

@@ -50,6 +50,10 @@ struct tier {
     /* A new way for its traffic to reach egress. */
     int (*capture)(const struct site *site, const struct record *record, struct capture *ret,
                    struct error *err);
+    /* Optional, where the host can see it: from now on, sends a struct execution for each program that
+     * starts. */
+    int (*watch_execs)(const struct record *record, const struct launch *launch, int out_fd,
+                       struct error *err);
     int (*set_frozen)(const struct site *site, const struct record *record, bool frozen, struct error *err);
     /* Optional. Has the guest put its writes into the layer, and leaves it frozen. */
     int (*flush)(const struct site *site, const struct record *record, struct error *err);

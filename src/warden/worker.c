@@ -154,6 +154,17 @@ static int snapshot(const struct worker *worker, const struct warden_request *re
                                 &answer->reply.generation, err);
 }
 
+static int watch_execs(const struct worker *worker, const struct warden_request *request,
+                       struct answer *answer, struct error *err)
+{
+    struct launch launch;
+
+    if (!worker->site->config->audit.execs)
+        return error_set(err, -EINVAL, "audit.execs is off");
+    return read_launch(worker, request, &launch, err)
+               ?: lifecycle_watch_execs(worker->site, &launch, answer->fds, err);
+}
+
 static int stop(const struct site *site, const char *id, struct error *err)
 {
     int r;
@@ -221,6 +232,8 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return lifecycle_reopen(site, id, answer->fds, err);
     case WARDEN_CAPTURE:
         return capture(site, id, answer, err);
+    case WARDEN_WATCH_EXECS:
+        return watch_execs(worker, request, answer, err);
     case WARDEN_FREEZE:
     case WARDEN_THAW:
         return lifecycle_set_frozen(site, id, request->operation == WARDEN_FREEZE, err);

@@ -2,6 +2,7 @@ wire_sources = files(
   'capture_routes.c',
   'capture_steering.c',
   'egress.c',
+  'execution.c',
   'frame.c',
   'guest.c',
   'message.c',

@@ -51,6 +51,7 @@ enum monitor_request {
     MONITOR_SAVE = 4, /* holds it too; a second descriptor is the folder to write to */
     MONITOR_WAKE = 5, /* does not wait for the agent */
     MONITOR_EXPLAIN = 6,
+    MONITOR_WATCH_EXECS = 7, /* a second descriptor is the socket to tell them on */
 };
 
 /* Every request is answered with this and the reason, once the guest has ended. */

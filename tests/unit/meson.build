@@ -2,7 +2,9 @@ cmocka = dependency('cmocka')
 
 foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'rules', 'traffic', 'tunnel', 'uploads']
   sources = [name + '_test.c']
-  if name == 'output'
+  if name == 'audit'
+    sources += files('../../src/cli/replay/likeness.c', '../../src/monitor/gvisor/points.c')
+  elif name == 'output'
     sources += files('../../src/guest/output.c')
   elif name == 'tunnel'
     sources += side_sources + files('../../src/guest/loop.c')

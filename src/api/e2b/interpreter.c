@@ -154,6 +154,8 @@ int handle_execute(struct request *request, struct error *err)
     audit_set_text(request->facts, context ? "context" : "language", cursor_of_string(context ?: language ?: "python"));
     if (gate_cell(request, code, err) < 0)
         return err->code;
+    json_object_set_new(request->facts, "variables",
+                        audit_names_of(json_object_get(request->body, "env_vars")));
     recorder_begin_run(request, "cell.execute", "cell.end");
     if (sandbox_checkpoint(request->sandbox, err) < 0)
         return err->code;

@@ -1,5 +1,6 @@
 #include "api/e2b/files.h"
 #include "api/e2b/handlers.h"
+#include "api/recorder.h"
 #include "base/text.h"
 #include "http/gzip.h"
 #include "http/multipart.h"
@@ -65,14 +66,17 @@ static int write_file(struct upload *upload, const char *name, struct source *co
                                                       .metadata = buffer_cursor(&upload->metadata)},
                                 err) < 0)
         return err->code;
-    for (; r > 0; r = source_next(content, &piece, err))
+    for (; r > 0; r = source_next(content, &piece, err)) {
+        recorder_add_upload(upload->request, piece);
         if (guest_call_send(&call, piece, err) < 0)
             return err->code;
+    }
     if (r < 0)
         return r;
     guest_call_finish(&call);
     if ((r = file_call_entry(&call, &entry, err)) < 0)
         return r;
+    recorder_end_upload(upload->request, buffer_text(&path), upload->metadata.size > 0);
 
     _auto_json_ json_t *result = json_pack("{so so ss}", "name", json_text(path_last_name(entry.path)),
                                            "path", json_text(entry.path), "type", "file");

@@ -121,21 +121,9 @@ static void add_change(struct diff *diff, const char *path, const struct differe
     json_write(&diff->changes, change);
 }
 
-static bool leads_to_one_of(const json_t *mounts, const char *path)
-{
-    for (size_t i = 0; i < json_array_size(mounts); i++)
-        if (path_is_within(json_get_text(json_array_get(mounts, i), "path"), path))
-            return true;
-    return false;
-}
-
 static bool is_wanted(const struct diff *diff, const char *path, const struct difference *difference)
 {
-    const struct sandbox_options *options = &diff->sandbox->options;
-
-    /* Such folders are made for the mount, and not by the sandbox. */
-    if (!difference->mode_before &&
-        (leads_to_one_of(options->volumes, path) || leads_to_one_of(options->shares, path)))
+    if (!difference->mode_before && leads_to_mount(&diff->sandbox->options, path))
         return false;
     return path_is_within(path, buffer_text(&diff->folder)) && strlen(path) > diff->folder.size;
 }

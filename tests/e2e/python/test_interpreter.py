@@ -7,7 +7,7 @@ import json
 import pytest
 from e2b import TimeoutException
 from e2b_code_interpreter import Sandbox
-from harness import TIER
+from harness import TIER, hutch
 from outside import goods
 from outside.fixtures import environment
 from teams import events
@@ -303,3 +303,12 @@ def test_a_first_create_starts_the_build_and_reports_its_failure(world, new_serv
     with pytest.raises(Exception, match=r"hutch template build code-interpreter-v1.*RUN"):
         create(server)
     assert world.requests and "COPY requirements.txt" in server.log
+
+
+def test_cells_are_replayed(recipe_server):
+    with create(recipe_server) as box:
+        box.run_code("import os, time\nx = 6\nprint(1, flush=True); time.sleep(0.05); print(2)\nx * 7")
+        box.run_code("1 / 0")
+        box.run_code("print(os.environ['E2B_SANDBOX_ID'])")
+    report = json.loads(hutch("replay", "--json", box.sandbox_id, env=recipe_server.env).stdout)
+    assert (report["steps"], report["difference"]["recorded"]["output"]["text"]) == (3, f"{box.sandbox_id}\n")

@@ -10,6 +10,7 @@ EVERY_TEST = bool(os.environ.get("HUTCH_EVERY_TEST"))
 
 # For each file, the starts of the names after "test_". A parameter may follow.
 BOTH = {
+    "audit_execs": ["every_tier"],
     "story": ["a_c_project"],
     "commands": [
         "output_is_exact",

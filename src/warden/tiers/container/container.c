@@ -12,6 +12,7 @@
 #include "warden/tiers/common/overlay.h"
 #include "warden/tiers/common/pipes.h"
 #include "warden/tiers/container/criu.h"
+#include "warden/tiers/container/execs.h"
 #include "warden/tiers/container/init.h"
 #include "warden/tiers/container/memory.h"
 #include "warden/tiers/container/system_mounts.h"
@@ -204,6 +205,7 @@ const struct tier container_tier = {
     .start = start,
     .reopen = first_process_reopen,
     .capture = first_process_capture,
+    .watch_execs = container_watch_execs,
     .set_frozen = first_process_set_frozen,
     .save = container_save,
     .restore = container_restore,

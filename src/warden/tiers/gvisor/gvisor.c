@@ -160,6 +160,7 @@ const struct tier gvisor_tier = {
     .start = start,
     .reopen = first_process_reopen,
     .capture = first_process_capture,
+    .watch_execs = jail_watch_execs,
     .set_frozen = jail_set_frozen,
     .save = save,
     .restore = restore,

@@ -70,6 +70,11 @@ int jail_set_frozen(const struct site *site, const struct record *record, bool f
     return 0;
 }
 
+int jail_watch_execs(const struct record *record, const struct launch *launch, int out_fd, struct error *err)
+{
+    return ask(record, MONITOR_WATCH_EXECS, out_fd, err);
+}
+
 /* It must run to do it, and is frozen afterwards. */
 static int ask_thawed(const struct site *site, const struct record *record, enum monitor_request request,
                       int folder_fd, struct error *err)

@@ -8,6 +8,7 @@ int monitor_ask_by_id(const struct site *site, const char *id, enum monitor_requ
                       struct error *err);
 
 int jail_set_frozen(const struct site *site, const struct record *record, bool frozen, struct error *err);
+int jail_watch_execs(const struct record *record, const struct launch *launch, int out_fd, struct error *err);
 int jail_flush(const struct site *site, const struct record *record, struct error *err);
 /* As a tier's `save`. Takes the reference, which the manifest keeps. */
 int jail_save(const struct site *site, const struct record *record, const char *folder, json_t *details,
