@@ -200,7 +200,7 @@ void changes_format(const struct changes *changes, size_t most, struct buffer *o
         buffer_add_text(out, is_only_folder(change) ? "/\n" : "\n");
     }
     if (count > most)
-        buffer_printf(out, "and %zu more\n", count - most);
+        buffer_printf(out, "and %s%zu more\n", changes->is_truncated ? "over " : "", count - most);
 }
 
 json_t *changes_describe(const struct changes *changes)

@@ -79,10 +79,15 @@ static int receive_line(struct receiver *self, mode_t *ret_mode, uint64_t *ret_s
 
 static int receive_version(struct receiver *self, struct version *version, struct error *err)
 {
+    bool was_listed = version->mode != 0;
     uint64_t left;
 
     if (receive_line(self, &version->mode, &left, err) < 0)
         return err->code;
+    /* It must not pass for a deletion that nobody has seen in a diff. */
+    if (was_listed && !version->mode)
+        return error_set(err, -EAGAIN,
+                         "it was listed, but cannot be read: pause the sandbox, or name other paths");
     /* A sparse file costs the sandbox nothing, whatever its size. */
     if (left > self->room)
         return error_set(err, -EFBIG, "the changes would fill this disk: name the paths that you want");
