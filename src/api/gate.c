@@ -26,7 +26,7 @@ static int deny(const struct request *request, const struct question *question, 
     audit_set_text(facts, "subject", question->subject);
     audit_record(sandbox_event(request->sandbox, "rule.deny", request->actor, facts));
     return error_set(err, -EPERM, "the %s \"%.*s\" is denied by the rule \"%.200s\"", question->kind,
-                     (int)MIN_OF(question->subject.size, (size_t)SUBJECT_SHOWN), question->subject.data,
+                     (int)text_start(question->subject, SUBJECT_SHOWN).size, question->subject.data,
                      rule->text);
 }
 
@@ -38,8 +38,11 @@ static int pass(struct request *request, struct action *action, struct error *er
         action->question.rule = rule->text;
         action->question.actor = request->actor;
         http_cancel_on_hangup(request->http);
-        if (approval_await(request->sandbox, &action->question, err) < 0 ||
-            check_not_frozen_by_tripwire(request->sandbox, err) < 0)
+        socket_read_ahead(request->http->connection->socket, true);
+
+        int r = approval_await(request->sandbox, &action->question, err);
+        socket_read_ahead(request->http->connection->socket, false);
+        if (r < 0 || check_not_frozen_by_tripwire(request->sandbox, err) < 0)
             return err->code;
         /* The rules may have changed meanwhile. */
         rule = action->judge(rules_of(request->sandbox), action);
@@ -52,17 +55,23 @@ static const struct rule *judge_text(struct rulebooks both, const struct action 
     return judge_command(both, action->question.subject);
 }
 
+static bool is_shell(const char *program)
+{
+    const char *name = text_after(program, "/usr/bin/") ?: text_after(program, "/bin/") ?: program;
+
+    return text_equal(name, "bash") || text_equal(name, "sh");
+}
+
 /* The SDKs send each command as the script of a shell. */
 static void add_command_text(struct cursor arguments, struct buffer *out)
 {
     struct cursor rest = arguments;
+    bool has_options = cursor_string(&rest, &(const char *){NULL}) && is_shell((const char *)arguments.data);
     const char *word;
 
-    if (cursor_string(&rest, &word) && (text_equal(text_after(word, "/bin/") ?: word, "bash") ||
-                                        text_equal(text_after(word, "/bin/") ?: word, "sh"))) {
-        while (cursor_string(&rest, &word) && text_equal(word, "-l"))
-            ;
-        if (text_equal(word, "-c") || text_equal(word, "-lc"))
+    while (has_options && cursor_string(&rest, &word) && *word == '-' &&
+           word[1 + strspn(word + 1, "celux")] == '\0') {
+        if (strchr(word, 'c'))
             arguments = rest;
     }
     while (cursor_string(&arguments, &word))

@@ -9,6 +9,49 @@
 #include <netinet/tcp.h>
 
 #define CALLS_PER_TURN 32
+#define AHEAD_OF_ONE_MAX (32 * MIB)
+#define AHEAD_OF_ALL_MAX (256 * MIB)
+#define AHEAD_STEP (64 * KIB)
+
+static size_t ahead_of_all;
+
+static void fill_ahead(struct socket *socket)
+{
+    for (ssize_t n = 1; n > 0 && socket->ahead.size < AHEAD_OF_ONE_MAX && ahead_of_all < AHEAD_OF_ALL_MAX;) {
+        static uint8_t bytes[AHEAD_STEP];
+
+        n = recv(socket->fd, bytes, sizeof bytes, 0);
+        buffer_add(&socket->ahead, bytes, (size_t)MAX_OF(n, 0));
+        ahead_of_all += (size_t)MAX_OF(n, 0);
+        socket->hung_up |= n == 0 || (n < 0 && errno != EAGAIN);
+    }
+}
+
+static struct cursor what_is_ahead(const struct socket *socket, size_t most)
+{
+    struct cursor rest = buffer_cursor(&socket->ahead);
+
+    cursor_skip(&rest, socket->ahead_used);
+    return cursor_take(&rest, most);
+}
+
+static void use_ahead(struct socket *socket, size_t size)
+{
+    if ((socket->ahead_used += size) < socket->ahead.size)
+        return;
+    ahead_of_all -= socket->ahead.size;
+    socket->ahead_used = 0;
+    buffer_free(&socket->ahead);
+}
+
+static ssize_t copy_ahead(const struct socket *socket, void *to, size_t size)
+{
+    struct cursor bytes = what_is_ahead(socket, size);
+
+    size = bytes.size;
+    cursor_copy(&bytes, to, size);
+    return (ssize_t)size;
+}
 
 static bool is_reset(int fd)
 {
@@ -29,6 +72,8 @@ static void on_ready(evutil_socket_t fd, short what, void *argument)
     if (what & (EV_WRITE | EV_CLOSED))
         waiters_wake(&socket->writable);
 
+    if (socket->reads_ahead)
+        socket_read_ahead(socket, true);
     /* libevent reports a reset as readable and writable, without EV_CLOSED. */
     if ((what & EV_CLOSED) || (socket->cancel_on_hangup && (what & EV_READ) && is_reset(fd))) {
         socket->hung_up = true;
@@ -54,6 +99,12 @@ static int wait_for(struct socket *socket, struct waiters *waiters)
 static ssize_t receive(struct socket *socket, void *to, size_t size, int flags)
 {
     share_turn(socket);
+    if (socket->ahead.size > 0) {
+        ssize_t n = copy_ahead(socket, to, size);
+
+        use_ahead(socket, flags & MSG_PEEK ? 0 : (size_t)n);
+        return n;
+    }
     for (;;) {
         if (!socket->drained || socket->hung_up) {
             ssize_t n = recv(socket->fd, to, size, flags);
@@ -85,8 +136,11 @@ int socket_peek(struct socket *socket, uint8_t *ret)
 ssize_t socket_peek_beyond(struct socket *socket, size_t seen, void *to, size_t size)
 {
     for (;;) {
-        ssize_t n = recv(socket->fd, to, size, MSG_PEEK);
+        if (socket->ahead.size > 0)
+            fill_ahead(socket);
 
+        ssize_t n =
+            socket->ahead.size > 0 ? copy_ahead(socket, to, size) : recv(socket->fd, to, size, MSG_PEEK);
         if (n < 0 && errno != EAGAIN)
             return -errno;
         if (n == 0 || (n > 0 && ((size_t)n > seen || socket->hung_up)))
@@ -101,6 +155,15 @@ ssize_t socket_peek_beyond(struct socket *socket, size_t seen, void *to, size_t 
 ssize_t socket_splice_out(struct socket *socket, int pipe_fd, size_t size)
 {
     share_turn(socket);
+    if (socket->ahead.size > 0) {
+        struct cursor bytes = what_is_ahead(socket, size);
+        ssize_t n = write(pipe_fd, bytes.data, bytes.size);
+
+        if (n < 0)
+            return -errno;
+        use_ahead(socket, (size_t)n);
+        return n;
+    }
     for (;;) {
         ssize_t n = splice(socket->fd, NULL, pipe_fd, NULL, size, SPLICE_F_NONBLOCK);
         int r = n >= 0 ? 0 : errno == EAGAIN ? wait_for(socket, &socket->readable) : -errno;
@@ -174,6 +237,7 @@ static void socket_release(struct stream *stream)
 {
     struct socket *socket = container_of(stream, struct socket, stream);
 
+    use_ahead(socket, socket->ahead.size);
     event_free(socket->event);
     close(socket->fd);
     free(socket);
@@ -207,6 +271,15 @@ void socket_cancel_on_hangup(struct socket *socket, struct fiber *fiber)
     socket->cancel_on_hangup = fiber;
     if (fiber && socket->hung_up)
         fiber_cancel(fiber);
+}
+
+void socket_read_ahead(struct socket *socket, bool is_wanted)
+{
+    socket->drained = false;
+    if (!(socket->reads_ahead = is_wanted))
+        return;
+    fill_ahead(socket);
+    socket_cancel_on_hangup(socket, socket->cancel_on_hangup);
 }
 
 int socket_connect_to(const struct sockaddr *address, socklen_t size, struct socket **ret)

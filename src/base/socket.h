@@ -1,6 +1,7 @@
 /* A non-blocking socket that fibers wait on. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/fiber.h"
 #include "base/stream.h"
@@ -14,6 +15,9 @@ struct socket {
     struct waiters readable;
     struct waiters writable;
     struct fiber *cancel_on_hangup;
+    struct buffer ahead; /* see socket_read_ahead() */
+    size_t ahead_used;
+    bool reads_ahead;
     unsigned calls_without_waiting;
     bool hung_up;
     bool drained; /* a short read emptied it, so the next may wait without asking first */
@@ -39,6 +43,12 @@ int socket_splice_in(struct socket *socket, int pipe_fd, size_t size);
 void socket_reset(struct socket *socket);
 /* Cancels that fiber when the peer closes, or now if it has. NULL stops watching. */
 void socket_cancel_on_hangup(struct socket *socket, struct fiber *fiber);
+
+/*
+ * A peer's close waits behind what it has sent. So while nobody reads, this takes up to 32 MiB into memory,
+ * and later reads get that first.
+ */
+void socket_read_ahead(struct socket *socket, bool is_wanted);
 
 /* Finds out within minutes that a TCP peer has vanished. */
 void socket_keep_alive(int fd);

@@ -75,6 +75,13 @@ bool utf8_next(struct cursor *c, uint32_t *ret)
     return true;
 }
 
+struct cursor text_start(struct cursor text, size_t most)
+{
+    while (most > 0 && most < text.size && (text.data[most] & 0xC0) == 0x80)
+        most--;
+    return cursor_take(&text, most);
+}
+
 void utf8_add(struct buffer *out, uint32_t code_point)
 {
     static const uint8_t lead[] = {0, 0xC0, 0xE0, 0xF0};

@@ -22,6 +22,8 @@ bool text_to_u64(struct cursor text, uint64_t *ret);
 
 /* Reads one well-formed UTF-8 character, or consumes nothing. */
 bool utf8_next(struct cursor *c, uint32_t *ret);
+/* At most that many bytes, and not part of a character. */
+struct cursor text_start(struct cursor text, size_t most);
 void utf8_add(struct buffer *out, uint32_t code_point);
 
 /* Adds the bytes as one line that is safe on a terminal: control characters and stray bytes are escaped. */

@@ -11,7 +11,7 @@
 static const char usage[] = "usage: hutch rules [OPTION]... [set FILE | clear]\n"
                             "Shows or replaces the operator's rules, which hold for every sandbox. FILE may "
                             "be -, and has lines such as:\n\n"
-                            "    deny command *rm -rf /*              alert quota 80%\n"
+                            "    deny command terraform destroy*      alert quota 80%\n"
                             "    ask write /etc/*                     freeze canary AWS_SECRET_ACCESS_KEY\n"
                             "    ask host *.example.com               freeze denied-connections 50 in 10s\n"
                             "    allow GET api.example.com/*          freeze denied-names 50 in 10s\n"
@@ -50,6 +50,9 @@ static int set_rules(struct command *command, struct error *err)
     if (file && typed_file_read("rules file", text_equal(file, "-") ? "/dev/stdin" : file,
                                 RULES_TEXT_SIZE_MAX, &text, err) < 0)
         return err->code;
+
+    if (file && cursor_trim(buffer_cursor(&text)).size == 0)
+        return error_set(err, -EINVAL, "%s is empty: to remove all rules, run \"hutch rules clear\"", file);
 
     json_t *body = json_pack("{ss}", "text", buffer_text(&text));
     if (!body)

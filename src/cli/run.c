@@ -121,7 +121,8 @@ static void discard_sandbox(const struct run *run)
     struct error err;
 
     if (workspace_kill(&run->sandbox, &err) < 0 && err.code != -ENOENT)
-        cli_fail("%s; it will stop at its deadline", err.message);
+        cli_fail("%s%s", err.message,
+                 remote_sandbox_is_paused(&run->sandbox) ? "" : "; it will stop at its deadline");
 }
 
 static int run_in_new_sandbox(struct command *command, struct error *err)

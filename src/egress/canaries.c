@@ -1,6 +1,7 @@
 #include "egress/canaries.h"
 
 #include "base/base64.h"
+#include "http/url.h"
 
 #include <ctype.h>
 
@@ -13,13 +14,17 @@ static void add_needle(struct canaries *canaries, const char *rule, struct curso
 
 static void add_canary(struct canaries *canaries, const char *rule, struct cursor value)
 {
-    _auto_buffer_ struct buffer lower = {0};
+    _auto_buffer_ struct buffer lower = {0}, escaped = {0};
 
     add_needle(canaries, rule, value);
     for (size_t i = 0; i < value.size; i++)
         buffer_add_u8(&lower, (uint8_t)tolower(value.data[i]));
     if (!cursor_equals(value, buffer_text(&lower)))
         add_needle(canaries, rule, buffer_cursor(&lower));
+
+    url_encode(&escaped, (const char *)value.data);
+    if (!cursor_equals(value, buffer_text(&escaped)))
+        add_needle(canaries, rule, buffer_cursor(&escaped));
 
     /* Wherever it lies in a longer text, its whole groups of three bytes are encoded in one of three ways. */
     for (int shift = 0; shift < 3 && value.size > 3; shift++, cursor_skip(&value, 1)) {
@@ -49,22 +54,22 @@ void canaries_free(struct canaries *canaries)
 void canaries_find(const struct canaries *canaries, struct buffer *tail, struct cursor piece,
                    struct buffer *out)
 {
-    struct cursor needles = buffer_cursor(&canaries->needles), needle, text = piece;
+    struct cursor needles = buffer_cursor(&canaries->needles), needle;
+    _auto_buffer_ struct buffer alone = {0};
     size_t seen = tail ? tail->size : 0;
     const char *rule;
 
-    if (tail) {
-        buffer_add_cursor(tail, piece);
-        text = buffer_cursor(tail);
-    }
+    tail = tail ?: &alone;
+    /* Tools break base64 into lines. */
+    for (struct cursor line; cursor_field(&piece, '\n', &line); buffer_add_cursor(tail, line))
+        line.size -= line.size > 0 && line.data[line.size - 1] == '\r';
     while (cursor_blob(&needles, &needle) && cursor_string(&needles, &rule)) {
-        struct cursor rest = text, before;
+        struct cursor rest = buffer_cursor(tail), before;
 
         /* One that lay wholly in the last piece was found then. */
         cursor_skip(&rest, seen - MIN_OF(seen, needle.size - 1));
         if (cursor_until(&rest, needle, &before))
             buffer_add_string(out, rule);
     }
-    if (tail)
-        buffer_drop_front(tail, tail->size - MIN_OF(tail->size, canaries->longest));
+    buffer_drop_front(tail, tail->size - MIN_OF(tail->size, canaries->longest));
 }

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "egress/asking.h"
 #include "egress/dns_server.h"
 #include "egress/gate.h"
 #include "egress/pump.h"
@@ -84,6 +85,9 @@ static bool is_to_be_opened(const struct connection *connection)
 void connections_judge_again(struct tenant *tenant, bool proxy_changed)
 {
     list_for_each (struct connection, connection, &tenant->connections, link) {
+        if (connection->awaits_approval &&
+            (connection_judge(connection, USE_SOME, NULL) || connection->verdict.cause != CAUSE_UNAPPROVED))
+            asking_give_up(connection);
         if (!connection->is_judged || connection->is_cut)
             continue;
         /* A new rule or secret holds only on a connection that is opened. */
@@ -224,8 +228,14 @@ static bool judge_and_dial(struct connection *connection)
 /* A rule about an address asks only once the name is resolved. */
 static bool open_outer(struct connection *connection)
 {
-    return judge_and_dial(connection) || (connection->verdict.cause == CAUSE_UNAPPROVED &&
-                                          gate_approve_host(connection) && judge_and_dial(connection));
+    while (!judge_and_dial(connection)) {
+        if (connection->verdict.cause != CAUSE_UNAPPROVED)
+            return false;
+        gate_ask_about_host(connection);
+        if (connection->verdict.cause != CAUSE_NONE)
+            return false;
+    }
+    return true;
 }
 
 /* Returns false if it is to be refused. */

@@ -21,10 +21,10 @@ struct connection {
     struct buffer scanned_tail; /* see canaries.h */
 
     struct socket *outer_socket;
-    struct stream *outer;   /* owns that; what is written to it counts as sent */
-    bool outer_is_bare;     /* no TLS lies between the two */
-    bool outer_is_to_proxy; /* which wants requests with absolute URLs */
-    bool is_approved;
+    struct stream *outer;              /* owns that; what is written to it counts as sent */
+    bool outer_is_bare;                /* no TLS lies between the two */
+    bool outer_is_to_proxy;            /* which wants requests with absolute URLs */
+    bool awaits_approval, is_approved; /* for its host */
     bool is_judged;
     bool is_relayed; /* untouched */
     bool is_cut;

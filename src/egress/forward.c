@@ -220,9 +220,10 @@ static void forward_request(struct http_exchange *x, void *argument)
     struct error err;
 
     bool is_admitted = pass_gate(forwarding, x) && admit(connection, x, &outgoing);
+    if (!connection->is_cut || connection->verdict.cause == CAUSE_RULE)
+        report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
     if (connection->is_cut)
         return;
-    report_decision(connection->tenant, "http", &connection->attempt, &connection->verdict);
     if (!is_admitted) {
         refuse_scanned(connection, x);
         return;

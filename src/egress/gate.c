@@ -9,7 +9,7 @@
 #define BODY_SHOWN_MAX (16 * KIB)
 #define BODY_START_MS 2000
 
-bool gate_approve_host(struct connection *connection)
+void gate_ask_about_host(struct connection *connection)
 {
     const struct tenant *tenant = connection->tenant;
     const struct attempt *attempt = &connection->attempt;
@@ -20,9 +20,10 @@ bool gate_approve_host(struct connection *connection)
     _auto_free_ char *why =
         ruling(rule) == RULE_ASK ? xstrdup(rule->text) : xasprintf("%s=ask", tenant->policy.fallback_name);
 
-    return connection->is_approved =
-               connection_ask(connection, "host", entry_for(host, attempt->port, entry), why,
-                              json_pack("{ss si}", "host", host, "port", attempt->port));
+    connection->awaits_approval = true;
+    connection->is_approved = connection_ask(connection, "host", entry_for(host, attempt->port, entry), why,
+                                             json_pack("{ss si}", "host", host, "port", attempt->port));
+    connection->awaits_approval = false;
 }
 
 bool gate_allows_claim(struct connection *connection, const char *name)
@@ -102,10 +103,26 @@ static const struct rule *judge_each_method(const struct connection *connection,
     return strictest;
 }
 
+/* A lasting decision holds for all requests of the same name. */
+static char *name_request(const struct connection *connection, const struct http_exchange *x)
+{
+    struct cursor fields = buffer_cursor(&x->request.fields);
+    char number[IP_TEXT_SIZE], entry[AUTHORITY_SIZE];
+    struct buffer name = {0};
+
+    buffer_add_text(&name, x->request.method);
+    for (struct http_field field; http_next_field(&fields, &field);)
+        if (overrides_method(field.name))
+            buffer_printf(&name, " (as %.20s)", field.value);
+    buffer_printf(&name, " %s://%s%.*s", connection->guest.is_tls ? "https" : "http",
+                  entry_for(attempt_host(&connection->attempt, number), connection->attempt.port, entry),
+                  (int)x->path.size, x->path.data);
+    return buffer_take_text(&name);
+}
+
 bool gate_allows_request(struct connection *connection, struct http_exchange *x)
 {
     const struct tenant *tenant = connection->tenant;
-    char number[IP_TEXT_SIZE], entry[AUTHORITY_SIZE];
 
     if (!rulebooks_have(tenant_rulebooks(tenant), TOPIC_REQUEST))
         return true;
@@ -114,10 +131,7 @@ bool gate_allows_request(struct connection *connection, struct http_exchange *x)
     if (ruling(rule) == RULE_ALLOW || (ruling(rule) == RULE_ASK && tenant->policy.role != ROLE_SANDBOX))
         return true;
 
-    _auto_free_ char *subject =
-        xasprintf("%s %s%.*s", x->request.method,
-                  entry_for(attempt_host(&connection->attempt, number), connection->attempt.port, entry),
-                  (int)x->path.size, x->path.data);
+    _auto_free_ char *subject = name_request(connection, x);
     if (rule->action == RULE_DENY)
         return verdict_by_rule(&connection->verdict, tenant, subject, rule);
 

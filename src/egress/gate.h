@@ -4,8 +4,9 @@
 
 #include "egress/connection.h"
 
-/* For a connection whose verdict is CAUSE_UNAPPROVED. */
-bool gate_approve_host(struct connection *connection);
+/* For a verdict of CAUSE_UNAPPROVED. Unless it leaves one that denies, the connection is to be judged again.
+ */
+void gate_ask_about_host(struct connection *connection);
 /* For a name that a connection by number gives in its TLS hello or its Host. */
 bool gate_allows_claim(struct connection *connection, const char *name);
 /* For a connection that speaks neither HTTP nor TLS. */

@@ -99,6 +99,7 @@ static int read_message(struct tenant *tenant, json_t *message, struct error *er
     tenant->sent = MAX_OF(tenant->sent, (uint64_t)sent);
     tenant->sent_reported = MAX_OF(tenant->sent_reported, (uint64_t)sent);
     secrets_read(secrets, team, &tenant->egress->handover->private_key, &tenant->secrets);
+    tenant->is_stopped |= json_is_true(json_object_get(message, "stopped"));
     canaries_read(json_object_get(message, "canaries"), &tenant->canaries);
     return policy_read(&tenant->egress->bounds, network, allow_internet, fallback, &tenant->policy, err)
      ?: rulebook_read(json_get_text(message, "rules"), tenant->egress->handover->config.egress.presets, &tenant->policy.rulebook, err)

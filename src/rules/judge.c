@@ -16,20 +16,29 @@ const struct rule *rule_stricter(const struct rule *a, const struct rule *b)
     return !a || ruling(b) > ruling(a) ? b : a;
 }
 
-static bool has_several_pieces(const char *pattern)
+static size_t count_pieces(struct cursor command)
 {
-    struct cursor rest = cursor_of_string(pattern), piece;
+    size_t count = 0;
 
-    return command_next_piece(&rest, &piece) && piece.size < strlen(pattern);
+    for (struct cursor piece; command_next_piece(&command, &piece);)
+        count++;
+    return count;
 }
 
 /* "allow ls*" must not cover "ls; rm x", and a last "deny *" must not hit "ls; pwd" if both are allowed. */
-static bool covers_whole(const struct rule *rule, struct cursor command)
+static bool covers_whole(const struct rule *rule, struct cursor command, size_t pieces)
 {
     return rule->topic == TOPIC_COMMAND &&
-           (rule->action == RULE_ALLOW ? has_several_pieces(rule->pattern)
+           (rule->action == RULE_ALLOW ? count_pieces(cursor_of_string(rule->pattern)) == pieces
                                        : !text_equal(rule->pattern, "*")) &&
            pattern_matches(rule->pattern, command);
+}
+
+static bool covers_piece(const struct rule *rule, struct cursor piece, struct cursor bare)
+{
+    return rule->topic == TOPIC_COMMAND &&
+           (pattern_matches(rule->pattern, piece) ||
+            (rule->action != RULE_ALLOW && bare.size < piece.size && pattern_matches(rule->pattern, bare)));
 }
 
 static const struct rule *judge_pieces(const struct rulebook *book, struct cursor command)
@@ -37,19 +46,20 @@ static const struct rule *judge_pieces(const struct rulebook *book, struct curso
     static const struct rule too_long = {.action = RULE_DENY,
                                          .text = "no command may be too long to be judged"};
     const struct rule *strictest = NULL;
-    size_t whole = 0, work = book->count * command.size;
+    size_t pieces = 0, whole = 0, work = book->count * command.size;
 
     if (!(book->topics & (1U << TOPIC_COMMAND)))
         return NULL;
     if (work > COMMAND_WORK_MAX)
         return &too_long;
-    while (whole < book->count && !covers_whole(&book->rules[whole], command))
+    pieces = count_pieces(command);
+    while (whole < book->count && !covers_whole(&book->rules[whole], command, pieces))
         whole++;
     for (struct cursor piece; command_next_piece(&command, &piece);) {
+        const struct cursor bare = command_without_lead(piece);
         size_t first = 0;
 
-        while (first < whole && !(book->rules[first].topic == TOPIC_COMMAND &&
-                                  pattern_matches(book->rules[first].pattern, piece)))
+        while (first < whole && !covers_piece(&book->rules[first], piece, bare))
             first++;
         if (first < book->count)
             strictest = rule_stricter(strictest, &book->rules[first]);
@@ -68,15 +78,31 @@ const struct rule *judge_command(struct rulebooks both, struct cursor command)
                          judge_pieces(both.books[1], buffer_cursor(&normal)));
 }
 
+/* Whether the pattern's first folders are those of the path. */
+static bool lies_below(const char *pattern, const char *path)
+{
+    struct cursor wanted = cursor_of_string(pattern), rest = cursor_of_string(path), part, name;
+
+    while (cursor_field(&rest, '/', &name)) {
+        if (!cursor_until(&wanted, cursor_of_string("/"), &part))
+            return false;
+
+        _auto_free_ char *text = xmemdup(part.data, part.size);
+        if (!pattern_matches(text, name))
+            return false;
+    }
+    return *pattern == '/';
+}
+
 static const struct rule *first_write_rule(const struct rulebook *book, const char *path, bool is_whole_tree)
 {
-    _auto_free_ char *below = xasprintf("%s%s", path, text_equal(path, "/") ? "" : "/");
+    _auto_free_ char *folder = xasprintf("%s/", path);
 
     for (const struct rule *rule = book->rules; rule < book->rules + book->count; rule++)
         if (rule->topic == TOPIC_WRITE &&
             (pattern_matches(rule->pattern, cursor_of_string(path)) ||
              (is_whole_tree && rule->action != RULE_ALLOW &&
-              (text_after(rule->pattern, below) || pattern_matches(rule->pattern, cursor_of_string(below))))))
+              (lies_below(rule->pattern, path) || pattern_matches(rule->pattern, cursor_of_string(folder))))))
             return rule;
     return NULL;
 }

@@ -59,6 +59,25 @@ bool command_next_piece(struct cursor *command, struct cursor *ret)
     return false;
 }
 
+static bool is_lead(struct cursor word)
+{
+    static const char *const words[] = {"!",  "{",     "do",   "elif", "else", "env",   "exec",
+                                        "if", "nohup", "sudo", "then", "time", "until", "while"};
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        if (cursor_equals(word, words[i]))
+            return true;
+    return memchr(word.data, '=', word.size);
+}
+
+struct cursor command_without_lead(struct cursor piece)
+{
+    for (struct cursor rest = piece, word;
+         cursor_until(&rest, cursor_of_string(" "), &word) && is_lead(word);)
+        piece = rest;
+    return piece;
+}
+
 void path_add_normal(struct buffer *out, struct cursor path)
 {
     bool ends_in_slash = path.size > 0 && path.data[path.size - 1] == '/';

@@ -11,6 +11,9 @@ void command_add_normal(struct buffer *out, struct cursor command);
 /* Takes the next of the commands that a shell would find in it. Quotes are not understood. */
 bool command_next_piece(struct cursor *command, struct cursor *ret);
 
+/* Without the keywords, assignments and sudo before its program. */
+struct cursor command_without_lead(struct cursor piece);
+
 /* From the root, without ".", ".." and doubled slashes. A closing slash stays. `out` must be empty. */
 void path_add_normal(struct buffer *out, struct cursor path);
 /* The same, as the most forgiving of web servers would read it. */

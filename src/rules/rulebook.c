@@ -202,6 +202,11 @@ static int read_rule(struct cursor line, const char *presets, struct rule *rule,
     if (strstr(value, "\xE2\x80\x9C") == value || strstr(value, "\xE2\x80\x98") == value)
         return error_set(err, -EINVAL, "it has curly quotes: write straight ones, or none");
 
+    if (*written && strchr("\"'`", *written) && *value == *written)
+        return error_set(err, -EINVAL,
+                         "its %c does not enclose the whole pattern: put that in \" or ', or in none",
+                         *written);
+
     /* A canary's value must not be found in messages and events. */
     rule->text = xasprintf("%s %s %.*s", actions[rule->action], topic,
                            (int)strcspn(value, rule->topic == TOPIC_CANARY ? "=" : ""), value);

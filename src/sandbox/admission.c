@@ -97,12 +97,10 @@ static int check_quotas(const char *name, const struct consumption *more, struct
     return 0;
 }
 
-/* Of the quota that it brings nearest to full. */
 static void note_growth(const char *name, struct sandbox *sandbox, const struct consumption *more)
 {
     const struct team *team = team_find(name);
-    double before = 0, after = 0;
-    const char *nearest = NULL;
+    bool is_counted = false;
     struct consumption now;
 
     for (enum quota quota = 0; quota <= QUOTA_DISK; quota++) {
@@ -110,16 +108,12 @@ static void note_growth(const char *name, struct sandbox *sandbox, const struct 
 
         if (most == 0 || more->used[quota] == 0)
             continue;
-        if (!nearest)
+        if (!is_counted)
             now = team_consumption(name);
-        before = MAX_OF(before, (double)now.used[quota] / most);
-        if ((double)(now.used[quota] + more->used[quota]) / most > after) {
-            after = (double)(now.used[quota] + more->used[quota]) / most;
-            nearest = words[quota];
-        }
+        is_counted = true;
+        tripwires_note_quota(name, sandbox, words[quota], (double)now.used[quota] / most,
+                             (double)(now.used[quota] + more->used[quota]) / most);
     }
-    if (nearest)
-        tripwires_note_quota(name, sandbox, nearest, before, after);
 }
 
 static int check_host(uint64_t more_memory, struct error *err)

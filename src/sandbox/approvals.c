@@ -13,15 +13,6 @@
 
 struct list approvals = LIST_INIT(approvals);
 
-size_t approvals_waiting(void)
-{
-    size_t count = 0;
-
-    for (const struct list *link = approvals.next; link != &approvals; link = link->next)
-        count++;
-    return count;
-}
-
 struct approval *approval_find(const char *id)
 {
     list_for_each (struct approval, approval, &approvals, link)
@@ -45,6 +36,15 @@ static void settle(struct approval *approval, const char *refusal)
     waiters_wake(&approval->settled);
 }
 
+static void lapse(struct approval *approval, const char *why)
+{
+    json_t *facts = approval_facts(approval, "deny");
+
+    json_object_set_new(facts, "reason", json_string(why));
+    audit_record_within_rate(sandbox_event(approval->sandbox, "approval.lapse", "server", facts), 1);
+    settle(approval, why);
+}
+
 void approval_decide(struct approval *approval, bool is_approved)
 {
     settle(approval, is_approved ? NULL : "it was denied");
@@ -61,16 +61,11 @@ int approval_remember(const struct approval *approval, bool is_approved, struct 
     if (!options->decided)
         options->decided = json_object();
     json_object_set_new(options->decided, approval->digest, json_boolean(is_approved));
+    /* Equal ones that are approved for life still wait, since the approver may not have meant two now. */
+    list_for_each (struct approval, other, &approvals, link)
+        if (other != approval && !is_approved && text_equal(other->digest, approval->digest))
+            lapse(other, "it was denied for the life of this sandbox");
     return 0;
-}
-
-static void lapse(struct approval *approval, const char *why)
-{
-    json_t *facts = approval_facts(approval, "deny");
-
-    json_object_set_new(facts, "reason", json_string(why));
-    audit_record_within_rate(sandbox_event(approval->sandbox, "approval.lapse", "server", facts), 1);
-    settle(approval, why);
 }
 
 void approvals_withdraw(const struct sandbox *sandbox, const char *why)
@@ -150,7 +145,7 @@ static int wait_until_settled(struct approval *approval)
 int approval_await(struct sandbox *sandbox, const struct question *question, struct error *err)
 {
     _auto_buffer_ struct buffer identity = {0};
-    int shown = (int)MIN_OF(question->subject.size, (size_t)SUBJECT_SHOWN);
+    int shown = (int)text_start(question->subject, SUBJECT_SHOWN).size;
     char digest[SHA256_HEX_SIZE];
 
     buffer_printf_string(&identity, "%s %s", sandbox->id, question->kind);

@@ -34,7 +34,6 @@ extern struct list approvals;
 /* Returns 0 once it is approved, -EPERM if it is not, or the error of the caller's own wait. */
 int approval_await(struct sandbox *sandbox, const struct question *question, struct error *err);
 
-size_t approvals_waiting(void);
 /* Borrowed until the next wait. NULL if it is not waiting. */
 struct approval *approval_find(const char *id);
 /* As the audit trail has it. */

@@ -231,14 +231,15 @@ static void send_policy(const struct sandbox *sandbox)
     const struct sandbox_options *options = &sandbox->options;
     const struct traffic_limits *limits = &options->traffic;
 
-    egress_send(json_pack("{ss ss* ss ss sO sb ss* so s[III] sI ss* so}", "op", "policy", "role",
+    egress_send(json_pack("{ss ss* ss ss sO sb ss* so s[III] sI ss* so sb}", "op", "policy", "role",
                           sandbox_is_hidden(sandbox) ? "build" : NULL, "id", sandbox->id, "team",
                           sandbox->team, "network", options->network, "allow_internet",
                           !json_is_false(options->allow_internet_access), "fallback",
                           option(options, "hutch.egress"), "secrets", describe_secrets(sandbox), "limits",
                           (json_int_t)limits->connections, (json_int_t)limits->dns_rate,
                           (json_int_t)limits->sent, "sent", (json_int_t)sandbox->sent_bytes, "rules",
-                          option(options, RULES_OPTION), "canaries", oversight_describe_canaries(sandbox)),
+                          option(options, RULES_OPTION), "canaries", oversight_describe_canaries(sandbox),
+                          "stopped", options->tripwire != NULL),
                 NULL);
 }
 

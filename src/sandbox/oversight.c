@@ -120,8 +120,10 @@ json_t *oversight_describe_canaries(const struct sandbox *sandbox)
 void oversight_add_canaries(const struct sandbox *sandbox, struct buffer *out)
 {
     char storage[SHA256_HEX_SIZE];
+    const struct rulebooks both = rules_of(sandbox);
 
-    rulebooks_for_each (rule, rules_of(sandbox), TOPIC_CANARY)
+    /* The operator's last, so that they win. */
+    rulebooks_for_each (rule, ((struct rulebooks){{both.books[1], both.books[0]}}), TOPIC_CANARY)
         buffer_printf_string(out, "%s=%s", rule->word, canary_value(sandbox, rule, storage));
 }
 

@@ -23,7 +23,8 @@ int64_t sandbox_expires_at_ms(const struct sandbox *sandbox)
     int64_t of_server_ms = (int64_t)this_server->config.paused_retention_ms;
     int64_t own_ms = own->seconds ? MAX_OF(sandbox->end_at_ms, own->since_ms) + own->seconds * 1000 : NEVER;
 
-    if (!sandbox_is_paused(sandbox) || sandbox->options.tripwire)
+    /* A sandbox's own rule must not get it round the operator's retention. */
+    if (!sandbox_is_paused(sandbox) || json_is_false(json_object_get(sandbox->options.tripwire, "isOwn")))
         return NEVER;
     return of_server_ms ? MIN_OF(own_ms, sandbox->end_at_ms + of_server_ms) : own_ms;
 }

@@ -10,6 +10,7 @@
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
+#include "sandbox/network.h"
 #include "sandbox/oversight.h"
 
 #define SWEEP_MS 500
@@ -27,6 +28,7 @@ static void freeze(void *argument)
         log_error("a restart would release sandbox %s: %s", sandbox->id, err.message);
     if (sandbox->state != SANDBOX_GONE)
         sandbox_plan(sandbox);
+    network_apply(sandbox, &err);
 }
 
 static void kill_now(void *argument)
@@ -36,6 +38,14 @@ static void kill_now(void *argument)
 
     if (sandbox_kill_for(sandbox, "a tripwire killed it", &err) < 0 && err.code != -ENOENT)
         log_error("a tripwire cannot kill sandbox %s: %s", sandbox->id, err.message);
+}
+
+static bool is_operators(const char *rule)
+{
+    for (size_t i = 0; i < operators_rules()->count; i++)
+        if (text_equal(operators_rules()->rules[i].text, rule))
+            return true;
+    return false;
 }
 
 static void trip(struct sandbox *sandbox, enum rule_action action, const char *rule, const char *cause)
@@ -50,7 +60,9 @@ static void trip(struct sandbox *sandbox, enum rule_action action, const char *r
                 cause);
     if (action == RULE_FREEZE && !sandbox->options.tripwire) {
         sandbox->options.tripwire = json_copy(facts);
-        json_object_set_new(sandbox->options.tripwire, "at", json_time(clock_unix_ms()));
+        json_object_update_new(
+            sandbox->options.tripwire,
+            json_pack("{so sb}", "at", json_time(clock_unix_ms()), "isOwn", !is_operators(rule)));
         fiber_spawn(freeze, sandbox_ref(sandbox));
     } else if (action == RULE_KILL && !sandbox->options.tripwire) {
         _auto_free_ char *why = xasprintf("the tripwire \"%.200s\" killed it", rule);
@@ -81,7 +93,8 @@ void tripwires_note_quota(const char *team, struct sandbox *sandbox, const char 
             xasprintf("team %s holds %.0f%% of its quota for %s", team, after * 100, quota);
         double mark = (double)rule->amount / 100 - 1e-9;
 
-        if (after < mark || (before >= mark && !(sandbox && rule->action != RULE_ALERT)))
+        if (after < mark || (sandbox && sandbox->options.tripwire) ||
+            (before >= mark && !(sandbox && rule->action != RULE_ALERT)))
             continue;
         if (sandbox) {
             trip(sandbox, rule->action, rule->text, cause);

@@ -49,6 +49,8 @@ static void wrong_lines_are_named(void **state)
         {"ask command", "command needs a pattern"},
         {"ask command # later", "command needs a pattern"},
         {"ask command \xE2\x80\x9Crm *\xE2\x80\x9D", "curly quotes"},
+        {"deny command \"git push", "does not enclose"},
+        {"deny command `git push`", "does not enclose"},
         {"deny comand x", "write command, write, host"},
         {"deny sent 1G", "deny cannot be followed by \"sent\""},
         {"kill host a.test", "write canary"},
@@ -89,6 +91,22 @@ static void each_piece_of_a_command_is_judged(void **state)
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
         if (ruling(judge_command(both, cursor_of_string(cases[i].command))) != cases[i].action)
             fail_msg("%s", cases[i].command);
+}
+
+static void shell_forms_and_folders_do_not_hide_what_is_denied(void **state)
+{
+    static const char *const commands[] = {"if true; then touch x; fi", "for a in b; do touch x; done",
+                                           "{ touch x; }", "A=1 sudo touch x", "cd /; touch x; true && make"};
+    const struct rulebooks both =
+        given("allow command cd * && make\ndeny command touch*\ndeny write /home/*/.ssh/*", "");
+
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+        if (ruling(judge_command(both, cursor_of_string(commands[i]))) != RULE_DENY)
+            fail_msg("%s", commands[i]);
+    assert_int_equal(ruling(judge_command(both, cursor_of_string("echo touch"))), RULE_ALLOW);
+    assert_int_equal(ruling(judge_write(both, "/", true)), RULE_DENY);
+    assert_int_equal(ruling(judge_write(both, "/home/user", true)), RULE_DENY);
+    assert_int_equal(ruling(judge_write(both, "/home/user/notes", true)), RULE_ALLOW);
 }
 
 static void add_random_rules(struct buffer *out)
@@ -153,13 +171,15 @@ static void a_canary_is_found_once_wherever_the_pieces_are_cut(void **state)
 
     canaries_read(list, &canaries);
     for (int i = 0; i < 2000; i++) {
-        _auto_buffer_ struct buffer plain = {0}, encoded = {0}, tail = {0}, found = {0};
+        _auto_buffer_ struct buffer plain = {0}, unbroken = {0}, encoded = {0}, tail = {0}, found = {0};
         bool is_there = random_below(2);
 
         random_text(before, sizeof before, "xyz");
         random_text(after, sizeof after, "xyz");
         buffer_printf(&plain, "%sPlanted-%salue-123%s", before, is_there ? "V" : "W", after);
-        base64_encode(&encoded, buffer_cursor(&plain));
+        base64_encode(&unbroken, buffer_cursor(&plain));
+        for (struct cursor rest = buffer_cursor(&unbroken); rest.size > 0; buffer_add_text(&encoded, "\r\n"))
+            buffer_add_cursor(&encoded, cursor_take(&rest, 76));
         for (struct cursor rest = buffer_cursor(random_below(2) ? &plain : &encoded); rest.size > 0;)
             canaries_find(&canaries, &tail, cursor_take(&rest, 1 + random_below(20)), &found);
         assert_int_equal(found.size, is_there ? sizeof "rule" : 0);
@@ -172,6 +192,7 @@ int main(void)
         cmocka_unit_test(patterns_agree_with_fnmatch),
         cmocka_unit_test(wrong_lines_are_named),
         cmocka_unit_test(each_piece_of_a_command_is_judged),
+        cmocka_unit_test(shell_forms_and_folders_do_not_hide_what_is_denied),
         cmocka_unit_test(own_rules_never_loosen),
         cmocka_unit_test(no_spelling_of_a_path_gets_round_a_rule),
         cmocka_unit_test(a_canary_is_found_once_wherever_the_pieces_are_cut),

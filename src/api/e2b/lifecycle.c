@@ -14,8 +14,7 @@ int handle_get(struct request *request, struct error *err)
 int handle_kill(struct request *request, struct error *err)
 {
     /* The SDKs kill as they leave a block, which must not destroy what was kept for inspection. */
-    int r = (key_permits(request->key, MAY_APPROVE) ? 0 : check_not_frozen_by_tripwire(request->sandbox, err))
-                ?: sandbox_kill(request->sandbox, err);
+    int r = check_not_frozen_by_tripwire(request->sandbox, err) ?: sandbox_kill(request->sandbox, err);
 
     return r < 0 ? r : replied(http_reply_empty(request->http, 204));
 }

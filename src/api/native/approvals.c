@@ -22,10 +22,8 @@ static json_t *describe(const struct approval *approval, bool is_whole)
                   approval->sandbox->team, "createdAt", json_time(approval->asked_at_ms), "expiresAt",
                   json_time(approval->asked_at_ms + (int64_t)this_server->config.approval_timeout_ms));
     const char *subject = json_get_text(approval->question, "subject");
-    size_t length = is_whole ? strlen(subject) : strnlen(subject, SUBJECT_LISTED);
+    size_t length = text_start(cursor_of_string(subject), is_whole ? SIZE_MAX : SUBJECT_LISTED).size;
 
-    while (((uint8_t)subject[length] & 0xC0) == 0x80)
-        length--;
     json_object_update_new(
         description,
         json_pack("{sO sO ss% sb sO*}", "kind", json_object_get(approval->question, "kind"), "rule",

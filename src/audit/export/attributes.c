@@ -56,10 +56,8 @@ void attributes_flatten(json_t *data, json_t *flat)
 /* Never in the middle of a character, which would make the whole request invalid. */
 static void write_text(struct buffer *out, const char *text, size_t *room)
 {
-    size_t size = strnlen(text, *room);
+    size_t size = text_start(cursor_of_string(text), *room).size;
 
-    while (size > 0 && ((uint8_t)text[size] & 0xC0) == 0x80)
-        size--;
     protobuf_add_bytes(out, VALUE_STRING, cursor_of(text, size));
     *room -= size;
 }

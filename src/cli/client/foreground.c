@@ -2,6 +2,8 @@
 
 #include "base/fiber.h"
 #include "base/memory.h"
+#include "base/text.h"
+#include "cli/client/client.h"
 #include "cli/client/console.h"
 #include "cli/client/input.h"
 #include "cli/client/output.h"
@@ -175,13 +177,21 @@ static int attend(struct attachment *attachment)
 static int explain_lost_command(const struct remote_process *process, struct error *err)
 {
     const struct remote_sandbox *sandbox = process->sandbox;
+    _auto_json_ json_t *description = NULL;
     struct error ignored;
+    int r =
+        console_reader_left() ? 0 : remote_sandbox_control(sandbox, "GET", "", NULL, &description, &ignored);
+    const json_t *tripwire = json_object_get(description, "tripwire");
 
-    if (!console_reader_left() && remote_sandbox_is_gone(sandbox)) {
-        cli_fail("sandbox %s ended before the command did: it was killed, or its time ran out", sandbox->id);
+    if (r == -ENOENT) {
+        cli_fail("sandbox %s ended before the command did: %s", sandbox->id,
+                 strstr(ignored.message, "the tripwire") ?: "it was killed, or its time ran out");
         return EXIT_BY_SIGNAL + SIGKILL;
     }
-    if (!console_reader_left() && remote_sandbox_is_paused(sandbox))
+    if (tripwire)
+        return error_set(err, -EHOSTDOWN, "the tripwire \"%.150s\" froze sandbox %s, since %.200s",
+                         reply_text(tripwire, "rule"), sandbox->id, reply_text(tripwire, "cause"));
+    if (text_equal(reply_text(description, "state"), "paused"))
         return error_set(err, -EHOSTDOWN,
                          "sandbox %s was paused before the command ended, on request or because its time ran "
                          "out: \"hutch resume %s\" lets it go on",

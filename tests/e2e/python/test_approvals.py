@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import signal
 
 import pytest
@@ -180,12 +181,23 @@ def test_what_waits_lapses_with_its_client_and_with_its_sandbox(server, overseer
     ]
 
 
+def test_a_large_write_lapses_with_its_client(overseer, sandbox):
+    sandbox.files.write("kept", "old")
+    overseer.rule("ask write *")
+    future, _ = overseer.hold(sandbox.files.write, "kept", bytes(8 << 20), request_timeout=1)
+    assert future.exception()
+    wait_for(lambda: not overseer.waiting(), "it to lapse")
+    assert sandbox.files.read("kept") == "old"
+
+
 def test_a_sandbox_has_a_bounded_number_waiting(overseer, sandbox):
     overseer.rule("ask command *")
     futures = [overseer.pool.submit(sandbox.commands.run, "true") for _ in range(32)]
     wait_for(lambda: len(overseer.waiting()) == len(futures), "all to wait")
     with pytest.raises(SandboxException, match="may have 32 waiting"):
         sandbox.commands.run("true")
+    overseer.decide(overseer.waiting()[0], "deny", remember=True)
+    assert all("denied" in str(future.exception()) for future in futures)
 
 
 def test_silence_and_a_restart_deny_but_rules_and_lasting_decisions_stay(start_other, overseer):
@@ -241,6 +253,11 @@ def test_each_new_host_is_asked_for_with_nothing_sent(server, overseer, world, d
     assert (future.result().status, "it was denied" in future.result().text) == (403, True)
     assert refused not in world.names_asked
 
+    future, _ = overseer.hold(client.status, refused)
+    succeed(server, "allow", client.id, f"{refused}:80")
+    assert future.result() == 200
+    wait_for(lambda: not overseer.waiting(), "the question to go")
+
     connection = client.tcp(refused, ECHO)
     wait_for(overseer.waiting, "the question")
     connection.call("close")
@@ -278,7 +295,7 @@ def test_a_request_waits_with_its_body_shown_and_not_its_secret(server, overseer
         world.forget()
         future, approval = overseer.hold(connection.request, "POST", "/echo/charges?now=1", token, body)
         details = approval.pop("details")
-        assert approval["subject"] == f"POST {name}/echo/charges"
+        assert approval["subject"] == f"POST {scheme}://{name}/echo/charges"
         assert f"X-Token: {token['X-Token']}\n" in (head := details.pop("head"))
         assert head.startswith("POST /echo/charges?now=1\n")
         assert details == (
@@ -296,6 +313,22 @@ def test_a_request_waits_with_its_body_shown_and_not_its_secret(server, overseer
     for method, headers in [("DELETE", {}), ("POST", {"X-HTTP-Method-Override": "delete"})]:
         assert "denied by the rule" in client.open(scheme, name).request(method, "/a", headers).text
     assert world.requests == []
+
+
+@pytest.mark.parametrize("rule", ["host *", "POST *"])
+def test_a_large_request_arrives_whole_or_lapses_with_its_client(overseer, world, dial, rule):
+    name, body = fresh(), os.urandom(3 << 20)
+    overseer.rule(f"ask {rule}")
+    client = dial(name)
+    connection = client.tcp(name)
+    connection.send_request("POST", body=body)
+    wait_for(overseer.waiting, "the question")
+    connection.call("close")
+    wait_for(lambda: not overseer.waiting(), "it to lapse")
+
+    future, approval = overseer.hold(lambda: client.tcp(name).request("POST", body=body))
+    overseer.decide(approval, "approve")
+    assert (future.result().status, [each.body == body for each in world.requests]) == (200, [True])
 
 
 def test_a_rule_about_a_name_holds_when_its_address_is_dialled(overseer, world, dial):

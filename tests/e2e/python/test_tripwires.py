@@ -119,6 +119,7 @@ def test_no_more_is_sent_than_the_tripwire_lets(server, overseer, world, dial):
         client.tcp(name).request("POST", body=bytes(60000))
     assert frozen(server, client.id)["cause"] == "it has sent 64 KiB"
     assert sum(len(each.body) for each in world.requests) < 65536
+    assert "frozen for inspection" in cli(server, "kill", client.id).stderr
     succeed(server, "release", client.id)
     client.sandbox.connect()
     assert client.status(name) == 200
@@ -128,9 +129,10 @@ def test_a_frozen_sandbox_is_kept_until_it_is_released(start_other):
     server = start_other({"sandbox.paused_retention": "1s"}, ephemeral=False)
     team = Team(server)
     options = server.options | {"api_key": team.key}
+    succeed(server, "rules", "set", "-", input="freeze cpu 50% for 1s")
     busy, idle = (
         Sandbox.create(
-            metadata={"hutch.rules": "freeze cpu 50% for 1s", "hutch.cpus": "0.05"},
+            metadata={"hutch.cpus": "0.05"},
             lifecycle={"on_timeout": "pause", "auto_resume": True},
             **options,
         )
@@ -167,7 +169,19 @@ def test_a_frozen_sandbox_is_kept_until_it_is_released(start_other):
     succeed(server, "release", busy.sandbox_id, key=team.new_key("--scope", "approve"))
     assert [kind for kind, _ in trips(server, "--team", team.name)] == ["tripwire.freeze", "tripwire.release"]
     assert idle.is_running()
+    succeed(server, "rules", "clear")
     team.clear()
+
+
+@pytest.mark.parametrize("action", ["freeze", "kill"])
+def test_the_cli_names_the_tripwire(server, overseer, action):
+    overseer.rule(f"{action} denied-names 1 in 1s")
+    done = cli(server, "run", "--", "sh", "-c", f"getent hosts {fresh()}; sleep 60")
+    assert f'the tripwire "{action} denied-names 1 in 1s"' in done.stderr
+    assert ("hutch release" in done.stderr, "deadline" in done.stderr) == (action == "freeze", False)
+    for row in accepted(server.api.get("/v2/sandboxes", params={"state": "paused"})):
+        succeed(server, "release", row["sandboxID"])
+        succeed(server, "kill", row["sandboxID"])
 
 
 def test_a_team_nears_its_quota(server, overseer):
