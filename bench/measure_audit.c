@@ -77,9 +77,9 @@ int measure_audit(const struct bench *bench, struct report *report, struct error
                                   in_short = {.client = client_for(&address, other.api_key)};
     if (count_events(&in_long, err) < 0 || count_events(&in_short, err) < 0)
         return err->code;
-    for (size_t round = 0; round < WARM_UP_ROUNDS + rounds; round++)
-        if (read_one(&in_long, round, WARM_UP_ROUNDS + rounds, err) < 0 ||
-            read_one(&in_short, round, WARM_UP_ROUNDS + rounds, err) < 0)
+    /* Each goes first in turn, since the second finds the processor awake, or taken. */
+    for (size_t turn = 0; turn < 2 * (WARM_UP_ROUNDS + rounds); turn++)
+        if (read_one((turn + 1) / 2 % 2 ? &in_long : &in_short, turn / 2, WARM_UP_ROUNDS + rounds, err) < 0)
             return err->code;
 
     report_comparison(report,
