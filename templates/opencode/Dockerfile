@@ -6,22 +6,25 @@ RUN npm install --prefix /opt/opencode --cache /tmp/npm --ignore-scripts --no-au
 
 # Left to itself, OpenCode may choose a provider that the sandbox cannot reach.
 COPY <<'END' /opt/opencode/provider.json
+{ "$schema": "https://opencode.ai/config.json", "enabled_providers": ["{env:HUTCH_PROVIDER}"] }
+END
+COPY <<'END' /opt/opencode/provider-url.json
 {
   "$schema": "https://opencode.ai/config.json",
   "enabled_providers": ["{env:HUTCH_PROVIDER}"],
-  "provider": { "{env:HUTCH_PROVIDER}": { "options": { "baseURL": "{env:OPENCODE_PROVIDER_URL}" } } }
+  "provider": { "{env:HUTCH_PROVIDER}": { "options": { "baseURL": "{env:HUTCH_PROVIDER_URL}" } } }
 }
 END
 
 COPY --chmod=755 <<'END' /usr/local/bin/opencode
 #!/bin/sh
 if [ "${HUTCH_PROVIDER-}" ]; then
-    export OPENCODE_CONFIG="${OPENCODE_CONFIG:-/opt/opencode/provider.json}"
-    export OPENCODE_PROVIDER_URL="${HUTCH_PROVIDER_URL-}"
-    # Other clients add the /v1 to Anthropic's address by themselves.
-    if [ "$HUTCH_PROVIDER" = anthropic ] && [ "$OPENCODE_PROVIDER_URL" ]; then
-        OPENCODE_PROVIDER_URL=${OPENCODE_PROVIDER_URL%/v1}/v1
-    fi
+    export OPENCODE_CONFIG="${OPENCODE_CONFIG:-/opt/opencode/provider${HUTCH_PROVIDER_URL:+-url}.json}"
+fi
+# Other clients add the /v1 to Anthropic's address by themselves.
+if [ "${HUTCH_PROVIDER-}" = anthropic ] && [ "${HUTCH_PROVIDER_URL-}" ]; then
+    HUTCH_PROVIDER_URL=${HUTCH_PROVIDER_URL%/}
+    HUTCH_PROVIDER_URL=${HUTCH_PROVIDER_URL%/v1}/v1
 fi
 exec /opt/opencode/node_modules/opencode-linux-x64-baseline/bin/opencode "$@"
 END
