@@ -6,34 +6,15 @@ import re
 import shlex
 import signal
 import socket
-import subprocess
 
 import httpx
 import pytest
 from harness import HUTCH, TIER_IN_FORCE, hutch, next_port, wait_for
 from test_cli import started
+from tmux import Tmux
 from workspaces import both_ways, fill, picture, state
 
 WORKS_ON = "echo saved >work; echo $E2B_SANDBOX_ID; exec sleep 600"
-
-
-class Tmux:
-    """A shell in a real terminal emulator, with a server of its own."""
-
-    def __init__(self, folder):
-        self.socket = folder / "tmux"
-        self("new-session", "-d", "-x", "150", "-y", "30", "env PS1='outside> ' bash --norc")
-
-    def __call__(self, *arguments, check=True):
-        command = ["tmux", "-f", "/dev/null", "-S", self.socket, *arguments]
-        return subprocess.run(command, capture_output=True, text=True, check=check).stdout
-
-    def enter(self, line):
-        self("send-keys", "-l", line)
-        self("send-keys", "Enter")
-
-    def expect(self, pattern):
-        return wait_for(lambda: re.search(pattern, self("capture-pane", "-peJ"), re.MULTILINE), pattern)
 
 
 @pytest.fixture
