@@ -84,7 +84,7 @@ static struct session *find_abandoned(int64_t *ret_sleep_ms)
 
         if (left_ms <= 0) {
             session_prune(session);
-            if (json_array_size(session->sandboxes) == 0 && jobs_running_in(session) == 0)
+            if (json_array_size(session->sandboxes) == 0 && session->running_jobs == 0)
                 return session;
             left_ms = MIN_OF(session->keep_ms, LOOK_AGAIN_MS);
         }

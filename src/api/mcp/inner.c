@@ -22,7 +22,7 @@ static int read_refusal(struct inner *inner, struct error *err)
 {
     _auto_buffer_ struct buffer text = {0};
     _auto_json_ json_t *refusal = NULL;
-    int code = inner->reply.status == 404 ? -ENOENT : -EREMOTEIO;
+    int code = inner->reply.status == 404 ? -ENOENT : inner->reply.status == 429 ? -EAGAIN : -EREMOTEIO;
 
     if (inner_read_all(inner, 64 * KIB, &text, err) < 0)
         return err->code;

@@ -26,7 +26,7 @@ struct inner {
 
 /*
  * `inner` must be zeroed. Returns with the head of a 2xx reply. Any other fails with the server's message:
- * -ENOENT for 404, else -EREMOTEIO.
+ * -ENOENT for 404, -EAGAIN for 429, else -EREMOTEIO.
  */
 int inner_ask(struct inner *inner, const struct inner_request *request, struct error *err);
 /* -EMSGSIZE beyond `limit`. */

@@ -114,26 +114,18 @@ static void run(void *argument)
     }
     job->fiber = NULL;
     job->has_ended = true;
+    job->caller.session->running_jobs--;
     job->caller.session->used_at_ms = clock_unix_ms();
     explicit_bzero(job->caller.key, sizeof job->caller.key);
     waiters_wake(&job->ended);
     drop_old_ones(job->caller.session);
 }
 
-size_t jobs_running_in(const struct session *session)
-{
-    size_t count = 0;
-
-    list_for_each (struct job, job, &jobs, link)
-        count += !job->has_ended && job->caller.session == session;
-    return count;
-}
-
 static int check_room(const struct session *session, struct error *err)
 {
     size_t of_team = 0;
 
-    if (jobs_running_in(session) >= RUNNING_OF_A_SESSION_MAX)
+    if (session->running_jobs >= RUNNING_OF_A_SESSION_MAX)
         return error_set(
             err, -EUSERS,
             "%d jobs are running, the most that a session may have: wait for one with get_output, "
@@ -161,7 +153,7 @@ int job_start(const struct caller *caller, const struct tool *tool, json_t *argu
                         .since_ms = clock_unix_ms(),
                         .images = json_array(),
                         .approvals = json_array()};
-    session_ref(caller->session);
+    session_ref(caller->session)->running_jobs++;
     json_incref(caller->setup.terms);
     random_name(job->id, sizeof job->id);
     waiters_init(&job->ended);

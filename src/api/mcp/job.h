@@ -68,7 +68,6 @@ void job_unref(struct job **job);
 /* Returns 0 once it has ended, or the error of the caller's wait. */
 int job_await_end(struct job *job);
 void job_cancel(struct job *job);
-size_t jobs_running_in(const struct session *session);
 /* Cancels them, waits until they have ended, and drops them. */
 void jobs_end(const struct session *session);
 

@@ -110,7 +110,7 @@ static int find_spare(const struct api_key *key, struct session **ret, struct er
     if (count < SESSIONS_OF_A_KEY_MAX)
         return 0;
     list_for_each (struct session, session, &sessions, link) {
-        if (!text_equal(session->key, key->id) || session->references > 1 ||
+        if (!text_equal(session->key, key->id) || session->running_jobs > 0 ||
             (spare && spare->used_at_ms <= session->used_at_ms))
             continue;
         session_prune(session);

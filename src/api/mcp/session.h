@@ -18,6 +18,7 @@ struct session {
     char first[SANDBOX_ID_SIZE]; /* the sandbox that it made for calls that name none, or "" */
     json_t *sandboxes;           /* the ids of those that it made: that one, and forks */
     json_t *snapshots;
+    size_t running_jobs;
     int64_t keep_ms;
     int64_t used_at_ms, saved_at_ms; /* since 1970 */
     struct lock turn;                /* for what makes or deletes its sandboxes and snapshots */

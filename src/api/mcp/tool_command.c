@@ -10,6 +10,7 @@
 
 #define MESSAGE_SIZE_MAX (4 * MIB)
 #define KILL_WITHIN_MS 5000
+#define KILL_AGAIN_MS 200
 /* A job's timeout counts from the start of its command, and the guest's from before any approval. So the
  * guest gets more, and kills only if the server is gone. */
 #define GUESTS_GRACE_SECONDS 3600
@@ -105,21 +106,32 @@ static int follow(struct run *run, struct error *err)
     }
 }
 
+static int send_kill(const struct job *job, struct error *err)
+{
+    _auto_inner_ struct inner inner = {0};
+
+    return target_post(job, ENVD_PORT, "/process.Process/SendSignal",
+                       json_pack("{s{ss} ss}", "process", "tag", job->id, "signal", "SIGNAL_SIGKILL"), &inner,
+                       err);
+}
+
 /* A command outlives its stream, so hanging up is not enough. One that has started is heard to its end. */
 static void kill_command(struct run *run)
 {
-    _auto_inner_ struct inner signal = {0};
-    struct error ignored;
+    struct error err;
+    int r;
 
     fiber_clear_cancel();
     fiber_set_deadline(clock_monotonic_ms() + KILL_WITHIN_MS);
     if (!run->job->is_past_gate)
         inner_abandon(&run->inner);
-    if (target_post(run->job, ENVD_PORT, "/process.Process/SendSignal",
-                    json_pack("{s{ss} ss}", "process", "tag", run->job->id, "signal", "SIGNAL_SIGKILL"),
-                    &signal, &ignored) == 0 &&
-        run->job->is_past_gate)
-        follow(run, &ignored);
+    /* The team may be at its rate of requests. */
+    while ((r = send_kill(run->job, &err)) == -EAGAIN && fiber_sleep(KILL_AGAIN_MS) == 0)
+        ;
+    if (r == 0 && run->job->is_past_gate)
+        follow(run, &err);
+    if (r < 0 && r != -ENOENT)
+        remark_add(&run->job->remarks, "its command could not be killed, and may still run: %s", err.message);
 }
 
 /* Takes the reference to `arguments`. */

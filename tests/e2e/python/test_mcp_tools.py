@@ -244,3 +244,13 @@ def test_held_writes_and_connections_name_their_approvals(server, session, overs
     assert name in fetch
     overseer.decide(held(fetch), "approve")
     assert session.use("get_output", job=job_in(fetch)).startswith("200\n")
+
+
+def test_no_tool_gets_round_a_tripwires_freeze(server):
+    session = Bare(server, metadata="hutch.rules=freeze denied-connections 1 in 10s")
+    sandbox = session.sandbox
+    saved = find(r"snapshot (\S+)\]", session.use("snapshot", files_only=True))
+    session.use("run_command", fails=True, command="curl -s http://tripped.test/; sleep 600")
+    for tool, arguments in [("list_files", {}), ("fork", {}), ("rollback", {"snapshot": saved})]:
+        assert "tripwire" in session.use(tool, fails=True, **arguments)
+    assert accepted(server.api.get(f"/sandboxes/{sandbox}"))["state"] == "paused"
