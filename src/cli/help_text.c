@@ -117,8 +117,7 @@ int help_text_read(const struct subcommand *command, struct help_text *ret, stru
     }
     if (json_array_size(help.synopses) == 0)
         return error_set(err, -EPROTO, "\"hutch %s --help\" does not begin with its usage", command->name);
-    *ret = help;
-    help = (struct help_text){0};
+    *ret = (struct help_text){take_pointer(&help.synopses), take_pointer(&help.parts)};
     return 0;
 }
 

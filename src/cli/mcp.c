@@ -1,19 +1,16 @@
 /* A bridge from MCP's stdio transport to the server's /mcp, where the tools are. */
 #include "http/mcp.h"
-#include "base/base64.h"
 #include "base/fiber.h"
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
-#include "cli/client/client.h"
 #include "cli/client/command.h"
 #include "cli/client/console.h"
+#include "cli/client/remote_mcp.h"
 #include "cli/client/signals.h"
-#include "http/url.h"
 
 #include <signal.h>
 
-#define RESPONSE_SIZE_MAX (128 * MIB)
 #define IN_FLIGHT_MAX 64
 #define RANDOM_NAME_SIZE 21
 /* After its input has ended, a pipeline's last requests get this long. An MCP client sends SIGTERM sooner. */
@@ -42,10 +39,9 @@ static const char usage[] =
 
 struct bridge {
     struct command command;
-    struct buffer target;
+    struct remote_mcp remote;
     bool is_named;
     char random_name[RANDOM_NAME_SIZE];
-    char version[16]; /* from the handshake */
     struct fiber *reader;
     struct list relays;
     size_t relay_count;
@@ -63,12 +59,6 @@ struct relay {
     bool is_cancelled;
 };
 
-static void add_parameter(struct bridge *bridge, const char *name, const char *value)
-{
-    buffer_printf(&bridge->target, "%s%s=", bridge->target.size > 0 ? "&" : "/mcp?", name);
-    url_encode(&bridge->target, value);
-}
-
 /* Takes the reference. Once begun a line is finished, whatever happens to the request. */
 static void respond(struct bridge *bridge, json_t *response)
 {
@@ -77,66 +67,6 @@ static void respond(struct bridge *bridge, json_t *response)
 
     if (console_write_json(response, &ignored) < 0 && console_reader_left() && bridge->reader)
         fiber_cancel(bridge->reader);
-}
-
-static void add_mirror(struct buffer *fields, const char *name, const char *value)
-{
-    _auto_buffer_ struct buffer printable = {0};
-
-    text_add_printable(&printable, cursor_trim(cursor_of_string(value)));
-    if (text_equal(buffer_text(&printable), value) && !text_after(value, MCP_BASE64_START)) {
-        http_write_field(fields, name, value);
-        return;
-    }
-    buffer_printf(fields, "%s: " MCP_BASE64_START, name);
-    base64_encode(fields, cursor_of_string(value));
-    buffer_add_text(fields, MCP_BASE64_END "\r\n");
-}
-
-static void add_fields(const struct bridge *bridge, const json_t *message, struct buffer *fields)
-{
-    const json_t *params = json_object_get(message, "params");
-    const char *version = json_get_text(json_object_get(params, "_meta"), MCP_VERSION_KEY);
-
-    http_write_field(fields, "X-API-Key", bridge->command.server.key);
-    if (*version || *bridge->version)
-        add_mirror(fields, MCP_VERSION_HEADER, *version ? version : bridge->version);
-    if (*version)
-        add_mirror(fields, "Mcp-Method", json_get_text(message, "method"));
-    if (*version && *json_get_text(params, "name"))
-        add_mirror(fields, "Mcp-Name", json_get_text(params, "name"));
-}
-
-/* *ret stays NULL if no response is due. The protocol's own errors are responses, whatever their status. */
-static int post(const struct bridge *bridge, const json_t *message, struct cursor text, json_t **ret,
-                struct error *err)
-{
-    _auto_buffer_ struct buffer fields = {0}, body = {0};
-    _auto_call_ struct http_client *call = NULL;
-    _auto_json_ json_t *reply = NULL;
-
-    add_fields(bridge, message, &fields);
-
-    struct request request = {&bridge->command.server.api, "POST", buffer_text(&bridge->target),
-                              buffer_cursor(&fields)};
-    if (client_begin(&request, "application/json", (int64_t)text.size, &call, err) < 0 ||
-        client_write(call, text, true, err) < 0)
-        return err->code;
-    if (http_client_read_reply(call, err) < 0 ||
-        http_client_read_all(call, RESPONSE_SIZE_MAX, &body, err) < 0) {
-        error_prepend(err, "the server went away, and what was asked may or may not have been done");
-        return err->code;
-    }
-    if (call->reply.status == 202)
-        return 0;
-    if (json_parse(buffer_cursor(&body), &reply, err) < 0)
-        return error_set(err, -EPROTO,
-                         "the server answered with status %d and no JSON: is it a hutch server?",
-                         call->reply.status);
-    if (!json_is_array(reply) && !json_object_get(reply, "jsonrpc"))
-        return error_set(err, -EREMOTEIO, "%s", reply_text(reply, "message"));
-    *ret = take_pointer(&reply);
-    return 0;
 }
 
 static json_t *fail_requests(const json_t *message, const char *why)
@@ -163,11 +93,11 @@ static void run_relay(void *argument)
 
     relay->fiber = fiber_current();
     if (!relay->is_cancelled &&
-        post(bridge, relay->message, buffer_cursor(&relay->line), &response, &err) < 0)
+        remote_mcp_post(&bridge->remote, relay->message, buffer_cursor(&relay->line), &response, &err) < 0)
         response = fail_requests(relay->message, err.message);
     list_remove(&relay->link);
     if (text_equal(json_get_text(relay->message, "method"), "initialize"))
-        text_copy(bridge->version, sizeof bridge->version,
+        text_copy(bridge->remote.version, sizeof bridge->remote.version,
                   json_get_text(json_object_get(response, "result"), "protocolVersion"));
     if (response && !relay->is_cancelled)
         respond(bridge, take_pointer(&response));
@@ -260,47 +190,14 @@ static void stop_at_signal(void *argument)
             fiber_cancel(bridge->reader);
 }
 
-static int end_session(const struct bridge *bridge, bool keep, struct error *err)
-{
-    _auto_buffer_ struct buffer fields = {0}, ids = {0};
-    _auto_call_ struct http_client *call = NULL;
-    _auto_json_ json_t *reply = NULL;
-
-    add_fields(bridge, NULL, &fields);
-    http_write_field(&fields, "Hutch-Keep", keep ? "true" : "false");
-
-    struct request request = {&bridge->command.server.api, "DELETE", buffer_text(&bridge->target),
-                              buffer_cursor(&fields)};
-    int r = client_ask(&request, NULL, &call, err) ?: client_read_json(call, &reply, err);
-    if (r < 0 && r != -ENOENT) {
-        error_prepend(err, "cannot end the session, so its sandbox is left to pause when idle");
-        return r;
-    }
-    reply_join(json_object_get(reply, "paused"), "", &ids);
-    if (ids.size > 0 && !bridge->is_named)
-        cli_fail("paused %s: add --session %s to go on there", buffer_text(&ids), bridge->random_name);
-    return 0;
-}
-
-/* A wrong key or option is told at once, and not to the model at its first call. */
-static int try_server(const struct bridge *bridge, struct error *err)
-{
-    _auto_json_ json_t *response = NULL;
-
-    if (post(bridge, NULL, cursor_of_string("{\"jsonrpc\":\"2.0\",\"id\":0,\"method\":\"ping\"}"), &response,
-             err) < 0)
-        return err->code;
-
-    const json_t *failure = json_object_get(response, "error");
-    return failure ? error_set(err, -EINVAL, "%s", reply_text(failure, "message")) : 0;
-}
-
 static int serve(struct command *command, struct error *err)
 {
     struct bridge *bridge = container_of(command, struct bridge, command);
+    _auto_buffer_ struct buffer paused = {0};
     struct task watch = {0};
 
-    if (try_server(bridge, err) < 0)
+    /* A wrong key or option is told at once, and not to the model at its first call. */
+    if (remote_mcp_try(&bridge->remote, err) < 0)
         return err->code;
     bridge->reader = fiber_current();
     signals_catch();
@@ -317,8 +214,11 @@ static int serve(struct command *command, struct error *err)
     fiber_clear_cancel();
     cancel_relays(bridge, NULL);
 
-    int r = end_session(bridge, bridge->is_named || !is_done || signals_last_ending(), err);
+    int r =
+        remote_mcp_end(&bridge->remote, bridge->is_named || !is_done || signals_last_ending(), &paused, err);
     task_stop(&watch);
+    if (paused.size > 0 && !bridge->is_named)
+        cli_fail("paused %s: add --session %s to go on there", buffer_text(&paused), bridge->random_name);
     return r < 0 ? r : signals_last_ending() ? EXIT_BY_SIGNAL + signals_last_ending() : EXIT_SUCCESS;
 }
 
@@ -342,6 +242,7 @@ int command_mcp(int argc, char **argv)
     };
     /* Static, since a relay that is stuck writing may outlast this call. */
     static struct bridge bridge = {.command.usage = usage,
+                                   .remote.server = &bridge.command.server,
                                    .relays = LIST_INIT(bridge.relays),
                                    .relay_ended = WAITERS_INIT(bridge.relay_ended),
                                    .output = LOCK_INIT(bridge.output)};
@@ -352,7 +253,7 @@ int command_mcp(int argc, char **argv)
             status = command_common_option(&bridge.command, option, argv);
             continue;
         }
-        add_parameter(&bridge, options[option - OPTION_FIRST_OWN].name, optarg);
+        remote_mcp_add_option(&bridge.remote, options[option - OPTION_FIRST_OWN].name, optarg);
         bridge.is_named |= text_equal(options[option - OPTION_FIRST_OWN].name, "session");
     }
     if (status != GO_ON)
@@ -361,7 +262,7 @@ int command_mcp(int argc, char **argv)
         return cli_wrong_call(usage, "mcp takes no argument");
     if (!bridge.is_named) {
         random_name(bridge.random_name, sizeof bridge.random_name);
-        add_parameter(&bridge, "session", bridge.random_name);
+        remote_mcp_add_option(&bridge.remote, "session", bridge.random_name);
     }
     return command_perform(&bridge.command, serve);
 }

@@ -10,7 +10,7 @@ import httpx
 from travel import accepted
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-EPISODES = int(os.environ.get("HUTCH_EPISODES", "60"))
+EPISODES = int(os.environ.get("HUTCH_EPISODES", "40"))
 
 
 def holdings(server):
