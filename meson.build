@@ -21,7 +21,8 @@ add_project_arguments(common_flags, hardening, '-DHUTCH_VERSION="@0@"'.format(me
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
 subdir('src')
-executable('hutch', cli_sources + cli_client_sources, dependencies: server_dep, install: true)
+hutch = executable('hutch', cli_sources + cli_client_sources, dependencies: server_dep, install: true)
 
+subdir('share')
 subdir('bench')
 subdir('tests/unit')

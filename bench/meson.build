@@ -31,6 +31,7 @@ executable(
     'measure_cell.c',
     'measure_create.c',
     'measure_egress.c',
+    'measure_episodes.c',
     'measure_exec.c',
     'measure_fork.c',
     'measure_gvisor.c',

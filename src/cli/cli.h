@@ -5,6 +5,15 @@
 
 #define EXIT_WRONG_CALL 2
 
+struct subcommand {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL keeps it out of the help, the completions and the manual */
+};
+
+extern const struct subcommand subcommands[];
+extern const size_t subcommand_count;
+
 int command_serve(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_doctor(int argc, char **argv);
@@ -36,6 +45,10 @@ int command_mcp(int argc, char **argv);
 int command_net(int argc, char **argv);
 int command_allow(int argc, char **argv);
 int command_secret(int argc, char **argv);
+int command_completion(int argc, char **argv);
+int command_manual(int argc, char **argv);
+/* The shells' scripts call this. */
+int command_internal_complete(int argc, char **argv);
 /* The warden starts these; people do not. */
 int command_internal_api(int argc, char **argv);
 int command_internal_egress(int argc, char **argv);

@@ -4,11 +4,7 @@
 
 #include <stdio.h>
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary; /* NULL keeps it out of the help */
-} commands[] = {
+const struct subcommand subcommands[] = {
     {"serve", command_serve, "run the server"},
     {"env", command_env, "print the variables that point the E2B SDKs at it"},
     {"doctor", command_doctor, "check what this host can do, and how to mend what it cannot"},
@@ -40,23 +36,27 @@ static const struct command {
     {"audit", command_audit, "show who did what, and check that the record is whole"},
     {"replay", command_replay, "do what a sandbox was told again, and show where the results differ"},
     {"usage", command_usage, "show what teams use, beside their quotas"},
+    {"completion", command_completion, "print a shell's script for completing these commands"},
+    {"manual", command_manual, "print the manual page"},
+    {"internal-complete", command_internal_complete, NULL},
     {"internal-api", command_internal_api, NULL},
     {"internal-egress", command_internal_egress, NULL},
 };
+const size_t subcommand_count = ARRAY_SIZE(subcommands);
 
 static void print_help(FILE *to)
 {
     fputs("usage: hutch COMMAND [OPTION]...\n\nDisposable computers for AI agents, on your own machine.\n\n",
           to);
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-        if (commands[i].summary)
-            fprintf(to, "  %-10s%s\n", commands[i].name, commands[i].summary);
+    for (size_t i = 0; i < subcommand_count; i++)
+        if (subcommands[i].summary)
+            fprintf(to, "  %-12s%s\n", subcommands[i].name, subcommands[i].summary);
     fputs("\n\"hutch COMMAND --help\" says more.\n", to);
 }
 
 int main(int argc, char **argv)
 {
-    const struct command *nearest = commands;
+    const struct subcommand *nearest = subcommands;
 
     if (argc < 2) {
         print_help(stderr);
@@ -71,7 +71,8 @@ int main(int argc, char **argv)
         return EXIT_SUCCESS;
     }
 
-    for (const struct command *command = commands; command < commands + ARRAY_SIZE(commands); command++) {
+    for (const struct subcommand *command = subcommands; command < subcommands + subcommand_count;
+         command++) {
         if (text_equal(argv[1], command->name))
             return command->run(argc - 1, argv + 1);
         if (command->summary && text_distance(argv[1], command->name) < text_distance(argv[1], nearest->name))

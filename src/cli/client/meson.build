@@ -55,6 +55,7 @@ cli_client_sources = files(
   'path.c',
   'publish.c',
   'remote_files.c',
+  'remote_mcp.c',
   'remote_process.c',
   'remote_sandbox.c',
   'remote_trail.c',
