@@ -20,6 +20,7 @@ endif
 add_project_arguments(common_flags, hardening, '-DHUTCH_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
+subdir('console')
 subdir('src')
 hutch = executable('hutch', cli_sources + cli_client_sources, dependencies: server_dep, install: true)
 

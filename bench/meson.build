@@ -1,6 +1,7 @@
 executable(
   'hutch-bench',
   files(
+    '../src/audit/call.c',
     '../src/audit/record.c',
     '../src/store/database.c',
     '../src/store/trail.c',

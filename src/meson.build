@@ -107,10 +107,10 @@ embedded_files = custom_target(
   'embedded_files.h',
   input: static_programs + ['../templates/base/build', '../templates/base/furnish', 'api/native/openapi.json',
           '../scripts/build-criu', criu_shim, ram_shim, 'warden/tiers/gvisor/helper', 'warden/tiers/microvm/helper',
-                           images_program, recipes],
+                           images_program, recipes] + console_files,
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM RECIPES; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM RECIPES PAGE_JS PAGE_CSS FRAME_JS FRAME_CSS; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,

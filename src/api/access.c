@@ -1,5 +1,7 @@
 #include "api/access.h"
 
+#include "api/console/origin.h"
+#include "api/console/sessions.h"
 #include "api/e2b/signature.h"
 #include "api/recorder.h"
 #include "api/upload_url.h"
@@ -42,11 +44,23 @@ int access_require(const struct request *request, enum permission permission, st
 
 const char *access_key_secret(const struct request *request)
 {
-    bool takes_bearer = text_equal(request->route->path, "/mcp"); /* Some of its clients can send no other. */
+    /* It is all that Prometheus and some MCP clients can send. */
+    bool takes_bearer = request->route->scope == SCOPE_AUDIT || text_equal(request->route->path, "/mcp");
 
     return header(request, "X-API-Key")
                ?: takes_bearer ? text_after_nocase(header(request, "Authorization") ?: "", "Bearer ")
                                : NULL;
+}
+
+static int check_session(struct request *request, const char *session, struct error *err)
+{
+    if (console_check_origin(request, err) < 0)
+        return err->code;
+    request->actor = "console";
+    return (request->key = session_key(session))
+               ? 0
+               : error_set(err, -EUNAUTHENTICATED,
+                           "the session has ended: \"hutch console\" prints a link to a new one");
 }
 
 static int check_key(struct request *request, struct error *err)
@@ -54,13 +68,12 @@ static int check_key(struct request *request, struct error *err)
     const char *secret = access_key_secret(request);
     enum scope scope = request->route->scope;
 
-    /* It is all that Prometheus can send. */
-    if (!secret && scope == SCOPE_AUDIT)
-        secret = text_after_nocase(header(request, "Authorization") ?: "", "Bearer ");
     if (!secret)
         return error_set(err, -EUNAUTHENTICATED,
                          "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
-    if (!(request->key = key_by_secret(cursor_of_string(secret))))
+    if (text_after(secret, SESSION_PREFIX) && check_session(request, secret, err) < 0)
+        return err->code;
+    if (!request->key && !(request->key = key_by_secret(cursor_of_string(secret))))
         return error_set(
             err, -EUNAUTHENTICATED,
             "the API key is not valid on this server: set E2B_API_KEY as \"hutch env\" prints it");
@@ -96,7 +109,7 @@ static int admit_team(struct request *request, struct error *err)
     if (check_key(request, err) < 0)
         return err->code;
     request->team = request->key->team;
-    request->actor = "api-key";
+    request->actor = request->actor ?: "api-key";
     if (check_rate(request, err) < 0)
         return err->code;
     if (!strstr(request->route->path, "{id}"))

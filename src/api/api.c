@@ -1,5 +1,6 @@
 #include "api/api.h"
 
+#include "api/console/sessions.h"
 #include "api/keys.h"
 #include "api/mcp/mcp.h"
 #include "api/router.h"
@@ -66,7 +67,7 @@ static void serve(void *argument)
         (run->result = exports_open(&this_server->config, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||
         (run->result = keys_open(this_server->api_key, run->err)) < 0 ||
-        (run->result = oversight_open(run->err)) < 0 ||
+        (run->result = sessions_open(run->err)) < 0 || (run->result = oversight_open(run->err)) < 0 ||
         (run->result = network_open(run->server.argument, run->err)) < 0 ||
         (run->result = templates_open(run->err)) < 0 || (run->result = sandboxes_recover(run->err)) < 0 ||
         (run->result = catalog_open(run->err)) < 0 || (run->result = builds_open(run->err)) < 0 ||

@@ -65,9 +65,13 @@ const struct api_key *key_by_secret(struct cursor secret)
 {
     char digest[KEY_DIGEST_SIZE];
 
-    sha256_hex(secret, digest);
+    return key_by_digest(sha256_hex(secret, digest));
+}
 
+const struct api_key *key_by_digest(const char *digest)
+{
     struct list *bucket = bucket_of(digest);
+
     list_for_each (struct api_key, key, bucket, in_bucket)
         if (text_equal(key->digest, digest))
             return key;

@@ -35,6 +35,7 @@ extern struct list api_keys;
 int keys_open(const char *operators_key, struct error *err);
 /* Also one that has expired or been revoked. NULL if it is no key. */
 const struct api_key *key_by_secret(struct cursor secret);
+const struct api_key *key_by_digest(const char *digest);
 bool key_is_active(const struct api_key *key);
 bool key_permits(const struct api_key *key, enum permission permission);
 

@@ -1,6 +1,10 @@
 api_sources = files(
   'access.c',
   'api.c',
+  'console/origin.c',
+  'console/pages.c',
+  'console/sessions.c',
+  'console/sign_in.c',
   'e2b/build_status.c',
   'e2b/builds.c',
   'e2b/create.c',
@@ -24,6 +28,7 @@ api_sources = files(
   'e2b/process_events.c',
   'e2b/process_start.c',
   'e2b/rpc.c',
+  'e2b/search.c',
   'e2b/secrets.c',
   'e2b/share_options.c',
   'e2b/signature.c',

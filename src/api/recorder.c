@@ -206,9 +206,18 @@ void recorder_leave_run(struct request *request)
                   &request->run.output);
 }
 
+/* A cell's plots are in its output. */
+static size_t output_kept(const struct request *request)
+{
+    const struct audit_config *config = &request->server->config.audit;
+
+    return request->port == INTERPRETER_PORT && config->output_size > 0 ? config->cell_output_size
+                                                                        : config->output_size;
+}
+
 void recorder_add_output(struct request *request, struct cursor bytes)
 {
-    excerpt_add(&request->run.output, bytes, request->server->config.audit.output_size);
+    excerpt_add(&request->run.output, bytes, output_kept(request));
 }
 
 void recorder_end_run(struct request *request, const struct error *failure)
@@ -223,8 +232,7 @@ void recorder_end_run(struct request *request, const struct error *failure)
             facts, "error",
             json_text(failure->code == -ECANCELED ? "the client left" : safe_message(request, failure)));
 
-    struct cursor output =
-        excerpt_finish(&request->run.output, request->server->config.audit.output_size, facts);
+    struct cursor output = excerpt_finish(&request->run.output, output_kept(request), facts);
     struct audit_event event = take_end(request, take_pointer(&request->run.end_type));
     event.output = output;
     audit_record(event);

@@ -1,5 +1,6 @@
 #include "api/routes.h"
 
+#include "api/console/handlers.h"
 #include "api/e2b/handlers.h"
 #include "api/mcp/mcp.h"
 #include "api/native/handlers.h"
@@ -92,6 +93,11 @@ const struct route control_routes[] = {
     {"DELETE", "/hutch/v1/keys/{name}",            SCOPE_ADMIN,  DIALECT_CONTROL, "key.revoke",      handle_revoke_key},
     {"GET",    "/hutch/v1/usage",                  SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,              handle_usage},
     {"PATCH",  "/hutch/v1/teams/{name}/quota",     SCOPE_OPERATOR, DIALECT_CONTROL, "quota.set",       handle_set_quota},
+    {"POST",   "/hutch/v1/console/links",          SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,             handle_console_link},
+    {"POST",   "/hutch/v1/console/session",        SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_sign_in},
+    {"DELETE", "/hutch/v1/console/session",        SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,             handle_sign_out},
+    {"GET",    "/",                                SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_console},
+    {"GET",    "/console/{name}",                  SCOPE_PUBLIC, DIALECT_CONTROL, NULL,              handle_console_file},
     {"GET",    "/hutch/v1/rules",                  SCOPE_OPERATOR, DIALECT_CONTROL, NULL,            handle_get_rules},
     {"PUT",    "/hutch/v1/rules",                  SCOPE_OPERATOR, DIALECT_CONTROL, "rules.set",     handle_set_rules},
     {"GET",    "/hutch/v1/approvals",              SCOPE_ANY_KEY, DIALECT_CONTROL, NULL,             handle_list_approvals},

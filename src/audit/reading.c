@@ -54,7 +54,7 @@ static bool look_at(const struct trail_row *row, void *argument)
                      scan->size >= SIZE_LOOKED_AT_MAX;
     if (page->has_more)
         return false;
-    page->after = row->seq;
+    *(page->before ? &page->before : &page->after) = row->seq;
     scan->size += row->line.size;
     if (matches(page, row->line)) {
         buffer_add_cursor(&page->lines, row->line);
@@ -93,10 +93,24 @@ static int skip_to_time(struct audit_page *page, struct error *err)
     return 0;
 }
 
+static int read_backwards(struct audit_page *page, struct error *err)
+{
+    struct chain chain;
+
+    if (chain_read(page->team, &chain, err) < 0)
+        return err->code;
+    page->after = MIN_OF(chain.seq, page->before - 1);
+    page->before = page->after + 1;
+    return trail_each_row_before(page->team, page->sandbox, page->before, look_at,
+                                 &(struct scan){.page = page}, err);
+}
+
 static int read_page(void *argument, struct error *err)
 {
     struct audit_page *page = argument;
 
+    if (page->before)
+        return read_backwards(page, err);
     if (page->since_ms > 0 && page->after == 0 && skip_to_time(page, err) < 0)
         return err->code;
     return trail_each_row(page->team, page->sandbox, page->after, look_at, &(struct scan){.page = page}, err);

@@ -10,6 +10,8 @@ struct audit_page {
     int64_t since_ms;
     int64_t limit;
     int64_t after; /* moves on, also past those that do not match */
+    int64_t
+        before; /* unless 0, it reads backwards from there. That then moves, and `after` is where it began */
 
     struct buffer lines;
     bool has_more;

@@ -72,6 +72,7 @@ static const struct setting settings[] = {
     {"audit.max_size", SIZE, AT(audit.max_size), "4G", "64K", "1024T"},
     {"audit.output", SIZE, AT(audit.output_size), "16K", "0", "16M"},
     {"approvals.timeout", DURATION, AT(approval_timeout_ms), "5m", "1s", "24h"},
+    {"audit.cell_output", SIZE, AT(audit.cell_output_size), "1M", "0", "16M"},
     {"audit.uploads", SIZE, AT(audit.upload_size), "0", "0", "16M"},
     {"audit.changes", COUNT, AT(audit.changed_paths), "1000", "0", "10000"},
     {"audit.execs", FLAG, AT(audit.execs), "false", NULL, NULL},

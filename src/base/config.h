@@ -56,6 +56,7 @@ struct audit_config {
     uint64_t retention_ms;
     uint64_t max_size;    /* for each team */
     uint64_t output_size; /* for each command */
+    uint64_t cell_output_size;
     uint64_t upload_size; /* for each file */
     uint64_t changed_paths;
     bool execs;

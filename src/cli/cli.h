@@ -32,6 +32,7 @@ int command_undo(int argc, char **argv);
 int command_diff(int argc, char **argv);
 int command_apply(int argc, char **argv);
 int command_key(int argc, char **argv);
+int command_console(int argc, char **argv);
 int command_rules(int argc, char **argv);
 int command_approvals(int argc, char **argv);
 int command_release(int argc, char **argv);

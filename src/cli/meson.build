@@ -1,6 +1,7 @@
 cli_sources = files(
   'approvals.c',
   'completion.c',
+  'console.c',
   'doctor.c',
   'env.c',
   'help_text.c',

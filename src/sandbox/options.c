@@ -31,6 +31,8 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
         json_object_set(document, "shares", options->shares);
     if (options->saved_size)
         json_object_set_new(document, "saved_size", json_integer((json_int_t)options->saved_size));
+    if (*options->fork_of)
+        json_object_set_new(document, "fork_of", json_string(options->fork_of));
     json_write(out, document);
 }
 
@@ -69,6 +71,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     options.decided = json_incref(json_object_get(document, "decided"));
     options.tripwire = json_incref(json_object_get(document, "tripwire"));
     options.saved_size = (uint64_t)json_get_integer(document, "saved_size");
+    text_copy(options.fork_of, sizeof options.fork_of, json_get_text(document, "fork_of"));
     options.auto_resume = auto_resume;
     options.timeout_ms = timeout_ms;
     *ret = options;

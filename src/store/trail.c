@@ -111,11 +111,13 @@ int trail_each_row(const char *team, const char *sandbox, int64_t after, trail_v
 int trail_each_row_before(const char *team, const char *sandbox, int64_t before, trail_visit *visit,
                           void *argument, struct error *err)
 {
-    static struct statement select = {.sql =
-                                          SELECTION " AND seq < ?2 AND " SANDBOX " = ?3 ORDER BY seq DESC"};
+    static struct statement of_team = {.sql = SELECTION " AND seq < ?2 ORDER BY seq DESC"};
+    static struct statement of_sandbox = {.sql = SELECTION " AND seq < ?2 AND " SANDBOX
+                                                           " = ?3 ORDER BY seq DESC"};
+    struct statement *select = sandbox ? &of_sandbox : &of_team;
 
-    return statement_start(&select, err, "tit", team, before, sandbox)
-               ?: visit_rows(&select, visit, argument, err);
+    return statement_start(select, err, sandbox ? "tit" : "ti", team, before, sandbox)
+               ?: visit_rows(select, visit, argument, err);
 }
 
 int trail_drop_rows(const char *team, int64_t through, struct error *err)

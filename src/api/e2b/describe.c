@@ -79,6 +79,8 @@ json_t *describe_listed(const struct sandbox *sandbox)
     json_t *description = describe_basics(sandbox);
 
     json_object_update_new(description, describe_pause(sandbox));
+    if (*sandbox->options.fork_of)
+        json_object_set_new(description, "forkOf", json_string(sandbox->options.fork_of));
     json_object_update_new(
         description, json_pack("{so so sI so so}", "startedAt", json_time(sandbox->started_at_ms), "endAt",
                                json_time(sandbox->end_at_ms), "diskSizeMB",

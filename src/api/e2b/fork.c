@@ -32,6 +32,7 @@ static void start_child(void *argument)
     struct error err;
 
     options.timeout_ms = child->timeout_ms;
+    text_copy(options.fork_of, sizeof options.fork_of, origin->sandbox_id);
     json_decref(take_pointer(&options.decided));
     json_decref(take_pointer(&options.tripwire));
     text_copy(options.key, sizeof options.key, child->request->key->id);

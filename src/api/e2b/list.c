@@ -1,5 +1,6 @@
 #include "api/e2b/describe.h"
 #include "api/e2b/handlers.h"
+#include "api/e2b/search.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -13,6 +14,7 @@ struct filter {
     bool running;
     bool paused;
     const char *template_name;
+    const char *search;
     int64_t started_from_ms; /* both inclusive */
     int64_t started_until_ms;
     bool oldest_first;
@@ -64,7 +66,8 @@ static bool matches(const struct filter *filter, const struct sandbox *sandbox)
         !(sandbox_is_paused(sandbox) ? filter->paused : filter->running) ||
         sandbox->started_at_ms < filter->started_from_ms ||
         sandbox->started_at_ms > filter->started_until_ms ||
-        (filter->template_name && !is_made_from(sandbox, filter->template_name)))
+        (filter->template_name && !is_made_from(sandbox, filter->template_name)) ||
+        (filter->search && !sandbox_matches_search(sandbox, filter->search)))
         return false;
     for (const char *key, *value; query_next(&pairs, &key, &value);)
         if (!has_metadata(sandbox, key, value))
@@ -89,6 +92,19 @@ static int read_states(const struct query *query, struct filter *filter, struct 
     }
     if (!filter->running && !filter->paused)
         filter->running = filter->paused = true;
+    return 0;
+}
+
+static int read_search(const struct query *query, struct filter *filter, struct error *err)
+{
+    size_t words = 0;
+
+    filter->search = query_get(query, "search");
+    for (struct cursor rest = cursor_of_string(filter->search ?: ""), word; cursor_field(&rest, ' ', &word);)
+        words += word.size > 0;
+    if (words > SEARCH_WORDS_MAX || (words > 0 && strlen(filter->search) > SEARCH_SIZE_MAX))
+        return error_set(err, -EINVAL, "a search may have %d words and %d bytes", SEARCH_WORDS_MAX,
+                         SEARCH_SIZE_MAX);
     return 0;
 }
 
@@ -152,7 +168,8 @@ int handle_list_v2(struct request *request, struct error *err)
                                                 .limit = PAGE_SIZE_MAX};
     int r;
 
-    if ((r = read_states(&request->query, &filter, err)) < 0 ||
+    if ((r = read_search(&request->query, &filter, err)) < 0 ||
+        (r = read_states(&request->query, &filter, err)) < 0 ||
         (r = read_paging(&request->query, &filter, err)) < 0)
         return r;
     return reply_page(request, &filter, err);

@@ -46,13 +46,19 @@ int handle_audit_events(struct request *request, struct error *err)
 
     if (since && !rfc3339_parse(since, &page.since_ms))
         return error_set(err, -EINVAL, "since must be a time such as 2030-01-31T12:00:00Z");
-    if (read_team(request, "team, sandbox, type, since, after, limit", &page.team, err) < 0 ||
+    if (query_get(query, "after") && query_get(query, "before"))
+        return error_set(err, -EINVAL, "after reads forwards and before backwards: give one");
+    if (read_team(request, "team, sandbox, type, since, after, before, limit", &page.team, err) < 0 ||
         query_get_integer(query, "after", 0, INT64_MAX - 1, &page.after, err) < 0 ||
+        query_get_integer(query, "before", 1, INT64_MAX, &page.before, err) < 0 ||
         query_get_integer(query, "limit", 1, PAGE_EVENTS_MAX, &page.limit, err) < 0 ||
         audit_read_page(&page, err) < 0)
         return err->code;
     snprintf(next, sizeof next, "%" PRId64, page.after);
     http_reply_add_header(request->http, "Hutch-After", next);
+    snprintf(next, sizeof next, "%" PRId64, page.before);
+    if (page.before)
+        http_reply_add_header(request->http, "Hutch-Before", next);
     http_reply_add_header(request->http, "Hutch-More", page.has_more ? "true" : "false");
     return replied(http_reply(request->http, 200, "application/x-ndjson", buffer_cursor(&page.lines)));
 }

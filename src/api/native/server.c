@@ -4,6 +4,7 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "embedded_files.h"
+#include "sandbox/admission.h"
 #include "store/store.h"
 #include "template/catalog.h"
 
@@ -50,6 +51,29 @@ static json_int_t count_sandboxes(const struct request *request)
     return count;
 }
 
+static json_t *describe_host(void)
+{
+    struct host_memory memory;
+    struct error ignored;
+
+    if (read_host_memory(&memory, &ignored) < 0)
+        return NULL;
+    return json_pack("{sI sI sI}", "cpus", (json_int_t)sysconf(_SC_NPROCESSORS_ONLN), "memory_mb",
+                     (json_int_t)(memory.total / MIB), "memory_available_mb",
+                     (json_int_t)(memory.available / MIB));
+}
+
+static json_t *with_caller(const struct api_key *key, json_t *description)
+{
+    bool is_operator = key_permits(key, MAY_OPERATE);
+
+    json_object_update_new(description,
+                           json_pack("{s{ss ss so sb} so*}", "key", "id", key->id, "team", key->team,
+                                     "scopes", permissions_encode(key->permissions), "is_operator",
+                                     is_operator, "host", is_operator ? describe_host() : NULL));
+    return description;
+}
+
 int handle_server(struct request *request, struct error *err)
 {
     const struct config *config = &request->server->config;
@@ -62,16 +86,19 @@ int handle_server(struct request *request, struct error *err)
 
     return replied(http_reply_json(
         request->http, 200,
-        json_pack("{ss ss ss s{ss ss so} so so sI sI sI so sb ss}", "version", HUTCH_VERSION, "public_url",
-                  config_public_url(config, url), "domain", address_format(&config->domain, domain),
-                  "isolation", "default", isolation_name(config->default_isolation), "minimum",
-                  isolation_name(config->minimum_isolation), "available", available, "defaults",
-                  describe_limits(&config->defaults), "ceilings", describe_limits(&config->ceilings),
-                  "max_timeout_s", (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
-                  count_sandboxes(request), "max_sandboxes", (json_int_t)config->max_sandboxes, "egress",
-                  describe_egress(&config->egress), "saves_memory",
-                  request->server->tiers[config->default_isolation].memory_refusal.code == 0, "share_door",
-                  request->server->door)));
+        with_caller(request->key,
+                    json_pack("{ss ss ss s{ss ss so} so so sI sI sI so sb ss}", "version", HUTCH_VERSION,
+                              "public_url", config_public_url(config, url), "domain",
+                              address_format(&config->domain, domain), "isolation", "default",
+                              isolation_name(config->default_isolation), "minimum",
+                              isolation_name(config->minimum_isolation), "available", available, "defaults",
+                              describe_limits(&config->defaults), "ceilings",
+                              describe_limits(&config->ceilings), "max_timeout_s",
+                              (json_int_t)(config->max_timeout_ms / 1000), "sandboxes",
+                              count_sandboxes(request), "max_sandboxes", (json_int_t)config->max_sandboxes,
+                              "egress", describe_egress(&config->egress), "saves_memory",
+                              request->server->tiers[config->default_isolation].memory_refusal.code == 0,
+                              "share_door", request->server->door))));
 }
 
 int handle_openapi(struct request *request, struct error *err)

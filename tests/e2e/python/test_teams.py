@@ -37,10 +37,12 @@ def routes(table):
     return found
 
 
-def who_may(path):
+def who_may(method, path):
     """Stated here and not read from the table, so that a wrong row fails."""
-    if path in ("/health", "/hutch/v1/openapi.json"):
+    if path in ("/health", "/hutch/v1/openapi.json", "/", "/console/{name}"):
         return {None, *SCOPES}
+    if path.startswith("/hutch/v1/console"):
+        return {None, *SCOPES} if (method, path) == ("POST", "/hutch/v1/console/session") else set(SCOPES)
     if path in ("/hutch/v1/server", "/hutch/v1/usage", "/hutch/v1/approvals"):
         return set(SCOPES)
     if path.startswith(("/volumecontent", "/hutch/v1/prune", "/hutch/v1/teams", "/hutch/v1/rules")):
@@ -78,6 +80,7 @@ def furnish(team, busybox):
         "keys": key["id"],
         "teams": team.name,
         "outputs": "1",
+        "console": "nothing",
         "approvals": "1",
     }
 
@@ -98,7 +101,7 @@ def test_every_route_with_no_key_each_scope_and_another_teams_keys(new_team, bus
             headers = {"X-API-Key": key} if key else {}
             reply = owner.server.http.request(method, path, headers=headers, json=body)
             where = f"{method} {pattern} with {scope}: {reply.text[:200]}"
-            if scope not in who_may(pattern):
+            if scope not in who_may(method, pattern):
                 assert reply.status_code == (401 if not key or "volumecontent" in path else 403), where
             elif "{" in pattern and "uploads" not in pattern:
                 assert reply.status_code == 404, where
