@@ -60,11 +60,6 @@ static struct template_command *template_of(struct command *command)
     return container_of(command, struct template_command, command);
 }
 
-static uint64_t reply_number(const json_t *object, const char *name)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, name));
-}
-
 static int list_templates(struct command *command, struct error *err)
 {
     static const char *const headings[] = {"NAME", "IMAGE", "SIZE", "WARM", "BUILT", "START"};
@@ -80,12 +75,12 @@ static int list_templates(struct command *command, struct error *err)
     json_array_foreach (templates, i, item) {
         _auto_buffer_ struct buffer warm = {0};
 
-        if (reply_number(item, "pool") > 0)
-            buffer_printf(&warm, "%" PRIu64 "/%" PRIu64, reply_number(item, "warm"),
-                          reply_number(item, "pool"));
+        if (json_get_integer(item, "pool") > 0)
+            buffer_printf(&warm, "%" PRId64 "/%" PRId64, json_get_integer(item, "warm"),
+                          json_get_integer(item, "pool"));
         table_add(&table, reply_text(item, "id"));
         table_add(&table, *reply_text(item, "image") ? reply_text(item, "image") : "-");
-        table_add(&table, units_format_size(reply_number(item, "sizeBytes"), size));
+        table_add(&table, units_format_size((uint64_t)json_get_integer(item, "sizeBytes"), size));
         table_add(&table, warm.size > 0 ? buffer_text(&warm) : "-");
         table_add(&table, reply_text(item, "createdAt"));
         table_add(&table, *reply_text(item, "startCmd") ? reply_text(item, "startCmd") : "-");
@@ -131,8 +126,8 @@ static int prune(struct command *command, struct error *err)
     if (endpoint_call(&command->server, "POST", "/hutch/v1/prune", NULL, &reply, err) < 0)
         return err->code;
     buffer_printf(&text, "Freed %s (cached steps: %" PRIu64 ", trees: %" PRIu64 ")\n",
-                  units_format_size(reply_number(reply, "freedBytes"), size), reply_number(reply, "steps"),
-                  reply_number(reply, "trees"));
+                  units_format_size((uint64_t)json_get_integer(reply, "freedBytes"), size),
+                  (uint64_t)json_get_integer(reply, "steps"), (uint64_t)json_get_integer(reply, "trees"));
     return command->json ? console_write_json(json_incref(reply), err)
                          : console_write(STDOUT_FILENO, buffer_cursor(&text), err);
 }

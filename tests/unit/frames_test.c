@@ -21,15 +21,19 @@ static void a_command_has_these_bytes_and_may_grow(void **state)
                                 "\5\0\0\0\0\0\0\0"
                                 "\x50\0\0\0"
                                 "\x18\0\0\0"
-                                "\1\0";
-    struct command command = {"r", "u", "c",  "t",  cursor_of("a", 2), {0}, cursor_of("K=v", 4), 5,
-                              80,  24,  true, false};
+                                "\1\0"
+                                "n\0";
+    struct command command = {"r", "u",  "c",   "t", cursor_of("a", 2), {0}, cursor_of("K=v", 4), 5, 80,
+                              24,  true, false, "n"};
     _auto_buffer_ struct buffer out = {0};
 
     command_encode(&out, &command);
     assert_same_bytes(buffer_cursor(&out), cursor_of(bytes, sizeof bytes - 1));
-    for (size_t size = 0; size < out.size; size++)
+    /* The last field came later, and an older server leaves it out. */
+    for (size_t size = 0; size < out.size - 2; size++)
         assert_false(command_decode(cursor_of(out.data, size), &command));
+    assert_true(command_decode(cursor_of(out.data, out.size - 2), &command));
+    assert_string_equal(command.run, "");
     buffer_add_text(&out, "a later field");
     assert_true(command_decode(buffer_cursor(&out), &command));
     assert_int_equal(command.rows, 24);
