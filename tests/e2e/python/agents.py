@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HUTCH, Server, hutch, removing, state_folder, wait_for
+from harness import HUTCH, Server, add_tiers, hutch, removing, state_folder, wait_for
 from outside.model import Model
 from outside.web import Web
 from tmux import Tmux
@@ -31,7 +31,7 @@ class Terminal(Tmux):
 
     def shows(self, text):
         try:
-            return wait_for(lambda: text in (screen := self.screen) and screen, repr(text), timeout=120)
+            return wait_for(lambda: text in (screen := self.screen) and screen, repr(text), timeout=90)
         except AssertionError as error:
             raise AssertionError(f"{error} in:\n{self.screen}") from None
 
@@ -137,6 +137,7 @@ def recipe_server(running_world, tmp_path_factory):
     """As the fixture of that name in conftest.py, but it knows the test hosts."""
     with removing(Server(tmp_path_factory.mktemp("agents") / "state", running_world.settings)) as made:
         state_folder("copy-recipes", made.state_dir)
+        add_tiers(made.state_dir)
         yield made.start()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from agents import BROKEN, OPENCODE_TASK, PI_TASK, assert_task_was_done, desk, recipe_server
-from harness import wait_for
+from harness import TIER_IN_FORCE, wait_for
 from outside.link import WEB
 
 __all__ = ["desk", "recipe_server"]
@@ -97,7 +97,7 @@ def pi_command(desk, world):
 
 def test_pi_stays_outside_and_its_tools_work_inside(desk, world, private):
     terminal = desk.start(*pi_command(desk, world), "--tools", "bash,read,write,edit,grep,find,ls,powershell")
-    terminal.shows("hutch: container")
+    terminal.shows(f"hutch: {TIER_IN_FORCE}")
     results = desk.ask(
         *PI_TASK,
         {"ignored": bash("cp calc.py built.py")},
@@ -128,13 +128,17 @@ def test_pi_stays_outside_and_its_tools_work_inside(desk, world, private):
     assert_long_output_can_be_read(desk, results["long"])
     assert_host_was_kept_out(desk, world, private)
 
+    desk.ask({"slip": ("write", {"path": "slip", "content": ""})})
     terminal.enter("!touch mistake; echo in $PWD as $USER")
     terminal.shows("in /workspace as user")
     terminal.enter("/sandbox diff")
     wait_for(lambda: re.search(r"(added|A) +\S*mistake", terminal.screen), "the list of changes")
     terminal.enter("/sandbox undo")
     terminal.shows("Its processes have ended")
-    assert "mistake" not in desk.hutch("diff", desk.sandbox["id"])
+    assert [name in desk.hutch("diff", desk.sandbox["id"]) for name in ("slip", "mistake")] == [True, False]
+    terminal.enter("/sandbox undo")
+    wait_for(lambda: terminal.screen.count("Its processes have ended") == 2, "the second undo")
+    assert "slip" not in desk.hutch("diff", desk.sandbox["id"])
 
     terminal.enter("/sandbox allow other.example.test")
     terminal.shows("Allowed:")
@@ -245,7 +249,7 @@ def test_opencode_stays_outside_and_its_tools_work_inside(desk, world, private):
     terminal.enter("echo in $PWD as $USER")
     terminal.shows("in /workspace as user")
     terminal.enter("/sandbox status")
-    terminal.shows(f"Sandbox {desk.sandbox['id']} is running (container)")
+    terminal.shows(f"Sandbox {desk.sandbox['id']} is running ({TIER_IN_FORCE})")
     terminal.shows("Noted.")
 
     # Plan mode rests on the tools' asking for permission.
