@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/fiber.h"
 
+#include <strings.h>
+
 /* Requests wait while a page is read. */
 #define EVENTS_LOOKED_AT_MAX 5000
 #define SIZE_LOOKED_AT_MAX (2 * MIB)
@@ -28,10 +30,16 @@ bool audit_type_is_among(const char *types, struct cursor type)
 {
     struct cursor rest = cursor_of_string(types), wanted;
 
-    while (cursor_field(&rest, ',', &wanted))
-        if (wanted.size <= type.size && memcmp(wanted.data, type.data, wanted.size) == 0 &&
-            (wanted.size == type.size || type.data[wanted.size] == '.'))
+    while (cursor_field(&rest, ',', &wanted)) {
+        wanted = cursor_trim(wanted);
+        if (wanted.size > 2 && memcmp(wanted.data + wanted.size - 2, ".*", 2) == 0)
+            wanted.size -= 2;
+        if (cursor_equals(wanted, "*") ||
+            (wanted.size <= type.size &&
+             strncasecmp((const char *)wanted.data, (const char *)type.data, wanted.size) == 0 &&
+             (wanted.size == type.size || type.data[wanted.size] == '.')))
             return true;
+    }
     return false;
 }
 

@@ -6,7 +6,7 @@
 struct audit_page {
     const char *team;
     const char *sandbox; /* may be NULL */
-    const char *types;   /* may be NULL. With commas between them; "file" stands for "file.read" too */
+    const char *types;   /* may be NULL. With commas between them; "file" and "file.*" match "file.read" */
     int64_t since_ms;
     int64_t limit;
     int64_t after; /* moves on, also past those that do not match */

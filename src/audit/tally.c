@@ -16,8 +16,9 @@ static const char *const decision_types[DECISION_KINDS] = {"network.allowed", "n
                                                            "network.failed", "limit.network"};
 /* These start at 0, since an alert on a counter's increase misses the one with which the counter appears. */
 static const char *const alarming_types[] = {
-    "access.denied", "approval.request", "audit.gap",      "export.drop",     "limit.memory",
-    "limit.request", "rule.deny",        "tripwire.alert", "tripwire.freeze", "tripwire.kill"};
+    "access.denied",  "approval.request", "audit.flood",   "audit.gap",      "exec.gap",
+    "export.drop",    "limit.memory",     "limit.request", "network.denied", "rule.deny",
+    "tripwire.alert", "tripwire.freeze",  "tripwire.kill"};
 
 static struct list tallies = LIST_INIT(tallies);
 

@@ -12,6 +12,7 @@
 #define WEBHOOK "webhook."
 #define NAME_SIZE_MAX 32
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
+#define KEY_PREFIX "whsec_"
 #define KEY_SIZE_LEAST 24
 #define USUAL_TIMEOUT_MS 15000
 #define LONGEST_TIMEOUT_MS 300000
@@ -155,7 +156,7 @@ static int read_keys(struct receiver *receiver, const char *list, struct error *
             return error_set(err, -EINVAL, "there may be two secrets, an old one and a new");
 
         struct signing_key *key = &receiver->secret.keys[i];
-        const char *encoded = text_after(word, "whsec_");
+        const char *encoded = text_after(word, KEY_PREFIX);
         if (!encoded || !base64_decode(&bytes, cursor_of_string(encoded)) || bytes.size < KEY_SIZE_LEAST ||
             bytes.size > sizeof key->bytes)
             return error_set(err, -EINVAL,
@@ -209,6 +210,13 @@ static int read_list(const char *text, int (*check)(char *word, struct error *er
     return text_copy(ret, size, buffer_text(&words))
                ? 0
                : error_set(err, -EINVAL, "the list is longer than %zu bytes", size - 1);
+}
+
+int event_types_check(const char *list, struct error *err)
+{
+    char types[sizeof((struct receiver){0}).types];
+
+    return read_list(list, check_type, types, sizeof types, err);
 }
 
 /* The keys that mean the same for all. -ENOENT for any other. */
@@ -282,7 +290,8 @@ bool export_config_has(const char *name)
 {
     _auto_free_ char *section = xmemdup(name, strcspn(name, "."));
 
-    return text_after_nocase(name, "otlp.") || text_distance(section, "webhook") <= 2 ||
+    return text_after_nocase(name, "otlp.") || strstr(name, KEY_PREFIX) ||
+           text_distance(section, "webhook") <= 2 ||
            text_distance(name, nearest_of(otlp_settings, name)) <= 2;
 }
 
@@ -294,6 +303,11 @@ int export_config_set(struct export_config *config, const char *name, const char
     const char *own = text_after(lower, WEBHOOK);
     size_t length = own ? strspn(own, NAME_CHARACTERS) : 0;
 
+    /* It ends in an equals sign, so on a line of its own it reads as a name. */
+    if (strstr(name, KEY_PREFIX))
+        return error_set(err, -EINVAL,
+                         "a secret stands in the place of a name: write \"secret = \" before it, with a new "
+                         "and an old one on the same line");
     if (text_after(lower, "otlp.") || text_distance(name, nearest_of(otlp_settings, name)) <= 2) {
         r = text_after(lower, "otlp.") ? read_otlp(config, name + strlen("otlp."), value, err) : -ENOENT;
         if (r == -ENOENT)

@@ -46,3 +46,6 @@ bool export_config_has(const char *name);
 int export_config_set(struct export_config *config, const char *name, const char *value, struct error *err);
 int export_config_check(const struct export_config *config, struct error *err);
 void export_config_forget_secrets(struct export_config *config);
+
+/* Fails for a word of the list that no event's type can match. */
+int event_types_check(const char *list, struct error *err);

@@ -1,4 +1,5 @@
 #include "audit/verifier.h"
+#include "base/export_config.h"
 #include "base/fiber.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -88,7 +89,11 @@ static void add_exact(struct buffer *out, struct cursor line)
 static int show_events(struct command *command, struct error *err)
 {
     struct audit *audit = container_of(command, struct audit, command);
+    bool has_shown = false;
 
+    /* Silence would pass for "it never happened". A newer server may know the type, so this only warns. */
+    if (event_types_check(buffer_text(&audit->types), err) < 0)
+        cli_fail("--type: %s", err->message);
     for (int more = 1; more || (audit->follow && fiber_sleep(POLL_MS) == 0);) {
         _auto_buffer_ struct buffer text = {0};
 
@@ -101,7 +106,10 @@ static int show_events(struct command *command, struct error *err)
         }
         if (text.size > 0 && console_write(STDOUT_FILENO, buffer_cursor(&text), err) < 0)
             return err->code;
+        has_shown |= text.size > 0;
     }
+    if (!has_shown && !audit->follow && !command->json)
+        cli_fail("no event of the team matches; the server's own key reads another's with --team");
     return 0;
 }
 

@@ -74,6 +74,8 @@ static void wrong_settings_are_refused_with_a_cure_and_no_secret(void **state)
         {"webhook.url=http://host/hidden", "[webhook.NAME]"},
         {"webhooks.a.url=http://host/hidden", "[webhook.NAME]"},
         {"webhook.a.secrte=hidden", "the nearest is webhook.a.secret"},
+        {"webhook.a.whsec_hidden=", "on the same line"},
+        {"hook.a.secret whsec_hidden=", "in the place of a name"},
         {"webhook.a.secret=whsec_hiddenAA", "24 to 64 bytes"},
         {"webhook.a.secret=" SECRET " " SECRET " " SECRET, "two secrets"},
         {"webhook.a.secret=" SECRET, "webhook.a.url is missing"},

@@ -154,6 +154,10 @@ def test_filters_pages_and_following(server, sandbox):
         assert events(server, "--since", event["time"]) == later
     assert events(server, "--since", "1d") == everything and not events(server, "--since", "2999-01-01")
     assert not events(server, "--type", "fil")
+    assert events(server, "--type", "Sandbox, file.*") == events(server, "--type", "sandbox,file")
+    nothing = cli(server, "audit", "--type", "fil")
+    assert (nothing.returncode, nothing.stdout) == (0, "")
+    assert "the nearest is file" in nothing.stderr and "no event of the team matches" in nothing.stderr
 
     page = server.api.get("/hutch/v1/audit", params={"after": everything[-3]["seq"], "limit": 1})
     assert (page.json(), page.headers["Hutch-More"]) == (everything[-2], "true")

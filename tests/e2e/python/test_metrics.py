@@ -59,6 +59,7 @@ def test_a_team_sees_what_it_has_done_and_nothing_else(server, team):
         f'hutch_network_decisions_total{{{own},decision="allowed"}}': 0,
         f'hutch_audit_events_total{{{own},type="limit.request"}}': 1,
         f'hutch_audit_events_total{{{own},type="tripwire.kill"}}': 0,
+        f'hutch_audit_events_total{{{own},type="exec.gap"}}': 0,
         f'hutch_quota_used{{{own},resource="cpus"}}': 1,
         f'hutch_quota_used{{{own},resource="memory_bytes"}}': 128 * MIB,
         f'hutch_quota_used{{{own},resource="storage_bytes"}}': team.usage()["used"]["storageMB"] * MIB,
