@@ -164,6 +164,7 @@ void recorder_end_upload(struct request *request, const char *path, bool has_met
     json_t *data = json_pack("{so so so*}", "user", json_text(buffer_text(&user)), "path", json_text(path),
                              "has_metadata", has_metadata ? json_true() : NULL);
     struct audit_event event = sandbox_event(request->sandbox, "file.content", request->actor, data);
+    event.call = &request->call;
     event.output = excerpt_finish(&content, 0, data);
     audit_record(event);
     audit_settle(); /* Or an upload of many files would pile them up in memory. */

@@ -3,6 +3,7 @@
 #include "audit/verifier.h"
 #include "base/text.h"
 #include "cli/replay/likeness.h"
+#include "cli/replay/order.h"
 #include "monitor/gvisor/points.h"
 
 #include <setjmp.h>
@@ -177,6 +178,32 @@ static void a_damaged_trace_point_stays_within_bounds(void **state)
     }
 }
 
+static void a_call_is_replayed_before_an_end_that_it_may_have_caused(void **state)
+{
+    static const struct {
+        const char *type;
+        int pid, after_ms, took_ms;
+        bool goes_first;
+    } calls[] = {
+        {"process.signal", 7, 0, 0, true},    {"process.signal", 8, 1, 1, false},
+        {"file.content", 0, 1, 5, true},      {"file.remove", 0, 4, 5, false},
+        {"file.write", 0, 5000, 9000, false}, {"process.start", 0, 1, 5, false},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
+        _auto_json_ json_t *events =
+            json_pack("[{ss so s{si}} {ss so s{si} s{si}}]", "type", "process.end", "time", json_time(1000),
+                      "data", "pid", 7, "type", calls[i].type, "time", json_time(1000 + calls[i].after_ms),
+                      "data", "pid", calls[i].pid, "call", "ms", calls[i].took_ms);
+
+        order_causes_first(events);
+        assert_string_equal(json_get_text(json_array_get(events, calls[i].goes_first), "type"),
+                            "process.end");
+        assert_string_equal(json_get_text(json_array_get(events, !calls[i].goes_first), "type"),
+                            calls[i].type);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -186,6 +213,7 @@ int main(void)
         cmocka_unit_test(every_change_is_listed_or_counted),
         cmocka_unit_test(a_mixture_is_found_as_by_trying_all),
         cmocka_unit_test(a_cells_reply_is_the_same_however_it_was_cut),
+        cmocka_unit_test(a_call_is_replayed_before_an_end_that_it_may_have_caused),
         cmocka_unit_test(a_damaged_trace_point_stays_within_bounds),
     };
 

@@ -18,7 +18,7 @@
 
 struct run {
     struct list link;
-    const json_t *start, *end;
+    const json_t *start, *end; /* no end: the original is still running */
     struct remote_sandbox sandbox;
     struct remote_process process;
     int64_t since_ms;
@@ -70,12 +70,12 @@ int replay_start(struct replay *replay, const json_t *event, struct error *err)
 {
     const json_t *data = data_of(event), *end = end_of(replay, event);
 
-    /* It may have been refused, or be waiting to be. */
+    if (json_object_get(data_of(end), "repeat_of"))
+        return 0;
+    /* Rules and approvals come before the record. So it did start, and later steps may need it. */
     if (!end)
-        return replay_omit(
-            replay, event,
-            "it is left out, since it has no end: it is still running, or repeats an earlier start");
-    if (!json_object_get(data_of(end), "pid"))
+        replay_omit(replay, event, "it has no result to compare: it is still running");
+    else if (!json_object_get(data_of(end), "pid"))
         return replay_omit(replay, event, "it is left out, since it did not start: %s",
                            json_get_text(data_of(end), "error"));
     if (json_is_true(json_object_get(data, "stdin")))
@@ -120,10 +120,10 @@ static int send_signal(const struct run *run, const char *name, struct error *er
 int replay_signal(struct replay *replay, const json_t *event, struct error *err)
 {
     list_for_each (struct run, run, &replay->runs, link)
-        if (json_get_integer(data_of(run->end), "pid") == json_get_integer(data_of(event), "pid"))
+        if (run->end && json_get_integer(data_of(run->end), "pid") == json_get_integer(data_of(event), "pid"))
             return send_signal(run, json_get_text(data_of(event), "signal"), err);
     return replay_omit(replay, event,
-                       "the signal is left out: it names a tag, or no command that is replayed");
+                       "the signal is left out: it names a tag, or no replayed command that has ended");
 }
 
 static int64_t patience_for(const json_t *end)
@@ -206,9 +206,9 @@ static bool print_alike(struct replay *replay, const json_t *start, const struct
     if (!run && are_whole)
         return of_a.size == of_b.size && is_start_and_end(of_a, of_b);
     if (!run && a->kept < a->size)
-        return replay_omit(replay, start,
-                           "its output is not compared, since not all of it was kept: raise audit.output") ==
-               0;
+        return replay_omit(
+                   replay, start,
+                   "its output is not compared, since not all of it was kept: raise audit.cell_output") == 0;
     if (!run || a->size != b->size)
         return false;
     if (a->kept < a->size || b->kept < b->size)

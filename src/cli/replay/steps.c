@@ -9,7 +9,7 @@
 #define PAUSE_MS_MAX 10000
 
 const char replay_types[] =
-    "sandbox.create,sandbox.rollback,sandbox.undo,process.start,process.end,process.signal,"
+    "sandbox.create,sandbox.rollback,sandbox.undo,process.start,process.end,process.detach,process.signal,"
     "terminal.start,cell,context,file.content,file.write,file.mkdir,file.move,file.remove,"
     "network.update,network.allow";
 

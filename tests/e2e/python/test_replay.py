@@ -10,6 +10,7 @@ from trail import data_of, end_of, serving
 from travel import accepted, fork, sandbox_ids, snapshot
 
 from guest import after, attempt, detach
+from wire import Envd, shell, started_pid
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +58,19 @@ def test_a_whole_session_comes_out_alike_in_a_sandbox_like_it(keeping):
 
     report = replay(keeping, box, "-e", "A=1")
     assert report["difference"]["in"] == "output" and "variable B" in report["omissions"][0]["why"]
+
+
+def test_a_command_that_still_runs_is_started_once(keeping):
+    with keeping.create() as box:
+        for _ in range(2):
+            message = shell("echo x >>starts; touch ready; exec sleep 600")
+            with Envd(keeping, box).start(message, {"Idempotency-Key": "once"}) as reply:
+                started_pid(reply)
+        wait_for(lambda: data_of(keeping, box, "process.detach"), "the repeat's end")
+        box.commands.run(f"{after('ready')}; cat starts")
+        report = replay(keeping, box)
+    assert (report["alike"], report["steps"]) == (True, 2)
+    assert any("still running" in omission["why"] for omission in report["omissions"])
 
 
 def test_the_first_difference_is_shown_and_stays_text(keeping):
