@@ -3,6 +3,7 @@
 #include "base/fiber.h"
 #include "base/text.h"
 #include "cli/client/signals.h"
+#include "cli/replay/order.h"
 #include "cli/template/interrupt.h"
 
 #define RENEW_EVERY_MS (REPLAY_LEASE_SECONDS * 1000 / 4)
@@ -62,10 +63,12 @@ static int read_record(struct replay *replay, const json_t **ret_create, struct 
     remote_trail_filter(&trail, "type", replay_types);
     if (remote_trail_read_all(&trail, replay->events, err) < 0)
         return err->code;
+    order_causes_first(replay->events);
     json_array_foreach (replay->events, i, event) {
         const char *type = json_get_text(event, "type");
 
-        if (text_equal(type, "process.end") || text_equal(type, "cell.end"))
+        if (text_equal(type, "process.end") || text_equal(type, "process.detach") ||
+            text_equal(type, "cell.end"))
             json_object_set(replay->ends, json_get_text(data_of(event), "run"), event);
         /* A fork that failed is told of under its source. */
         else if (text_equal(type, "sandbox.create") && !json_object_get(data_of(event), "error"))

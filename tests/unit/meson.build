@@ -3,7 +3,11 @@ cmocka = dependency('cmocka')
 foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export', 'fiber', 'frames', 'http_reader', 'output', 'policy', 'rules', 'traffic', 'tunnel', 'uploads']
   sources = [name + '_test.c']
   if name == 'audit'
-    sources += files('../../src/cli/replay/likeness.c', '../../src/monitor/gvisor/points.c')
+    sources += files(
+      '../../src/cli/replay/likeness.c',
+      '../../src/cli/replay/order.c',
+      '../../src/monitor/gvisor/points.c',
+    )
   elif name == 'output'
     sources += files('../../src/guest/output.c')
   elif name == 'tunnel'
