@@ -4,12 +4,14 @@
 #include "audit/trail.h"
 #include "base/fiber.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #define WINDOW_MS 60000
 #define EVENTS_PER_WINDOW 300
 
 /* {SANDBOX or " TEAM": {team, sandbox, kept: {TYPE: count}, left_out: {TYPE: count}}} */
 static json_t *sources;
+static int64_t execs_per_window;
 
 static void add_to(json_t *counts, const char *type, int64_t more)
 {
@@ -27,7 +29,8 @@ void audit_record_within_rate(struct audit_event event, int64_t weight)
             json_pack("{ss ss? s{} s{}}", "team", event.team, "sandbox", event.sandbox, "kept", "left_out"));
 
     json_t *source = json_object_get(sources, name), *kept = json_object_get(source, "kept");
-    if (json_get_integer(kept, event.type) < EVENTS_PER_WINDOW) {
+    if (json_get_integer(kept, event.type) <
+        (text_equal(event.type, "exec") ? execs_per_window : EVENTS_PER_WINDOW)) {
         add_to(kept, event.type, 1);
         audit_record(event);
     } else {
@@ -70,8 +73,9 @@ static void close_windows(void *unused)
     }
 }
 
-void floods_open(void)
+void floods_open(const struct audit_config *config)
 {
+    execs_per_window = (int64_t)config->exec_rate;
     sources = json_object();
     fiber_spawn(close_windows, NULL);
 }

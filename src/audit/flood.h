@@ -2,8 +2,9 @@
 #pragma once
 
 #include "audit/record.h"
+#include "base/config.h"
 
-void floods_open(void);
+void floods_open(const struct audit_config *config);
 /* The rate holds for each sandbox and type alone, so that one flood hides nothing else. */
 void audit_record_within_rate(struct audit_event event, int64_t weight);
 /* Records the counts so far of that sandbox, or with NULL of all. */

@@ -184,7 +184,7 @@ int audit_open(const char *path, const struct audit_config *config, struct error
         return err->code;
     lost = json_object();
     fiber_spawn(write_for_ever, NULL);
-    floods_open();
+    floods_open(config);
     expiry_open(config);
     return 0;
 }

@@ -73,6 +73,7 @@ static const struct setting settings[] = {
     {"audit.output", SIZE, AT(audit.output_size), "16K", "0", "16M"},
     {"approvals.timeout", DURATION, AT(approval_timeout_ms), "5m", "1s", "24h"},
     {"audit.cell_output", SIZE, AT(audit.cell_output_size), "1M", "0", "16M"},
+    {"audit.exec_rate", COUNT, AT(audit.exec_rate), "10000", "1", "1000000"},
     {"audit.uploads", SIZE, AT(audit.upload_size), "0", "0", "16M"},
     {"audit.changes", COUNT, AT(audit.changed_paths), "1000", "0", "10000"},
     {"audit.execs", FLAG, AT(audit.execs), "false", NULL, NULL},

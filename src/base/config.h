@@ -57,6 +57,7 @@ struct audit_config {
     uint64_t max_size;    /* for each team */
     uint64_t output_size; /* for each command */
     uint64_t cell_output_size;
+    uint64_t exec_rate;   /* a minute, for each sandbox */
     uint64_t upload_size; /* for each file */
     uint64_t changed_paths;
     bool execs;

@@ -4,10 +4,20 @@
 #include "base/text.h"
 #include "sandbox/shares.h"
 
+/* Of what it was built on: an image, or else the files of base. */
+static const char *digest_of(const struct sandbox_template *from)
+{
+    if (*template_text(from, "digest"))
+        return template_text(from, "digest");
+    while (from->below)
+        from = from->below;
+    return text_equal(from->id, BASE_TEMPLATE) ? this_server->base_digest : NULL;
+}
+
 static json_t *describe_template(const struct sandbox_template *from)
 {
-    return json_pack("{ss sO* sO*}", "version", from->id, "name", json_object_get(from->details, "name"),
-                     "digest", json_object_get(from->details, "digest"));
+    return json_pack("{ss sO* ss*}", "version", from->id, "name", json_object_get(from->details, "name"),
+                     "digest", digest_of(from));
 }
 
 json_t *audit_describe_origin(const struct sandbox_template *from, enum isolation isolation)

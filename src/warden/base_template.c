@@ -73,6 +73,7 @@ int base_template_ensure(const struct site *site, struct error *err)
         return 0;
     log_info("making the base template, which only the first start has to do");
     unlinkat(state->fd, FINISHED ".defaults", 0);
+    unlinkat(state->fd, FINISHED ".digest", 0);
     unlinkat(state->fd, FINISHED ".img", 0);
     unlinkat(state->fd, FINISHED ".size", 0);
     if ((r = remove_tree(target, err)) < 0)

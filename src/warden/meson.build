@@ -1,4 +1,5 @@
 warden_sources = files(
+  'base_digest.c',
   'base_template.c',
   'cgroup.c',
   'cgroup_home.c',

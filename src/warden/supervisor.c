@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "warden/base_digest.h"
 #include "warden/base_template.h"
 #include "warden/crew.h"
 #include "warden/egress_files.h"
@@ -132,7 +133,9 @@ static int open_for_business(struct supervisor *self, struct error *err)
 
     if ((r = write_orders(self, err)) < 0 ||
         (r = pool_open(&site->state, site->config, &site->pool, err)) < 0 ||
-        (r = base_template_ensure(site, err)) < 0 || (r = workshop_equip(site, err)) < 0 ||
+        (r = base_template_ensure(site, err)) < 0 ||
+        (r = base_digest(site, self->orders.handover.base_digest, err)) < 0 ||
+        (r = workshop_equip(site, err)) < 0 ||
         (r = egress_furnish(site, self->config->egress.presets, err)) < 0)
         return r;
     self->orders.handover.base_size = base_template_size(site);

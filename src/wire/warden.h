@@ -157,6 +157,7 @@ struct tier_standing {
 };
 
 #define DOOR_NAME_SIZE 64
+#define BASE_DIGEST_SIZE 72
 
 /* What api is given at its start, in a memfd. PEM text follows it. */
 struct api_handover {
@@ -167,6 +168,7 @@ struct api_handover {
     struct seal_key seal_key; /* the public one */
     bool pem_is_issuer;
     uint64_t base_size;
+    char base_digest[BASE_DIGEST_SIZE];
     bool base_is_empty;        /* api is to build it from an image */
     char door[DOOR_NAME_SIZE]; /* see wire/share.h */
 };

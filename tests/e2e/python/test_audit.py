@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import signal
 import sqlite3
 import subprocess
@@ -47,6 +48,7 @@ def test_a_sandboxs_story_outlives_it(server):
     runner = events(server, "--type", "key.create", key=auditor)[0]["data"]["id"]
     assert {event["key"] for event in story} == {runner}
     assert made["tier"] == "container" and made["template"]["version"]
+    assert re.fullmatch("sha256:[0-9a-f]{64}", made["template"]["digest"])
     assert (written["paths"], moved["paths"], moved["destination"]) == (["a", "b"], ["a"], "c")
     assert (started["command"][-1], started["user"], started["variables"]) == (
         "echo out; exit 3",

@@ -16,7 +16,8 @@ OBSERVER = "guest" if TIER == "microvm" else "host"
 
 @pytest.fixture(scope="module")
 def watching(state_folders):
-    with serving(state_folders[1], {"audit.execs": True, "audit.changes": 1000, **HIBERNATING}) as server:
+    settings = {"audit.execs": True, "audit.exec_rate": 300, "audit.changes": 1000, **HIBERNATING}
+    with serving(state_folders[1], settings) as server:
         yield server
 
 
