@@ -110,7 +110,6 @@ static int run_command(struct run *run, struct error *err)
         census_start(&run->sandbox, &options->folders.record);
 
     int r = foreground_run(&options->foreground, &run->sandbox, err);
-    census_stop();
     for (size_t i = 0; i < options->port_count; i++)
         publish_stop(&options->ports[i]);
     return r;

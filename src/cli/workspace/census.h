@@ -6,10 +6,9 @@
 
 #include "cli/workspace/record.h"
 
-/* Only one at a time. The stop gives up one that is not finished. */
+/* In a process of its own, which may outlast the command and us: the sandbox can go on later. */
 void census_start(const struct remote_sandbox *sandbox, const struct workspace *record);
-void census_stop(void);
 
-/* An object whose keys are the paths' bytes. It is empty if there is no census. */
+/* Waits for it. The keys are the paths' bytes, and the values their inodes. Empty if there is no census. */
 json_t *census_load(const struct remote_sandbox *sandbox);
 void census_forget(const struct remote_sandbox *sandbox);

@@ -17,8 +17,12 @@ bool was_changed_outside(const struct workspace *record, const struct change *ch
     if (record->baseline)
         return !text_equal(fingerprint_of(&change->before).text, file->fingerprint.text);
     /* A mount keeps no old bytes to compare with. But no program can set a file's change time. */
+    const json_t *inode = json_object_get(record->census, change->path);
     if (!file->st.st_mode)
-        return known || change->before.mode || json_object_get(record->census, change->path);
+        return known || change->before.mode || inode;
+    /* An old file may have come with a folder that was moved there. */
+    if (inode && (ino_t)json_integer_value(inode) != file->st.st_ino)
+        return true;
     return !change->before.mode || (!S_ISDIR(file->st.st_mode) && host_file_is_newer(file, record->began_ns));
 }
 
