@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/client/path.h"
 #include "cli/workspace/contents.h"
 #include "cli/workspace/git_names.h"
@@ -103,6 +104,7 @@ int changes_add_beneath(struct changes *changes, const char *folder, struct erro
     const json_t *listed = json_object_get(reply, "changes");
     if (!json_is_array(listed))
         return error_set(err, -EPROTO, "the server's reply holds no changes");
+    changes->lacks_folder = json_is_true(json_object_get(reply, "folderMissing"));
     changes->is_truncated = json_is_true(json_object_get(reply, "truncated"));
     changes->items =
         xrealloc(changes->items, (changes->count + json_array_size(listed) + 1) * sizeof *changes->items);
@@ -123,7 +125,17 @@ int changes_list(const struct remote_sandbox *sandbox, const char *baseline, str
                  struct error *err)
 {
     *ret = (struct changes){.sandbox = sandbox, .baseline = baseline};
-    return changes_add_beneath(ret, "", err);
+
+    int r = changes_add_beneath(ret, "", err);
+    if (r == -ENOENT && baseline && !remote_sandbox_is_gone(sandbox))
+        return error_set(err, r,
+                         "the snapshot %s, which the copy's changes are told from, was deleted: fetch the "
+                         "files with \"hutch resume\" and \"hutch cp %s:" WORKSPACE_PATH " DIR\"",
+                         baseline, sandbox->id);
+    if (r == 0 && ret->lacks_folder)
+        cli_fail("the server cannot reach the workspace's folder as it was shared, so all that the sandbox "
+                 "wrote counts as added, and what it deleted is missing");
+    return r;
 }
 
 void changes_add_unlisted(struct changes *changes, json_t *paths)

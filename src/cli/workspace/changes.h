@@ -23,6 +23,7 @@ struct changes {
     struct change *items;
     size_t count;
     bool is_truncated;
+    bool lacks_folder;
     struct spool *spools; /* they hold the bytes */
 };
 

@@ -110,6 +110,17 @@ static bool may_write_beside(const struct application *self, const char *path)
     }
 }
 
+static const char *describe_conflict(const struct workspace *record, const struct change *change,
+                                     const struct host_file *file)
+{
+    if (!file->st.st_mode)
+        return "it was deleted outside since the sandbox began";
+    /* As with the output of an earlier build, which git ignores. */
+    if (record->baseline && !change->before.mode && !host_file_is_newer(file, record->began_ns))
+        return "the folder has another, which was left out of the copy";
+    return "it was changed outside since the sandbox began";
+}
+
 static int judge(const struct application *self, const struct change *change, struct verdict *verdict,
                  json_t *answers, struct error *err)
 {
@@ -126,10 +137,7 @@ static int judge(const struct application *self, const struct change *change, st
     if (change->after.mode && !will_have_its_folder(self, change->path, file))
         stop(verdict, "a symlink or a file stands where its folder should be", false);
     else if (!self->overwrites && was_changed_outside(self->record, change, file))
-        stop(verdict,
-             file->st.st_mode ? "it was changed outside since the sandbox began"
-                              : "it was deleted outside since the sandbox began",
-             true);
+        stop(verdict, describe_conflict(self->record, change, file), true);
     else if (!may_write_beside(self, change->path))
         stop(verdict, "you may not write to its folder", false);
     else

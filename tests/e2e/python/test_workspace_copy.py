@@ -1,5 +1,6 @@
 """The copy that stands in for a mount: what it holds, and what it refuses."""
 
+import json
 import os
 import random
 from pathlib import Path
@@ -127,3 +128,6 @@ def test_its_snapshot_goes_with_the_sandbox(server, project, tmp_path):
     latest = work(project, "true", "--copy")
     assert {record.stem for record in records.iterdir()} == {alive, latest}
     assert snapshots() == before + 2
+
+    hutch("snapshot", "rm", json.loads((records / f"{alive}.json").read_text())["baseline"], check=True)
+    assert f'"hutch cp {alive}:/workspace DIR"' in hutch("apply", alive).stderr
