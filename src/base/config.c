@@ -59,6 +59,7 @@ static const struct setting settings[] = {
     {"sandbox.hibernate_after", DURATION, AT(hibernate_after_ms), "5m", "0s", "3650d"},
     {"sandbox.paused_retention", DURATION, AT(paused_retention_ms), NULL, "1s", "36500d"},
     {"sandbox.max_checkpoints", COUNT, AT(max_checkpoints), "100", "0", "10000"},
+    {"sandbox.host_folders", FLAG, AT(mounts_host_folders), "true", NULL, NULL},
     {"memory.reserve", SIZE, AT(memory_reserve), "256M", "0", "1024T"},
     {"memory.overcommit", FACTOR, AT(memory_overcommit), NULL, "0.001", "100000"},
     {"quota.sandboxes", COUNT, AT(quotas[QUOTA_SANDBOXES]), NULL, "1", "60000"},

@@ -78,6 +78,7 @@ struct config {
     struct limits ceilings;
     uint64_t max_timeout_ms;
     uint64_t max_sandboxes;
+    bool mounts_host_folders;
     uint64_t quotas[QUOTA_COUNT];
     struct audit_config audit;
     uint64_t approval_timeout_ms;

@@ -173,6 +173,17 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
     return 0;
 }
 
+static int start_door(struct crew *crew, const struct crew_orders *orders, struct error *err)
+{
+    pid_t door = add_member(crew, DOOR_NAME);
+
+    if (door == 0) {
+        keep_only(orders->site, orders->share_door_fd);
+        door_run(orders->site, orders->share_door_fd);
+    }
+    return door < 0 ? error_errno(err, "start the door") : 0;
+}
+
 int crew_start(struct crew *crew, const struct crew_orders *orders, struct error *err)
 {
     int lanes[WARDEN_LANE_COUNT] = {-1, -1, -1};
@@ -187,14 +198,7 @@ int crew_start(struct crew *crew, const struct crew_orders *orders, struct error
         keeper_run(&orders->site->pool);
     }
 
-    pid_t door = add_member(crew, DOOR_NAME);
-    if (door < 0)
-        return error_errno(err, "start the door");
-    if (door == 0) {
-        keep_only(orders->site, orders->share_door_fd);
-        door_run(orders->site, orders->share_door_fd);
-    }
-
+    r = orders->site->config->mounts_host_folders ? start_door(crew, orders, err) : 0;
     for (int lane = 0; lane < WARDEN_LANE_COUNT && r == 0; lane++)
         r = start_workers(crew, orders, lane, &lanes[lane], err);
     if (r == 0)

@@ -152,7 +152,8 @@ static int open_for_business(struct supervisor *self, struct error *err)
     }
     if (listen(self->orders.listen_fd, SOMAXCONN) < 0)
         return error_errno(err, "listen on port %u", site->config->listen.port);
-    if ((self->orders.share_door_fd = door_open(site, self->orders.handover.door, err)) < 0)
+    if (site->config->mounts_host_folders &&
+        (self->orders.share_door_fd = door_open(site, self->orders.handover.door, err)) < 0)
         return self->orders.share_door_fd;
     if (unshare(CLONE_NEWNET) < 0)
         return error_errno(err, "leave the host's network");

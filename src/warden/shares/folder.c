@@ -129,6 +129,11 @@ static int make_mapping(const struct share *share, const struct share_holder *ho
 int folder_mount(const struct site *site, const struct share *share, const struct share_holder *holder,
                  struct error *err)
 {
+    if (!site->config->mounts_host_folders)
+        return error_set(err, -ESTALE,
+                         "the server no longer mounts host folders, since sandbox.host_folders is off: have "
+                         "that turned on, or take the changes out with \"hutch diff\"");
+
     _auto_close_ int tree = clone_in_child(site, share, err);
     _auto_close_ int mapping = tree < 0 ? tree : make_mapping(share, holder, err);
 

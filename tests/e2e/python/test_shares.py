@@ -15,7 +15,7 @@ from pathlib import Path
 import host
 import pytest
 from e2b import Sandbox, SandboxException
-from harness import TIER, wait_for
+from harness import TIER, hutch, wait_for
 from shares import (
     ALICE,
     BOB,
@@ -96,7 +96,7 @@ def test_nothing_done_inside_reaches_the_folder_and_all_of_it_is_listed(server, 
     assert changes(server, sandbox) == {}
 
     run(sandbox, "echo new >edited; chmod +x kept; rm -r docs; ln -s /etc link; printf x >$'\\xff'")
-    run(sandbox, 'python -c \'import os; os.rename("src", "lib")\'; sudo touch by-root')
+    run(sandbox, "mv src lib; sudo touch by-root")
     sandbox.files.write("/workspace/made/file", "made")
     sandbox.pause()
     assert fingerprint(project) == before
@@ -444,6 +444,7 @@ def test_memory_and_changes_outlast_hibernation_a_restart_and_the_folders_move(s
 
 def test_changes_outlast_the_loss_of_a_running_sandboxs_processes(start_server, project):
     server = start_server()
+    door = Path(door_of(server))
     watched, unwatched = (server.create(metadata=sharing(server, project)) for _ in range(2))
     for sandbox in (watched, unwatched):
         run(sandbox, "echo new >edited")
@@ -459,3 +460,15 @@ def test_changes_outlast_the_loss_of_a_running_sandboxs_processes(start_server, 
         assert changes(server, sandbox) == {"edited": "modified"}
         accepted(post(server, sandbox, "connect", memory=False, timeout=60))
         assert run(sandbox, "cat edited") == "new"
+
+    # They also outlast the operator's ending all mounts.
+    watched.pause(keep_memory=False)
+    server.stop()
+    server.settings["sandbox.host_folders"] = False
+    server.start()
+    assert accepted(server.api.get("/hutch/v1/server"))["share_door"] == "" and not door.exists()
+    assert "sandbox.host_folders is off" in post(server, watched, "connect", memory=False, timeout=60).text
+    listed = hutch("diff", watched.sandbox_id, env=server.env | {"XDG_STATE_HOME": str(project)})
+    assert listed.stdout == "A edited\n" and "what it deleted is missing" in listed.stderr
+    copied = hutch("run", "--mount", f"{project}:/data:ro", "cat", "/data/kept", env=server.env)
+    assert copied.stdout == "kept\n" and "the server cannot mount folders" in copied.stderr

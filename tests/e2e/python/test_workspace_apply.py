@@ -142,6 +142,26 @@ def test_a_file_that_was_deleted_outside_during_the_run_stays_so(project, tmp_pa
     assert "cannot apply d/a: it was deleted outside" in refused(sandbox_id)
 
 
+def test_the_census_outlasts_a_short_command(project):
+    fill(project, dict.fromkeys([*(f"a/{i}" for i in range(3000)), "gone", "d/f", "e/f"], "old"))
+    sandbox_id = work(project, "true", "--keep")
+    go_on(sandbox_id, "echo new | tee gone d/f")
+    assert applied(sandbox_id, "--dry-run") == ["M d/f", "M gone"]
+    (project / "gone").unlink()
+    (project / "d").rename(project / "was-d")
+    (project / "e").rename(project / "d")
+    (project / "d/hides-the-rename").touch()
+    assert [line.split()[3] for line in refused(sandbox_id).splitlines()[:-1]] == ["d/f:", "gone:"]
+
+
+def test_a_moved_folder_keeps_its_files_when_the_old_one_goes(project):
+    fill(project, {"src/a": "precious"})
+    sandbox_id = work(project, "mv src lib")
+    assert applied(sandbox_id, "src") == ["D src/a"]
+    assert applied(sandbox_id) == ["A lib/a"]
+    assert applied(sandbox_id) == [] and picture(project) == {"lib/a": (b"precious", False)}
+
+
 @both_ways
 def test_work_can_go_on_after_an_apply(project, way):
     fill(project, {"a": "0", "b": "0"})
@@ -246,10 +266,12 @@ def test_modes_owners_and_special_files(project):
 
 def test_what_the_copy_never_had_is_spared(project):
     fill(project, {".gitignore": "*.env", "gone/a": "", "gone/key.env": "ours", "kept/key.env": "ours"})
-    sandbox_id = work(project, "rm -r gone kept; touch kept", "--copy")
+    fill(project, {"top.env": "ours"})
+    sandbox_id = work(project, "rm -r gone kept; touch kept top.env", "--copy")
+    assert "top.env: the folder has another, which was left out of the copy" in refused(sandbox_id)
     assert "a folder that holds other files" in refused(sandbox_id, "--force")
     assert applied(sandbox_id, "gone") == ["D gone/a"]
-    assert set(picture(project)) == {".gitignore", "gone/key.env", "kept/key.env"}
+    assert set(picture(project)) == {".gitignore", "gone/key.env", "kept/key.env", "top.env"}
 
 
 def test_a_full_disk_changes_nothing(project):

@@ -51,8 +51,9 @@ static int create_overlay(const char *above, const char *tree, bool is_bare, boo
     /* An overlay needs two layers, and this one is empty. */
     if (is_bare)
         buffer_add_text(&lower, ":" LOWER "/" WORKSHOP_TEMPLATE ".site");
-    return is_writable ? open_overlay(buffer_text(&lower), LAYER, 0)
-                       : open_overlay(buffer_text(&lower), NULL, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    return is_writable
+               ? open_overlay(buffer_text(&lower), LOWER_FIXED, LAYER, 0)
+               : open_overlay(buffer_text(&lower), LOWER_FIXED, NULL, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 }
 
 static int mount_root(const struct launch *launch, const char *tier_layer, int user_namespace_fd,

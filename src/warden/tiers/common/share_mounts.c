@@ -38,7 +38,7 @@ static int open_overlay_as_caller(const struct mounting *self, const char *layer
     setfsgid(self->holder.first_uid + SHARE_UNUSED_GID);
     setfsuid(self->holder.first_uid + self->holder.uid);
 
-    int r = open_overlay(layers, writable, MOUNT_ATTR_NOSUID | flags);
+    int r = open_overlay(layers, LOWER_MAY_CHANGE, writable, MOUNT_ATTR_NOSUID | flags);
     setfsuid(0);
     setfsgid(0);
     setgroups(0, NULL);

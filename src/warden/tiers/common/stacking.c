@@ -12,7 +12,6 @@ struct overlay_option {
 
 static const struct overlay_option common_options[] = {
     {"source", "hutch"},
-    {"redirect_dir", "on"},
     {"metacopy", "off"},
     {"index", "off"},
     /* Without it, CRIU cannot find a file that inotify watches, and folders have no lasting inode number. */
@@ -59,11 +58,13 @@ static int configure_writing(int context, const char *writable)
     return configure(context, options);
 }
 
-int open_overlay(const char *layers, const char *writable, uint64_t flags)
+int open_overlay(const char *layers, enum lower_layers kind, const char *writable, uint64_t flags)
 {
     _auto_close_ int context = fsopen("overlay", FSOPEN_CLOEXEC);
 
     if (context < 0 || fsconfig(context, FSCONFIG_SET_STRING, "lowerdir", layers, 0) < 0 ||
+        fsconfig(context, FSCONFIG_SET_STRING, "redirect_dir", kind == LOWER_FIXED ? "on" : "follow", 0) <
+            0 ||
         configure(context, common_options) < 0 || (writable && configure_writing(context, writable) < 0) ||
         fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return -errno;
