@@ -58,7 +58,8 @@ static const json_t *find_secret(const struct choice *choice, const char *name)
 enum claim {
     CLAIM_NONE,
     CLAIM_STORED_KEY,
-    CLAIM_GIVEN_KEY,
+    CLAIM_EXPORTED_KEY,
+    CLAIM_PASSED_KEY,
     CLAIM_ASKED_FOR
 };
 
@@ -67,7 +68,7 @@ static enum claim claim_of(const struct choice *choice, const char *variable)
     if (*variable && is_asked_for(choice->plan, variable))
         return CLAIM_ASKED_FOR;
     if (!*variable || given(choice->plan, variable).size > 0)
-        return CLAIM_GIVEN_KEY;
+        return json_object_get(choice->plan->environment, variable) ? CLAIM_PASSED_KEY : CLAIM_EXPORTED_KEY;
     return find_secret(choice, variable) ? CLAIM_STORED_KEY : CLAIM_NONE;
 }
 
@@ -171,12 +172,23 @@ static int grant_key(const struct choice *choice, const struct provider *provide
     const json_t *stored = find_secret(choice, provider->variable);
     int r = 0;
 
-    if (claim == CLAIM_GIVEN_KEY)
+    if (claim == CLAIM_EXPORTED_KEY || claim == CLAIM_PASSED_KEY)
         r = store_key(choice, provider, err);
     else if (claim == CLAIM_STORED_KEY && (r = check_stored_key(stored, provider, err)) == 0)
         json_array_append_new(choice->plan->secrets, json_string(provider->variable));
     json_object_del(choice->plan->environment, provider->variable);
     return r;
+}
+
+static void withhold_other_keys(const json_t *profile, const struct provider *chosen, json_t *environment)
+{
+    const char *name;
+    json_t *fields;
+
+    json_object_foreach (json_object_get(profile, "providers"), name, fields)
+        if (json_object_del(environment, json_get_text(fields, "key")) == 0)
+            cli_fail("%s is left out, since the provider is %s: pass a further key with --secret",
+                     json_get_text(fields, "key"), chosen->name);
 }
 
 /* The templates' launchers read these. Many agents also read the provider's own variable. */
@@ -214,6 +226,7 @@ int provider_fill_plan(const char *profile_name, const json_t *profile, const st
     if (locate(&provider, url ? url_variable : "the provider's address in the profile", err) < 0 ||
         (*provider.variable && grant_key(&choice, &provider, err) < 0))
         return err->code;
+    withhold_other_keys(profile, &provider, plan->environment);
     json_array_append_new(plan->allowed, json_string(provider.entry));
     tell_agent(&provider, plan->environment);
     return 0;

@@ -79,6 +79,12 @@ def test_a_key_given_with_env_becomes_a_placeholder_too(user, world):
     assert sent(world) == [("one.example.test", "first")]
 
 
+def test_a_key_given_with_env_chooses_its_provider_and_no_other_gets_in(user, world):
+    assert "second" not in user.run(f"{ASK}; env", "-e", "TWO_KEY=second", ONE_KEY="first")
+    assert "second" not in user.run(f"{ASK}; env", "-e", "TWO_KEY=second", "-e", "ONE_KEY=first")
+    assert sent(world) == [("two.example.test", "second"), ("one.example.test", "first")]
+
+
 def test_a_given_key_replaces_no_secret_of_the_team(user, world):
     user.hutch("secret", "set", "ONE_KEY", "--host", "one.example.test", input="the-teams")
     user.run(ASK, ONE_KEY="my-own")
