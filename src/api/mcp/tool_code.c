@@ -167,7 +167,7 @@ const struct tool run_code_tool = {
     .description =
         "Runs code in the sandbox as a notebook's cell: variables stay between calls, the value of the "
         "last expression is shown, and plots come back as images. The default template's Python has "
-        "numpy, pandas, matplotlib, scipy and scikit-learn.",
+        "numpy, pandas, matplotlib, scipy and scikit-learn. Cells run as root, who owns the files they make.",
     .parameters = {{"code", PARAMETER_TEXT, true, "The cell's text", 0, 0},
                    {"language", PARAMETER_TEXT, false, "python (the default), javascript, typescript or bash",
                     0, 0},

@@ -9,6 +9,8 @@
 #include "http/envelope.h"
 
 #define MESSAGE_SIZE_MAX (4 * MIB)
+#define GLOB_SIZE_MAX 1024
+#define GLOBS_MAX 128
 #define KILL_WITHIN_MS 5000
 #define KILL_AGAIN_MS 200
 /* A job's timeout counts from the start of its command, and the guest's from before any approval. So the
@@ -190,41 +192,89 @@ static void add_words(json_t *list, const char *const *words)
         json_array_append_new(list, json_string(*words));
 }
 
-/* No shell reads these, so the model's text stays text. They are all options that BusyBox has too. */
-static json_t *search_arguments(const struct job *job)
+static void add_name_test(json_t *tests, const char *glob)
 {
-    const char *path = job_text(job, "path"), *pattern = job_text(job, "pattern"),
-               *glob = job_text(job, "glob");
-    const char *names = text_after(glob, "**/") ?: glob;
+    const char *relative = text_after(glob, "./") ?: glob, *names = text_after(relative, "**/") ?: relative;
     bool is_of_paths = strchr(names, '/');
-    _auto_free_ char *start = *path == '/' ? xstrdup(path) : xasprintf(".%s%s", *path ? "/" : "", path);
     _auto_buffer_ struct buffer wanted = {0};
-    json_t *arguments = json_array();
 
     /* In find's paths a * crosses slashes, and also stands for no folder at all. */
     buffer_add_text(&wanted, is_of_paths && *names != '/' ? "*/" : "");
     for (struct cursor rest = cursor_of_string(*names ? names : "*"); rest.size > 0;)
         buffer_add_cursor(&wanted,
                           cursor_accept(&rest, "**/") ? cursor_of_string("*") : cursor_take(&rest, 1));
-    add_words(arguments, (const char *const[]){"-H", start, "-name", ".git", "-prune", "-o", "-type", "f",
-                                               is_of_paths ? "-path" : "-name", buffer_text(&wanted), NULL});
+    if (json_array_size(tests) > 0)
+        add_words(tests, (const char *const[]){"-o", NULL});
+    add_words(tests, (const char *const[]){is_of_paths ? "-path" : "-name", buffer_text(&wanted), NULL});
+}
+
+/* find knows no {a,b}. Adds a glob for each choice in the first such group, and says whether there was one.
+ */
+static bool spell_out(const char *glob, json_t *globs)
+{
+    for (const char *open = strchr(glob, '{'); open; open = strchr(open + 1, '{')) {
+        size_t length = strcspn(open + 1, "{}");
+        const char *close = open + 1 + length;
+
+        if (*close != '}' || !memchr(open + 1, ',', length))
+            continue;
+        for (const char *choice = open + 1; choice <= close; choice += length + 1) {
+            length = strcspn(choice, ",}");
+            json_array_append_new(
+                globs, json_sprintf("%.*s%.*s%s", (int)(open - glob), glob, (int)length, choice, close + 1));
+        }
+        return true;
+    }
+    return false;
+}
+
+static int add_name_tests(json_t *tests, const char *glob, struct error *err)
+{
+    _auto_json_ json_t *globs = json_pack("[s]", glob);
+
+    if (strlen(glob) > GLOB_SIZE_MAX)
+        return error_set(err, -EINVAL, "glob is longer than %d bytes: search in parts", GLOB_SIZE_MAX);
+    for (size_t i = 0; i < json_array_size(globs); i++) {
+        const char *next = json_string_value(json_array_get(globs, i));
+
+        if (json_array_size(globs) > GLOBS_MAX)
+            return error_set(err, -EINVAL, "glob has too many choices in braces: search in parts");
+        if (!spell_out(next, globs))
+            add_name_test(tests, next);
+    }
+    return 0;
+}
+
+/* No shell reads these, so the model's text stays text. They are all options that BusyBox has too. */
+static json_t *search_arguments(const struct job *job, json_t *name_tests)
+{
+    const char *path = job_text(job, "path"), *pattern = job_text(job, "pattern");
+    _auto_free_ char *start = *path == '/' ? xstrdup(path) : xasprintf(".%s%s", *path ? "/" : "", path);
+    json_t *arguments = json_array();
+
+    add_words(arguments,
+              (const char *const[]){"-H", start, "-name", ".git", "-prune", "-o", "-type", "f", "(", NULL});
+    json_array_extend(arguments, name_tests);
     if (*pattern)
-        add_words(arguments, (const char *const[]){"-exec", "grep",
+        add_words(arguments, (const char *const[]){")", "-exec", "grep",
                                                    job_flag(job, "ignore_case", false) ? "-HnIEi" : "-HnIE",
                                                    "-e", pattern, "--", "{}", "+", NULL});
     else
-        add_words(arguments, (const char *const[]){"-print", NULL});
+        add_words(arguments, (const char *const[]){")", "-print", NULL});
     return arguments;
 }
 
 static int search_files(struct job *job, struct error *err)
 {
     _auto_(run_free) struct run run = {.job = job};
+    _auto_json_ json_t *name_tests = json_array();
 
     if (!*job_text(job, "pattern") && !*job_text(job, "glob"))
         return error_set(err, -EINVAL, "there is nothing to search for: give pattern, glob or both");
+    if (add_name_tests(name_tests, job_text(job, "glob"), err) < 0)
+        return err->code;
 
-    json_t *arguments = search_arguments(job);
+    json_t *arguments = search_arguments(job, name_tests);
     buffer_add_text(&job->subject, "find");
     for (size_t i = 0; i < json_array_size(arguments); i++)
         buffer_printf(&job->subject, " %s", json_string_value(json_array_get(arguments, i)));
@@ -234,6 +284,8 @@ static int search_files(struct job *job, struct error *err)
     job->has_failed = !run.has_stdout && transcript_size(&job->output) > 0;
     if (r == 0 && transcript_size(&job->output) == 0)
         remark_add(&job->remarks, "nothing was found");
+    if (r == 0 && strstr(job_text(job, "pattern"), "\\d"))
+        remark_add(&job->remarks, "grep -E does not take \\d for a digit: write [0-9]");
     return r;
 }
 
@@ -242,7 +294,7 @@ const struct tool search_files_tool = {
     .description = "Searches the sandbox's files by content, by name or both. With pattern it gives "
                    "PATH:LINE:TEXT for each match, and otherwise the paths. It skips .git and binary files.",
     .parameters = {{"pattern", PARAMETER_TEXT, false, "An extended regular expression, as for grep -E", 0, 0},
-                   {"glob", PARAMETER_TEXT, false, "Which files, such as *.py or src/**/test_*.c", 0, 0},
+                   {"glob", PARAMETER_TEXT, false, "Which files, such as *.{c,h} or src/**/test_*.py", 0, 0},
                    {"path", PARAMETER_TEXT, false,
                     "The folder or file to search. Default: the working folder", 0, 0},
                    {"ignore_case", PARAMETER_FLAG, false, "Whether pattern ignores case", 0, 0}},

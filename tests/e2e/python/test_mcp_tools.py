@@ -154,6 +154,10 @@ def test_listing_and_searching_take_names_and_patterns_as_text(session):
     assert found(pattern=r"-V \$\(", ignore_case=True, glob="*.txt") == ["./-t/src/c.txt:1:-v $(id)"]
     assert len(found(pattern="-v")) == 3
     assert found(glob="src/**/*.py") == found(glob="**/*.py") == ["./-t/src/a.py", "./-t/src/deep/b.py"]
+    assert found(glob="./src/{deep/b,c,{x,y}}.{py,txt}") == ["./-t/src/c.txt", "./-t/src/deep/b.py"]
+    assert found(glob="{a}.py") == found(glob="{a,") == ["[nothing was found]"]
+    assert "too many" in session.use("search_files", fails=True, glob="{a,b}" * 100)
+    assert "write [0-9]" in session.use("search_files", path="-t", pattern=r"\d+")
     assert found(pattern="-V") == ["[nothing was found]"]
     assert "Unmatched" in session.use("search_files", fails=True, path="-t", pattern="(")
     assert "No such file" in session.use("search_files", fails=True, path="nowhere", pattern="a")
