@@ -90,6 +90,22 @@ void target_keep_awake(void *argument)
         renew_lease(job);
 }
 
+/* A paused sandbox has no deadline. The one that it would get here must not cost its owner the files. */
+static int resume(const struct job *job, struct error *err)
+{
+    const struct caller *caller = &job->caller;
+    const char *id = target_id(job);
+
+    if (text_equal(id, setup_text(&caller->setup, "sandbox")) &&
+        text_equal(json_get_text(json_object_get(job->sandbox, "lifecycle"), "onTimeout"), "kill"))
+        return error_set(err, -EPERM,
+                         "sandbox %s is paused, and once resumed is killed at its deadline: ask the user to "
+                         "run \"hutch resume %s --timeout DURATION\"",
+                         id, id);
+    return inner_control(caller->key, "POST", "/v2/sandboxes/{}/connect", id,
+                         json_pack("{sI}", "timeout", target_lease_seconds(caller)), NULL, err);
+}
+
 int target_prepare(struct job *job, struct error *err)
 {
     const struct caller *caller = &job->caller;
@@ -112,8 +128,7 @@ int target_prepare(struct job *job, struct error *err)
         job->sandbox, "workdir",
         json_string(*workdir || !sandbox ? workdir : template_text(sandbox->from, "workdir")));
     if (text_equal(json_get_text(job->sandbox, "state"), "paused"))
-        return inner_control(caller->key, "POST", "/v2/sandboxes/{}/connect", id,
-                             json_pack("{sI}", "timeout", target_lease_seconds(caller)), NULL, err);
+        return resume(job, err);
     renew_lease(job);
     return 0;
 }

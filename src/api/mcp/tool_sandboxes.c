@@ -4,6 +4,7 @@
 #include "api/mcp/tools.h"
 #include "api/request.h"
 #include "base/text.h"
+#include "wire/share.h"
 
 #define SANDBOXES_MAX 16
 #define SNAPSHOTS_MAX 32
@@ -63,6 +64,19 @@ const struct tool snapshot_tool = {
     .work = snapshot,
 };
 
+static void name_what_stays(struct job *job)
+{
+    json_t *mount;
+    size_t i;
+
+    json_array_foreach (json_object_get(job->sandbox, "shares"), i, mount)
+        if (text_equal(json_get_text(mount, "mode"), share_mode_name(SHARE_IN_PLACE)))
+            remark_add(&job->remarks, "%s is the user's own folder, and was not taken back",
+                       json_get_text(mount, "path"));
+    json_array_foreach (json_object_get(job->sandbox, "volumeMounts"), i, mount)
+        remark_add(&job->remarks, "%s is a volume, and was not taken back", json_get_text(mount, "path"));
+}
+
 /* The route keeps the sandbox's network policy, secrets and rules as they are now. */
 static int rollback(struct job *job, struct error *err)
 {
@@ -80,6 +94,7 @@ static int rollback(struct job *job, struct error *err)
     remark_add(&job->remarks, "sandbox %s is back at snapshot %s, with %s", target_id(job), id,
                json_is_true(json_object_get(done, "memory")) ? "its memory and processes"
                                                              : "its files, and no process running");
+    name_what_stays(job);
     return 0;
 }
 

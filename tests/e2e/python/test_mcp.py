@@ -237,6 +237,8 @@ def test_a_session_belongs_to_its_key_and_policy_and_reaches_only_its_own(server
 def test_an_attached_sandbox_is_used_as_configured_and_left_there(server, sandbox):
     sandbox.pause()
     session = Bare(server, sandbox=sandbox.sandbox_id, user="root", workdir="/srv")
+    assert "hutch resume" in session.use("list_files", fails=True)
+    sandbox.connect()
     session.use("write_file", path="made", content="x")
     assert session.run("stat -c %U made; pwd") == "root\n/srv\n"
     fork = find(r"made fork (\w+)", session.use("fork", files_only=True))
@@ -247,6 +249,25 @@ def test_an_attached_sandbox_is_used_as_configured_and_left_there(server, sandbo
     sandbox.kill()
     for _ in range(2):
         assert "was not found" in session.use("list_files", fails=True)
+
+
+def test_an_attached_sandbox_that_would_pause_again_is_resumed(server):
+    with server.create(lifecycle={"on_timeout": "pause"}) as sandbox:
+        sandbox.pause()
+        assert Bare(server, sandbox=sandbox.sandbox_id).sandbox == sandbox.sandbox_id
+
+
+@pytest.mark.only("container")
+def test_a_rollback_names_the_folder_that_it_cannot_take_back(server, tmp_path):
+    started = succeed(server, "run", "--workspace", tmp_path, "--write", "--keep", "--json", "--", "true")
+    id = find(r'"id":"(\w+)"', started)
+    session = Bare(server, sandbox=id, workdir="/workspace")
+    saved = find(r"snapshot (\S+)\]", session.use("snapshot", files_only=True))
+    session.use("write_file", path="made", content="x")
+    assert "/workspace is the user's own folder" in session.use("rollback", snapshot=saved)
+    assert (tmp_path / "made").exists()
+    session.end()
+    succeed(server, "kill", id)
 
 
 def test_calls_pass_the_quotas_and_the_audit_trail_of_their_key(server):
