@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/client/command.h"
 #include "cli/help_text.h"
+#include "cli/profile/profile.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@ static const struct listing {
 } listings[] = {
     {"ID", "/v2/sandboxes", "sandboxID", "alias"},
     {"SNAPSHOT", "/snapshots", "snapshotID", "createdAt"},
+    {"TEMPLATE", "/hutch/v1/templates", "id", ""},
 };
 
 struct completion {
@@ -71,11 +73,14 @@ static void offer_for(struct completion *completion, struct cursor placeholder)
 {
     static const char *const paths[] = {"FILE", "DIR", "PATH", "SOURCE", "DESTINATION", NULL};
     static const char *const tiers[] = {"container", "gvisor", "microvm"};
+    _auto_json_ json_t *profiles = cursor_equals(placeholder, "PROFILE") ? profile_names() : NULL;
 
     if (is_among(placeholder, paths))
         puts(":files");
     for (size_t i = 0; cursor_equals(placeholder, "TIER") && i < ARRAY_SIZE(tiers); i++)
         offer(completion, cursor_of_string(tiers[i]), "");
+    for (size_t i = 0; i < json_array_size(profiles); i++)
+        offer(completion, cursor_of_string(json_string_value(json_array_get(profiles, i))), "");
     for (size_t i = 0; i < ARRAY_SIZE(listings); i++)
         if (cursor_equals(placeholder, listings[i].placeholder))
             completion->listing = &listings[i];
@@ -108,7 +113,7 @@ static struct cursor placeholder_of(const struct help_text *help, struct cursor 
         while (next_option(&term, &name))
             has_it |= name.size == word.size && memcmp(name.data, word.data, word.size) == 0;
         if (has_it)
-            return term;
+            return cursor_equals(word, "--template") ? cursor_of_string("TEMPLATE") : term;
     }
     return (struct cursor){0};
 }

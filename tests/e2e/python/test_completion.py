@@ -93,6 +93,8 @@ def test_arguments_follow_the_usage_line(server, sandbox):
         (["rollback", id, saved[:8]], [saved]),
         (["kill", "other", id[:8]], [id]),
         (["mcp", f"--sandbox={id[:8]}"], [f"--sandbox={id}"]),
+        (["run", "c"], ["claude", "codex"]),
+        (["run", "--template", "ba"], ["base"]),
         (["pause", id, ""], []),
         (["key", "revoke", ""], []),
         (["run", "--", "ls", "-"], []),
