@@ -54,13 +54,15 @@ const char *access_key_secret(const struct request *request)
 
 static int check_session(struct request *request, const char *session, struct error *err)
 {
-    if (console_check_origin(request, err) < 0)
-        return err->code;
+    int r = console_check_origin(request, err);
+
+    if (r < 0)
+        return r;
     request->actor = "console";
-    return (request->key = session_key(session))
-               ? 0
-               : error_set(err, -EUNAUTHENTICATED,
-                           "the session has ended: \"hutch console\" prints a link to a new one");
+    if (!(request->key = session_key(session)))
+        return error_set(err, -EUNAUTHENTICATED,
+                         "the session has ended: \"hutch console\" prints a link to a new one");
+    return 0;
 }
 
 static int check_key(struct request *request, struct error *err)
@@ -71,8 +73,10 @@ static int check_key(struct request *request, struct error *err)
     if (!secret)
         return error_set(err, -EUNAUTHENTICATED,
                          "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
-    if (text_after(secret, SESSION_PREFIX) && check_session(request, secret, err) < 0)
-        return err->code;
+
+    int r = text_after(secret, SESSION_PREFIX) ? check_session(request, secret, err) : 0;
+    if (r < 0)
+        return r;
     if (!request->key && !(request->key = key_by_secret(cursor_of_string(secret))))
         return error_set(
             err, -EUNAUTHENTICATED,
@@ -106,8 +110,10 @@ static int check_rate(const struct request *request, struct error *err)
 
 static int admit_team(struct request *request, struct error *err)
 {
-    if (check_key(request, err) < 0)
-        return err->code;
+    int r = check_key(request, err);
+
+    if (r < 0)
+        return r;
     request->team = request->key->team;
     request->actor = request->actor ?: "api-key";
     if (check_rate(request, err) < 0)
