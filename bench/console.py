@@ -19,11 +19,11 @@ FEW = 10
 WARM_UP_ROUNDS = 2
 SMALL = {"hutch.memory_mb": "64", "hutch.disk_mb": "64"}
 # Notes when the first frame with a row of real content has been drawn.
-WATCH = """new MutationObserver((_, observer) => {
+WATCH = """window.usableAt = new Promise((resolve) => new MutationObserver((_, observer) => {
     if (!document.querySelector("tbody a, .timeline li")) return;
     observer.disconnect();
-    requestAnimationFrame(() => setTimeout(() => (window.usableAt = performance.now())));
-}).observe(document, { childList: true, subtree: true });"""
+    requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
+}).observe(document, { childList: true, subtree: true }));"""
 
 own = threading.local()
 
@@ -58,7 +58,7 @@ def make_team(name: str, sandboxes: int, events: int) -> tuple[str, str]:
 def load(page: Page, place: str) -> float:
     page.goto("about:blank")
     page.goto(f"{os.environ['E2B_API_URL']}/#/{place}")
-    return float(page.wait_for_function("window.usableAt").json_value())
+    return float(page.evaluate("window.usableAt"))
 
 
 def compare(what: str, sides: list[tuple[Page, str]], rounds: int) -> bool:
@@ -87,7 +87,7 @@ def main() -> int:
         for page, (key, _) in zip(pages, teams, strict=True):
             page.add_init_script(WATCH)
             page.goto(call("POST", "/hutch/v1/console/links", key=key)["url"])
-            page.wait_for_function("window.usableAt")
+            page.evaluate("window.usableAt")
 
         print("| Measure | p50 | p99 | Against | p50 | p99 | Ratio | Bar | Result |")
         print("|---|--:|--:|---|--:|--:|--:|---|---|")
