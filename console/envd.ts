@@ -1,5 +1,5 @@
 // Calls into a sandbox: its files and processes.
-import { Refusal, send } from "./api";
+import { get, Refusal, send, url } from "./api";
 import type { Sandbox } from "./types";
 
 export interface ProcessEvent {
@@ -11,6 +11,11 @@ export interface ProcessEvent {
 export const toBase64 = (text: string): string =>
   btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
 const fromBase64 = (text: string): Uint8Array => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+
+/** Comes before a call that nobody has asked for, since that could wake a paused sandbox. */
+export async function checkRuns(id: string): Promise<void> {
+  if ((await get<Sandbox>(url`/sandboxes/${id}`)).state !== "running") throw new Error("The sandbox is paused.");
+}
 
 export function fetchInside(
   sandbox: Sandbox,
@@ -73,9 +78,9 @@ export async function* follow(
     ) {
       const { event, error } = JSON.parse(new TextDecoder().decode(rest.subarray(5, end))) as {
         event?: ProcessEvent;
-        error?: { message: string };
+        error?: { code: string; message: string };
       };
-      if (error) throw new Refusal(400, error.message);
+      if (error) throw new Refusal(error.code === "not_found" ? 404 : 400, error.message);
       const printed = event?.data?.pty ?? event?.data?.stdout ?? event?.data?.stderr ?? "";
       if (event) yield [event, decoder.decode(fromBase64(printed), { stream: true })];
     }

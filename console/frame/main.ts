@@ -2,13 +2,20 @@
 import { Terminal } from "xterm";
 import "./style.css";
 
+// These could lead the frame to another page, or have the browser look up a host, whatever the policy says.
+const BEYOND_THE_POLICY = "meta, link, area, iframe, frame, object, embed";
+
 const tell = (message: object): void => parent.postMessage(message, "*");
 let terminal: Terminal | undefined;
 
 /** Its scripts do not run: innerHTML starts none, and the frame's policy forbids handlers and links to scripts. */
 function showMarkup(html: string): void {
+  const inert = document.createElement("template");
+
+  inert.innerHTML = html;
+  inert.content.querySelectorAll(BEYOND_THE_POLICY).forEach((element) => element.remove());
   document.body.className = "markup";
-  document.body.innerHTML = html;
+  document.body.append(inert.content);
   addEventListener(
     "click",
     (event) => event.target instanceof Element && event.target.closest("a") && event.preventDefault(),
@@ -19,6 +26,9 @@ function showMarkup(html: string): void {
 }
 
 function openTerminal(): Terminal {
+  // xterm.js 3 stops drawing while it is out of view, and misses its return if both are reported at once.
+  Reflect.deleteProperty(window, "IntersectionObserver");
+
   const opened = new Terminal({
     fontFamily: "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace",
     fontSize: 14,
@@ -52,10 +62,14 @@ function openTerminal(): Terminal {
 
 addEventListener(
   "message",
-  ({ source, data }: MessageEvent<{ html?: string; terminal?: boolean; text?: string; reset?: boolean }>) => {
+  ({
+    source,
+    data,
+  }: MessageEvent<{ html?: string; terminal?: boolean; text?: string; reset?: boolean; focus?: boolean }>) => {
     if (source !== parent) return;
     if (data.html !== undefined) showMarkup(data.html);
     if (data.terminal) terminal = openTerminal();
+    if (data.focus) terminal?.focus();
     if (data.reset) terminal?.reset();
     if (data.text) terminal?.write(data.text);
   },

@@ -24,6 +24,7 @@ static int reply(struct request *request, const char *type, struct cursor conten
     http_reply_add_header(request->http, "Cache-Control", "no-store");
     http_reply_add_header(request->http, "X-Content-Type-Options", "nosniff");
     http_reply_add_header(request->http, "Referrer-Policy", "no-referrer");
+    http_reply_add_header(request->http, "X-DNS-Prefetch-Control", "off");
     return replied(http_reply(request->http, 200, type, content));
 }
 
