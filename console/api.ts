@@ -67,6 +67,16 @@ export async function call<T>(method: string, path: string, body?: object): Prom
 
 export const get = <T>(path: string): Promise<T> => call<T>("GET", path);
 
+/** Stops reading once it has more than `most` characters, so that no file can fill the browser's memory. */
+export async function readStart(reply: Response, most: number): Promise<string> {
+  const reader = reply.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let text = "";
+
+  for (let piece; text.length <= most && (piece = (await reader?.read())?.value);) text += piece;
+  await reader?.cancel();
+  return text;
+}
+
 /** A server that takes connections and says nothing is lost too. */
 export async function getServer(): Promise<Server> {
   return (await (

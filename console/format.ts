@@ -24,7 +24,8 @@ export const day = (time: string | null): string =>
 /** Spells out characters that would hide or reorder text, so that what is approved is what was read. */
 export function visible(text: string): string {
   return text.replace(
-    /(?![\n\t])[\p{Cc}\p{Cf}\p{Co}\p{Zl}\p{Zp}]/gu,
+    // U+FE0F after an emoji only asks for its colours.
+    /(?![\n\t]|(?<=\p{Extended_Pictographic})\uFE0F)[\p{Cc}\p{Cf}\p{Co}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu,
     (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`,
   );
 }

@@ -8,7 +8,7 @@ import { inboxView } from "./views/inbox";
 import { overviewView } from "./views/overview";
 import { redeem, signInView, switchTeam } from "./views/sign-in";
 import { templatesView } from "./views/templates";
-import { action, badge, button, every, explain, notices, type Page, quiet, sleep } from "./widgets";
+import { action, badge, button, every, explain, notices, notify, type Page, quiet, sleep } from "./widgets";
 import "./style.css";
 
 const THEME = "hutch.theme";
@@ -27,8 +27,16 @@ const menu = h("nav", { "aria-label": "Main" });
 let waiting = 0;
 let leave = new AbortController();
 
+function decode(word: string): string {
+  try {
+    return decodeURIComponent(word);
+  } catch {
+    return word;
+  }
+}
+
 function place(): string[] {
-  const [name = "", ...words] = location.hash.slice(2).split("/").map(decodeURIComponent);
+  const [name = "", ...words] = location.hash.slice(2).split("/").map(decode);
   return Object.hasOwn(VIEWS, name) ? [name, ...words] : ["sandboxes"];
 }
 
@@ -99,6 +107,11 @@ async function reachServer(): Promise<Server> {
   }
 }
 
+async function countWaiting(): Promise<void> {
+  waiting = (await get<Approval[]>("/hutch/v1/approvals")).length;
+  showMenu();
+}
+
 async function start(): Promise<void> {
   setTheme(localStorage.getItem(THEME));
   link.addEventListener("lost", () => (banner.textContent = "The connection to the server is lost. Trying again…"));
@@ -114,11 +127,12 @@ async function start(): Promise<void> {
     await redeem(token).catch((failure: unknown) => (problem = explain(failure)));
   }
   if (!session.get()) return main.replaceChildren(signInView(problem));
+  if (problem) notify(`You are still signed in as before: ${problem}`, "bad");
   link.addEventListener("signed-out", forgetSession);
 
   const server = await reachServer();
   const theme = h("button", { type: "button", "aria-label": "Light or dark", onclick: toggleTheme }, "◐");
-  const signOut = button("Sign out", () => call("DELETE", "/hutch/v1/console/session").then(forgetSession));
+  const signOut = button("Sign out", () => call("DELETE", "/hutch/v1/console/session").finally(forgetSession));
   main.before(
     h(
       "header",
@@ -136,10 +150,8 @@ async function start(): Promise<void> {
 
   const always = new AbortController().signal;
   every(always, 3000, async () => Object.assign(server, await getServer()));
-  every(always, 2000, async () => {
-    waiting = (await get<Approval[]>("/hutch/v1/approvals")).length;
-    showMenu();
-  });
+  // Also in the background, where the title is all that shows.
+  every(always, 2000, countWaiting, true);
 }
 
 void start();

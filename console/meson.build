@@ -23,6 +23,7 @@ console_sources = files(
   'sandbox/timeline.ts',
   'sandbox/tree.ts',
   'sandbox/view.ts',
+  'steady.ts',
   'style.css',
   'types.ts',
   'views/account.ts',

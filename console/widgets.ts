@@ -27,13 +27,13 @@ export function notify(text: string, tone = ""): void {
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
 
 /** Repeats the work while the view is shown. Gives the element in which a refusal appears. */
-export function every(signal: AbortSignal, ms: number, work: () => Promise<unknown>): HTMLElement {
+export function every(signal: AbortSignal, ms: number, work: () => Promise<unknown>, evenHidden = false): HTMLElement {
   const problem = h("p", { class: "problem", role: "alert" });
 
   void (async () => {
     for (let isFirst = true; !signal.aborted; isFirst = false) {
       try {
-        if (isFirst || !document.hidden) await work();
+        if (isFirst || evenHidden || !document.hidden) await work();
         problem.textContent = "";
       } catch (failure) {
         // A lost connection has its own banner.
@@ -48,19 +48,19 @@ export function every(signal: AbortSignal, ms: number, work: () => Promise<unkno
 const busy = new WeakSet<EventTarget>();
 
 /** A handler that reports its failure, and ignores a second press while it works. */
-export function action(work: () => Promise<unknown>): (event: Event) => void {
+export function action(work: (event: Event) => Promise<unknown>): (event: Event) => void {
   return (event) => {
     const source = event.currentTarget ?? window;
     event.preventDefault();
     if (busy.has(source)) return;
     busy.add(source);
-    work()
+    work(event)
       .catch((failure: unknown) => notify(explain(failure), "bad"))
       .finally(() => busy.delete(source));
   };
 }
 
-export function button(label: string, work: () => Promise<unknown>, tone = ""): HTMLButtonElement {
+export function button(label: string, work: (event: Event) => Promise<unknown>, tone = ""): HTMLButtonElement {
   return h("button", { type: "button", class: tone, "data-key": label, onclick: action(work) }, label);
 }
 

@@ -1,4 +1,4 @@
-import { get, request, url } from "../api";
+import { get, readStart, request, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { visible } from "../format";
 import { badge, button, explain, quiet } from "../widgets";
@@ -17,13 +17,9 @@ interface Change {
 
 /** Gives null for what is too large to show, or is no text. */
 async function readSide(id: string, path: string, before: boolean): Promise<string | null> {
-  const reader = (await request("POST", url`/hutch/v1/sandboxes/${id}/diff/files`, { paths: [path], before })).body
-    ?.pipeThrough(new TextDecoderStream())
-    .getReader();
-  let text = "";
+  const reply = await request("POST", url`/hutch/v1/sandboxes/${id}/diff/files`, { paths: [path], before });
+  const text = await readStart(reply, FILE_SIZE_MAX);
 
-  for (let piece; text.length <= FILE_SIZE_MAX && (piece = (await reader?.read())?.value);) text += piece;
-  await reader?.cancel();
   return text.length > FILE_SIZE_MAX || text.includes("\0") ? null : text.slice(text.indexOf("\n") + 1);
 }
 

@@ -1,6 +1,6 @@
 // A line of the timeline, for any event but a command or a cell.
 import { type Child, h } from "../dom";
-import { clock, visible } from "../format";
+import { clock, commandText, visible } from "../format";
 import type { AuditEvent, Server } from "../types";
 import { allowButton, hostEntry } from "../views/inbox";
 import { badge, code } from "../widgets";
@@ -56,6 +56,7 @@ function describe(server: Server, event: AuditEvent): Child {
   if (type === "sandbox.create") return `${data.template?.name ?? ""} in the ${data.tier} tier`;
   if (type === "network.allow") return `opened ${visible(data.subject ?? "").replace(/^\[|\]$|"/g, "")}`;
   if (type === "exec") return code(data.arguments?.join(" ") ?? data.program ?? "");
+  if (data.command) return code(commandText(data.command).slice(0, 500));
   if (data.paths) return [paths(data.paths), data.destination && ["to ", code(data.destination)]];
   if (data.rule)
     return [

@@ -1,4 +1,4 @@
-import { url } from "../api";
+import { readStart, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { fetchInside, rpc, toBase64 } from "../envd";
 import { day, size, visible } from "../format";
@@ -23,7 +23,7 @@ export function filesTab(_: SandboxPage, sandbox: Sandbox): HTMLElement {
   const path = h("input", { "aria-label": "Folder", class: "id" });
   const asRoot = h("input", { type: "checkbox", onchange: action(() => open(folder)) });
   const chooser = h("input", { type: "file", multiple: true, hidden: true, onchange: action(upload) });
-  const list = h("div");
+  const list = h("div", { class: "files" });
   const preview = h("div");
   let folder = "";
 
@@ -43,12 +43,8 @@ export function filesTab(_: SandboxPage, sandbox: Sandbox): HTMLElement {
   }
 
   async function show(entry: Entry): Promise<void> {
-    const isLong = Number(entry.size) > PREVIEW_SIZE;
-    const text = await (
-      await fetchInside(sandbox, target(entry.path), {
-        headers: isLong ? { Range: `bytes=0-${PREVIEW_SIZE - 1}` } : {},
-      })
-    ).text();
+    // Not by its listed size, which may be a link's, or out of date.
+    const text = await readStart(await fetchInside(sandbox, target(entry.path)), PREVIEW_SIZE);
 
     update(
       preview,
@@ -56,16 +52,18 @@ export function filesTab(_: SandboxPage, sandbox: Sandbox): HTMLElement {
       text.includes("\0")
         ? quiet("This is not text.")
         : h("pre", { tabindex: 0 }, visible(text.slice(0, PREVIEW_SIZE).replaceAll("\r\n", "\n"))),
-      isLong && quiet("This is only its start."),
+      text.length > PREVIEW_SIZE && quiet("This is only its start."),
     );
     preview.scrollIntoView({ block: "nearest" });
   }
 
   async function upload(): Promise<void> {
     const files = [...(chooser.files ?? [])];
+    const into = folder;
+
     chooser.value = "";
     for (const file of files)
-      await fetchInside(sandbox, target(`${folder}/${file.name}`), {
+      await fetchInside(sandbox, target(`${into}/${file.name}`), {
         method: "POST",
         body: file,
         headers: { "Content-Type": "application/octet-stream" },
@@ -87,7 +85,7 @@ export function filesTab(_: SandboxPage, sandbox: Sandbox): HTMLElement {
       entry.path,
       button(visible(entry.name) + (isFolder ? "/" : ""), work, "link id"),
       isFolder ? "" : size(Number(entry.size)),
-      h("span", { class: "id" }, visible(`${entry.permissions} ${entry.owner}`)),
+      h("span", { class: "id" }, visible(`${entry.permissions} ${entry.owner}`.slice(0, 44))),
       day(entry.modifiedTime),
       !isFolder && button("Download", () => download(entry)),
     ];

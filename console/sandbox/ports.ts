@@ -1,5 +1,5 @@
 // Previews of what the sandbox serves. Each port has a host name, and so an origin, of its own.
-import { url } from "../api";
+import { readStart, url } from "../api";
 import { h, update } from "../dom";
 import { fetchInside } from "../envd";
 import type { Sandbox } from "../types";
@@ -7,12 +7,13 @@ import { action, button, quiet } from "../widgets";
 import type { SandboxPage } from "./page";
 
 const LISTENING = "0A";
+const TABLE_SIZE_MAX = 1 << 20;
 const FIRST_OWN_PORT = 49_983;
 
 async function listeningPorts(sandbox: Sandbox): Promise<number[]> {
   const read = (name: string): Promise<string> =>
     fetchInside(sandbox, url`/files?path=${`/proc/net/${name}`}`).then(
-      (reply) => reply.text(),
+      (reply) => readStart(reply, TABLE_SIZE_MAX),
       () => "",
     );
   const rows = (await Promise.all([read("tcp"), read("tcp6")]))

@@ -1,7 +1,7 @@
 // A command, terminal or cell in the timeline, with its output.
 import { request } from "../api";
 import { type Child, h, update } from "../dom";
-import { follow, rpc } from "../envd";
+import { checkRuns, follow, rpc } from "../envd";
 import { commandText, duration, plainOutput, size, visible } from "../format";
 import type { AuditEvent, Sandbox } from "../types";
 import { badge, explain, quiet } from "../widgets";
@@ -19,13 +19,12 @@ export class Run {
   readonly isCommand: boolean;
   private readonly outcome = h("span", { class: "outcome" }, badge("running", "warn"));
   private readonly output = h("div");
-  private readonly ended = new AbortController();
-  private isListening = false;
+  private listening: AbortController | undefined;
 
   constructor(
     private readonly page: SandboxPage,
     private readonly signal: AbortSignal,
-    private readonly start: AuditEvent,
+    readonly start: AuditEvent,
   ) {
     const { code, command = [], user } = start.data;
     const text = code ?? commandText(command);
@@ -49,7 +48,7 @@ export class Run {
     const { error, signal, exit_code: status, duration_ms: ms = 0, output } = data;
     const failure = error ?? (signal ? `signal ${signal}` : status ? `exit ${status}` : "");
 
-    this.ended.abort();
+    this.stopListening();
     update(this.outcome, failure && badge(visible(failure), "bad"), ` ${duration(ms)}`);
     if (!output?.kept) return;
     // Only once it comes into view.
@@ -73,15 +72,24 @@ export class Run {
     );
   }
 
-  /** Shows what it prints until its end is recorded. A call would wake a paused sandbox, so that is left alone. */
+  /** Shows what it prints until its end is recorded. */
   listen(): void {
     const { sandbox } = this.page;
-    if (this.isListening || sandbox?.state !== "running") return;
-    this.isListening = true;
-    this.showLive(sandbox).catch(() => setTimeout(() => (this.isListening = false), 3000));
+    if (this.listening || sandbox?.state !== "running") return;
+
+    const mine = (this.listening = new AbortController());
+    this.showLive(sandbox, AbortSignal.any([this.signal, mine.signal])).catch(() =>
+      setTimeout(() => this.listening === mine && this.stopListening(), 3000),
+    );
   }
 
-  private async showLive(sandbox: Sandbox): Promise<void> {
+  stopListening(): void {
+    this.listening?.abort();
+    this.listening = undefined;
+  }
+
+  private async showLive(sandbox: Sandbox, signal: AbortSignal): Promise<void> {
+    await checkRuns(sandbox.sandboxID);
     const { processes = [] } = await rpc<{ processes?: { pid: number; config: { cmd: string; args?: string[] } }[] }>(
       sandbox,
       "process.Process/List",
@@ -94,12 +102,7 @@ export class Run {
 
     // With two alike there is no telling which is this one.
     if (same.length !== 1) throw new Error("It is not among the processes.");
-    for await (const [, printed] of follow(
-      sandbox,
-      "Connect",
-      { process: { pid: same[0]?.pid } },
-      AbortSignal.any([this.signal, this.ended.signal]),
-    )) {
+    for await (const [, printed] of follow(sandbox, "Connect", { process: { pid: same[0]?.pid } }, signal)) {
       text = (text + printed).slice(-LIVE_KEPT);
       update(this.output, block(text));
       this.output.firstElementChild?.scrollTo(0, LIVE_KEPT * 100);

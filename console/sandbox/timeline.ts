@@ -9,6 +9,7 @@ import { Run } from "./run";
 
 const AT_A_TIME = 40;
 const KEPT = 1000;
+const FOLLOWED = 2;
 const EMPTY_PAGES_MAX = 20;
 const STARTS = ["process.start", "terminal.start", "cell.execute"];
 const ENDS = ["process.end", "terminal.end", "cell.end"];
@@ -76,6 +77,12 @@ function events(page: SandboxPage, signal: AbortSignal, types: string, restart: 
     );
   }
 
+  // A browser opens only six connections to a server, for all its tabs, and each stream holds one.
+  function listenToNewest(): void {
+    const commands = [...runs.values()].filter((run) => run.isCommand).sort((a, b) => b.start.seq - a.start.seq);
+    commands.forEach((run, index) => (index < FOLLOWED && !document.hidden ? run.listen() : run.stopListening()));
+  }
+
   const problem = every(signal, 700, async () => {
     if (!isLoaded) return loadEarlier();
     const fresh = items(await trail.later(AT_A_TIME));
@@ -84,8 +91,9 @@ function events(page: SandboxPage, signal: AbortSignal, types: string, restart: 
     // Not under somebody who has scrolled down to read.
     if (fresh.length > 0 && list.childElementCount > KEPT && (scrollY < 200 || list.childElementCount > 5 * KEPT))
       return restart();
-    for (const run of [...runs.values()].filter((each) => each.isCommand).slice(-2)) run.listen();
+    listenToNewest();
   });
+  document.addEventListener("visibilitychange", listenToNewest, { signal });
   return h("div", {}, problem, list, foot);
 }
 

@@ -8,6 +8,13 @@ import type { SandboxPage } from "./page";
 
 const NODES_MAX = 40;
 const COPY_LIFE_S = 300;
+const FORKED = `Forked. The copy lives for ${COPY_LIFE_S / 60} minutes, unless a client extends that.`;
+
+interface Network {
+  allowOut?: string[];
+  denyOut?: string[];
+  allowPublicTraffic?: boolean;
+}
 
 interface Snapshot {
   snapshotID: string;
@@ -32,24 +39,27 @@ export function treeTab({ server, signal, id }: SandboxPage, first: Sandbox): HT
     if (result?.error) throw new Error(result.error.message);
   }
 
-  async function snapshotNode({ snapshotID, memory: hasMemory, createdAt }: Snapshot): Promise<HTMLElement> {
+  async function snapshotNode(
+    owner: string,
+    { snapshotID, memory: hasMemory, createdAt }: Snapshot,
+  ): Promise<HTMLElement> {
     const rollBack = async () =>
-      confirm(`Roll ${id} back to ${snapshotID}? What it has done since is lost.`) &&
-      call("POST", url`/hutch/v1/sandboxes/${id}/rollback`, { snapshot: snapshotID }).then(done("Rolled back."));
+      confirm(`Roll ${owner} back to ${snapshotID}? What it has done since is lost.`) &&
+      call("POST", url`/hutch/v1/sandboxes/${owner}/rollback`, { snapshot: snapshotID }).then(done("Rolled back."));
     // A snapshot carries no policy, and a copy must not get round its source's.
     const copy = async (): Promise<void> => {
-      const source = await get<
-        Sandbox & { allowInternetAccess: boolean | null; network: { allowOut?: string[]; denyOut?: string[] } }
-      >(url`/sandboxes/${id}`);
-      const metadata = Object.fromEntries(
-        Object.entries(source.metadata).filter(([key]) => ["hutch.egress", "hutch.rules"].includes(key)),
+      const source = await get<Sandbox & { allowInternetAccess: boolean | null; network: Network }>(
+        url`/sandboxes/${owner}`,
       );
-      const { allowOut, denyOut } = source.network;
+      const metadata = Object.fromEntries(
+        Object.entries(source.metadata).filter(([key]) => /^hutch\.(egress|rules)/.test(key)),
+      );
+      const { allowOut, denyOut, allowPublicTraffic } = source.network;
       await call("POST", "/v2/sandboxes", {
         templateID: snapshotID,
         timeout: COPY_LIFE_S,
         metadata,
-        network: { allowOut, denyOut },
+        network: { allowOut, denyOut, allowPublicTraffic },
         allow_internet_access: source.allowInternetAccess,
       });
     };
@@ -65,9 +75,13 @@ export function treeTab({ server, signal, id }: SandboxPage, first: Sandbox): HT
         h("span", { class: "id" }, visible(snapshotID)),
         h("span", { class: "quiet" }, day(createdAt)),
         button("Roll back", rollBack),
-        button("Fork from here", () => copy().then(done("Forked."))),
+        button("Fork from here", () => copy().then(done(FORKED))),
       ),
-      h("ul", {}, await Promise.all(copies.filter((each) => !each.forkOf && each.sandboxID !== id).map(sandboxNode))),
+      h(
+        "ul",
+        {},
+        await Promise.all(copies.filter((each) => !each.forkOf && each.sandboxID !== owner).map(sandboxNode)),
+      ),
     );
   }
 
@@ -78,7 +92,7 @@ export function treeTab({ server, signal, id }: SandboxPage, first: Sandbox): HT
         ? await Promise.all([get<Snapshot[]>(url`/snapshots?sandboxID=${its}`), search(`from:${its}`)])
         : [[], []];
     const children: Child[] = await Promise.all([
-      ...snapshots.toReversed().map(snapshotNode),
+      ...snapshots.toReversed().map((snapshot) => snapshotNode(its, snapshot)),
       ...forks.map(sandboxNode),
     ]);
 
@@ -115,7 +129,7 @@ export function treeTab({ server, signal, id }: SandboxPage, first: Sandbox): HT
       name,
       h("label", {}, memory, "with memory"),
       h("button", { class: "primary" }, "Snapshot"),
-      button("Fork", () => fork().then(done("Forked."))),
+      button("Fork", () => fork().then(done(FORKED))),
     ),
     every(signal, 5000, load),
     tree,

@@ -28,12 +28,11 @@ function controls(server: Server, sandbox: Sandbox, refresh: () => Promise<void>
   const kill = async () =>
     confirm("Kill this sandbox? Its files are deleted, and its timeline stays.") && call("DELETE", path).then(refresh);
 
+  if (sandbox.tripwire) return releaseButton(server, sandbox.sandboxID);
   return [
-    sandbox.tripwire
-      ? releaseButton(server, sandbox.sandboxID)
-      : sandbox.state === "running"
-        ? button("Pause", () => call("POST", `${path}/pause`, {}).then(refresh))
-        : button("Resume", () => call("POST", `${path}/connect`, {}).then(refresh), "primary"),
+    sandbox.state === "running"
+      ? button("Pause", () => call("POST", `${path}/pause`, {}).then(refresh))
+      : button("Resume", () => call("POST", `${path}/connect`, {}).then(refresh), "primary"),
     button("Kill", kill, "danger"),
   ];
 }

@@ -2,10 +2,13 @@
 import { call, get, may, Trail, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { age, duration, visible } from "../format";
+import { steadyButton } from "../steady";
 import type { Approval, AuditEvent, Facts, Sandbox, Server } from "../types";
-import { badge, button, code, every, needs, notify, type Page, quiet, sandboxLink, table } from "../widgets";
+import { badge, code, every, needs, notify, type Page, quiet, sandboxLink, table } from "../widgets";
 
 const KEPT = 50;
+// The sandbox chose the name, which as an entry must not stand for more than itself.
+const ONE_HOST = /^([\w-]+(\.[\w-]+)+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/i;
 const QUESTIONS: Record<string, string> = {
   command: "Run this command?",
   cell: "Run this cell?",
@@ -51,15 +54,20 @@ function approvalCard(server: Server, approval: Approval): HTMLElement {
       ),
     ),
     exactly(approval),
-    quiet(sandboxLink(approval.sandboxID), ` of ${approval.team}, by the rule `, code(approval.rule)),
+    quiet(
+      // The server's own key sees every team's approvals, but the sandboxes of one team at a time.
+      approval.team === server.key.team ? sandboxLink(approval.sandboxID) : code(approval.sandboxID),
+      ` of ${approval.team}, by the rule `,
+      code(approval.rule),
+    ),
     may(server, "approve")
       ? h(
           "div",
           { class: "row" },
-          button("Approve", decide("approve", false), "primary"),
-          button("Deny", decide("deny", false), "danger"),
-          button("Always approve", decide("approve", true)),
-          button("Always deny", decide("deny", true)),
+          steadyButton("Approve", decide("approve", false), "primary"),
+          steadyButton("Deny", decide("deny", false), "danger"),
+          steadyButton("Always approve", decide("approve", true)),
+          steadyButton("Always deny", decide("deny", true)),
         )
       : needs("approve"),
   );
@@ -109,14 +117,15 @@ export function allowButton(server: Server, { sandbox, type, data }: AuditEvent)
   return (
     type === "network.denied" &&
     data.kind !== "dns" &&
+    ONE_HOST.test(data.host ?? "") &&
     ["not_allowed", "read_only"].includes(data.cause ?? "") &&
     may(server, "run") &&
-    button(`Allow ${entry}`, allow)
+    steadyButton(`Allow ${entry}`, allow)
   );
 }
 
 export function releaseButton(server: Server, id: string): Child {
-  return may(server, "approve") && button("Release", () => call("POST", url`/hutch/v1/sandboxes/${id}/release`));
+  return may(server, "approve") && steadyButton("Release", () => call("POST", url`/hutch/v1/sandboxes/${id}/release`));
 }
 
 function tripwireList({ server, signal }: Page): HTMLElement {
@@ -140,16 +149,19 @@ function tripwireList({ server, signal }: Page): HTMLElement {
       events.length > 0
         ? table(
             ["When", "Action", "Sandbox", "Cause", "Rule"],
-            events
-              .toReversed()
-              .map(({ seq, time, type, sandbox, data }) => [
-                String(seq),
-                `${age(time)} ago`,
-                badge(type.slice("tripwire.".length), type.endsWith("alert") ? "warn" : "bad"),
-                sandbox && sandboxLink(sandbox),
-                visible(data.cause ?? ""),
-                code(data.rule ?? ""),
-              ]),
+            events.toReversed().map(({ seq, time, type, sandbox, data }) => [
+              String(seq),
+              `${age(time)} ago`,
+              badge(type.slice("tripwire.".length), type.endsWith("alert") ? "warn" : "bad"),
+              // Without `run` there is no telling which are still frozen.
+              sandbox && [
+                sandboxLink(sandbox),
+                " ",
+                type === "tripwire.freeze" && !may(server, "run") && releaseButton(server, sandbox),
+              ],
+              visible(data.cause ?? ""),
+              code(data.rule ?? ""),
+            ]),
           )
         : may(server, "audit")
           ? quiet("None has been set off lately.")

@@ -6,12 +6,15 @@ const LINKS = "/hutch/v1/console/links";
 
 export async function redeem(token: string): Promise<void> {
   const reply = await request("POST", "/hutch/v1/console/session", { token }, "");
+  const old = session.get();
+
   session.set(((await reply.json()) as { session: string }).session);
+  // Only now, or a call that is under way would take its end for a sign-out.
+  if (old) await request("DELETE", "/hutch/v1/console/session", undefined, old).catch(() => undefined);
 }
 
 export async function switchTeam(team: string): Promise<void> {
   const { token } = await call<{ token: string }>("POST", LINKS, { team });
-  await call("DELETE", "/hutch/v1/console/session");
   await redeem(token);
   location.hash = "";
   location.reload();

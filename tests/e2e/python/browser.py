@@ -53,6 +53,10 @@ class Console:
     def press(self, name):
         self.page.get_by_role("button", name=name, exact=True).first.click()
 
+    def enter(self, name):
+        """By the keyboard, which need not wait for a button to hold still."""
+        self.page.get_by_role("button", name=name, exact=True).first.press("Enter")
+
     def shows(self, text):
         expect(self.page.locator("body")).to_contain_text(text)
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import re
-import signal
 
 import pytest
 from browser import Console, chromium
@@ -159,6 +158,11 @@ def test_the_timeline_follows_the_sdk_as_text_and_outlives_the_sandbox(server, c
     console.shows(f"/tmp/{MARKUP}")
     console.shows("exit 3")
 
+    # More than a browser has connections for.
+    for number in range(7):
+        sandbox.commands.run(f"echo live$((10+{number})); sleep 600", background=True)
+        console.shows(f"live1{number}")
+
     console.press("Kill")
     console.shows("gone")
     console.page.reload()
@@ -244,6 +248,13 @@ def test_snapshots_forks_and_a_rollback(server, console, sandbox):
     console.press("Roll back")
     console.shows("Rolled back.")
     assert sandbox.files.read("state") == "before"
+
+    (fork,) = accepted(server.api.get(f"/v2/sandboxes?search=from:{sandbox.sandbox_id}"))
+    accepted(server.api.post(f"/sandboxes/{fork['sandboxID']}/snapshots", json={"memory": False}))
+    console.page.reload()
+    with console.page.expect_response(f"**/{fork['sandboxID']}/rollback"):
+        console.page.locator(f"li[data-key='{fork['sandboxID']}']").get_by_text("Roll back").click()
+    assert sandbox.files.read("state") == "before"
     console.look("snapshots")
 
 
@@ -264,16 +275,26 @@ def test_the_inbox_decides_releases_and_allows(server, console, overseer, world,
     console.look("inbox")
     assert world.requests == []
 
-    console.press("Approve")
+    approve = console.page.get_by_role("button", name="Approve", exact=True).first
+    approve.evaluate("""(button) => {
+        button.closest("section").style.paddingTop = "50px";
+        button.dispatchEvent(new MouseEvent("click", { detail: 1 }));
+    }""")
+    console.shows("only just moved")
+    assert len(overseer.waiting()) == 2
+    console.enter("Approve")
     assert request.result().text == body
-    console.page.locator("article", has_text="rm -r build").get_by_role(
+    deny = console.page.locator("article", has_text="rm -r build").get_by_role(
         "button", name="Deny", exact=True
-    ).click()
+    )
+    # Clicks until it has held still, or is gone.
+    click = "(all) => all[0]?.dispatchEvent(new MouseEvent('click', { detail: 1 }))"
+    wait_for(lambda: deny.evaluate_all(click) is None, "the denial")
     assert "it was denied" in str(command.exception())
-    console.press(f"Allow {denied}")
+    console.enter(f"Allow {denied}")
     console.shows("No live sandbox has been denied one")
     assert client.status(denied) == 200
-    console.press("Release")
+    console.enter("Release")
     wait_for(lambda: "tripwire" not in server.api.get(f"/sandboxes/{wild.id}").json(), "the release")
     console.go("sandboxes", client.id)
     console.shows("approved")
@@ -314,12 +335,13 @@ def test_a_lost_connection_is_shown_and_recovers(start_other, open_console):
     expect(screen).to_contain_text("$")
     console.page.keyboard.type("kept=21; echo set$kept\n")
     expect(screen).to_contain_text("set21")
-    server.stop(signal.SIGKILL)
+    server.stop()
     console.shows("The connection to the server is lost")
+    console.shows("Joining the shell again")
     console.look("lost")
+    console.page.keyboard.type("echo got$((kept*2))\n")
     server.start()
     expect(console.page.locator(".banner")).to_be_hidden()
-    console.page.keyboard.type("echo got$((kept*2))\n")
     expect(screen).to_contain_text("got42")
 
 
@@ -327,10 +349,12 @@ def test_a_cells_plot_is_shown_and_its_html_is_kept_apart(recipe_server, open_co
     with Interpreter.create(metadata={"task": "sales"}, **recipe_server.options) as sandbox:
         console = open_console(recipe_server).sign_in()
         console.go("sandboxes", sandbox.sandbox_id)
-        html = f"<h3>Table</h3><script>alert(2)</script>{MARKUP}"
+        away = "<meta http-equiv=refresh content='0; url=/console/page.css'>"
+        html = f"<h3>Table</h3><script>alert(2)</script>{MARKUP}{away}"
         sandbox.run_code(f"from IPython.display import HTML\nHTML({html!r})")
         expect(console.page.frame_locator("iframe").get_by_role("heading")).to_have_text("Table")
         assert console.page.frames[1].evaluate("origin") == "null"
         sandbox.run_code("import matplotlib.pyplot as plt\nplt.plot([1, 4, 9, 7])\nplt.show()")
         expect(console.page.locator("img.result")).not_to_have_js_property("naturalWidth", 0)
+        assert console.page.frames[1].url.endswith("/console/frame")
         console.look("cells")
