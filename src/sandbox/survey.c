@@ -219,7 +219,9 @@ static bool look_at_remains(struct survey *survey, const struct warden_reply *de
 
     const char *failure = destroyed->error.code < 0            ? destroyed->error.message
                           : destroyed->remains == REMAINS_NONE ? "its files were lost"
-                                                               : NULL;
+                          : destroyed->remains == REMAINS_IN_THE_WAY
+                              ? "the files were not read: the storage pool was full"
+                              : NULL;
     if (!failure)
         change_list_begin(survey->data, 0);
     *survey->files->id = '\0';

@@ -74,7 +74,8 @@ enum {
 enum remains {
     REMAINS_NONE,
     REMAINS_BLANK,
-    REMAINS_CHANGED
+    REMAINS_CHANGED,
+    REMAINS_IN_THE_WAY /* changed, but the pool needs their room at once */
 };
 
 #define ATTACHMENTS_MAX 8
