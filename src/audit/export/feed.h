@@ -7,7 +7,6 @@
 
 struct feed {
     const struct receiver *receiver; /* NULL: it is off */
-    uint32_t place;                  /* in the settings */
     const char *server;
     struct thread *encoder;
     struct task task;
@@ -15,6 +14,7 @@ struct feed {
     int64_t pause_ms;       /* after the last failure. 0 while all is well */
     uint64_t retry_after_s; /* as the last reply asked */
     struct error trouble;   /* the last that was logged */
+    uint32_t place;         /* in the settings */
     uint64_t sent, failures, dropped;
 };
 
