@@ -12,6 +12,7 @@
 
 static char *text_in_force;
 static struct rulebook in_force;
+static size_t own_books_on_cpu;
 
 static int read_rules(const char *text, struct rulebook *ret, struct error *err)
 {
@@ -80,6 +81,25 @@ int own_rules_check(const char *text, struct error *err)
     return r;
 }
 
+static bool is_on_cpu(const struct rulebook *book)
+{
+    return book->topics & (1U << TOPIC_CPU);
+}
+
+bool some_rule_watches_cpu(void)
+{
+    return is_on_cpu(&in_force) || own_books_on_cpu > 0;
+}
+
+void own_rules_free(struct sandbox *sandbox)
+{
+    if (!sandbox->own_rules)
+        return;
+    own_books_on_cpu -= is_on_cpu(sandbox->own_rules);
+    rulebook_free(sandbox->own_rules);
+    free(take_pointer(&sandbox->own_rules));
+}
+
 struct rulebooks rules_of(const struct sandbox *sandbox)
 {
     static const struct rulebook none;
@@ -88,6 +108,7 @@ struct rulebooks rules_of(const struct sandbox *sandbox)
     if (*own && !sandbox->own_rules) {
         ((struct sandbox *)sandbox)->own_rules = xmalloc(sizeof *sandbox->own_rules);
         read_stored_rules(sandbox->id, own, sandbox->own_rules);
+        own_books_on_cpu += is_on_cpu(sandbox->own_rules);
     }
     return (struct rulebooks){{sandbox_is_hidden(sandbox) ? &none : &in_force, sandbox->own_rules ?: &none}};
 }

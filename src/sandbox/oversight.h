@@ -17,6 +17,9 @@ int operators_rules_set(const char *text, struct error *err);
 int own_rules_check(const char *text, struct error *err);
 /* No pointer into them may be kept across a wait. */
 struct rulebooks rules_of(const struct sandbox *sandbox);
+void own_rules_free(struct sandbox *sandbox);
+/* A sandbox's own are read before it runs, for its network. */
+bool some_rule_watches_cpu(void);
 
 /* [[RULE, VALUE], ...] */
 json_t *oversight_describe_canaries(const struct sandbox *sandbox);

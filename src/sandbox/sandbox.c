@@ -91,9 +91,7 @@ void sandbox_unref(struct sandbox **pointer)
     free(sandbox->metrics.samples);
     json_decref(sandbox->recent_denials);
     json_decref(sandbox->cpu_watch.busy_since);
-    if (sandbox->own_rules)
-        rulebook_free(sandbox->own_rules);
-    free(sandbox->own_rules);
+    own_rules_free(sandbox);
     options_free(&sandbox->options);
     template_unref(&sandbox->from);
     free(sandbox);

@@ -15,7 +15,7 @@
 
 #define SWEEP_MS 500
 #define LOOKS_IN_A_WINDOW 4
-#define LOOK_EVERY_MS_MAX 30000
+#define LOOK_EVERY_MS_MAX 30000LL
 
 /* Its timer does the pausing, as after a crash, and tries again if that fails. */
 static void freeze(void *argument)
@@ -125,11 +125,11 @@ static void judge_cpu(struct sandbox *sandbox, uint64_t cpu_ns, int64_t now_ms)
 {
     struct cpu_watch *watch = &sandbox->cpu_watch;
     _auto_json_ json_t *was_busy_since = watch->busy_since;
-    double percent = !watch->looked_at_ms || cpu_ns < watch->cpu_ns
-                         ? 0
-                         : (double)(cpu_ns - watch->cpu_ns) / 10 /
-                               (double)MAX_OF(1, now_ms - watch->looked_at_ms) /
-                               (double)sandbox->options.limits.millicpus;
+    double percent =
+        !watch->looked_at_ms || now_ms - watch->looked_at_ms > 2 * LOOK_EVERY_MS_MAX || cpu_ns < watch->cpu_ns
+            ? 0
+            : (double)(cpu_ns - watch->cpu_ns) / 10 / (double)MAX_OF(1, now_ms - watch->looked_at_ms) /
+                  (double)sandbox->options.limits.millicpus;
 
     watch->busy_since = json_object();
     rulebooks_for_each (rule, rules_of(sandbox), TOPIC_CPU) {
@@ -169,6 +169,8 @@ static void watch_cpus(void *unused)
         int64_t now_ms = clock_monotonic_ms();
         const char *id;
 
+        if (!some_rule_watches_cpu())
+            continue;
         list_for_each (struct sandbox, sandbox, &sandboxes, by_age) {
             if (sandbox->state != SANDBOX_RUNNING)
                 sandbox->cpu_watch.looked_at_ms = 0;

@@ -184,6 +184,12 @@ def test_the_cli_names_the_tripwire(server, overseer, action):
         succeed(server, "kill", row["sandboxID"])
 
 
+def test_a_sandboxs_own_rule_watches_its_cpu(server, create):
+    sandbox = create(metadata={"hutch.rules": "alert cpu 50% for 1s", "hutch.cpus": "0.05"})
+    detach(sandbox, "exec timeout 60 sh -c 'while :; do :; done'")
+    assert "of its CPU" in first_trip(server, sandbox)[1]
+
+
 def test_a_team_nears_its_quota(server, overseer):
     team = Team(server)
     team.limit("--sandboxes", "5", "--disk", "1G")
