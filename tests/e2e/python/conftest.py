@@ -27,10 +27,15 @@ def belongs_in_this_run(item):
 
 
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not belongs_in_this_run(item)])
     # The recipes are being built while the other tests run.
     waiting = {item.path for item in items if "recipe_server" in item.fixturenames}
-    items[:] = sorted(filter(belongs_in_this_run, items), key=lambda item: item.path in waiting)
+    left_out = {"none": True, "only": False}.get(os.environ.get("HUTCH_RECIPE_TESTS"))
+
+    def runs(item):
+        return belongs_in_this_run(item) and (item.path in waiting) is not left_out
+
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    items[:] = sorted(filter(runs, items), key=lambda item: item.path in waiting)
 
 
 @pytest.hookimpl(wrapper=True)
