@@ -7,6 +7,7 @@ import type { Approval, AuditEvent, Facts, Sandbox, Server } from "../types";
 import { badge, code, every, needs, notify, type Page, quiet, sandboxLink, table } from "../widgets";
 
 const KEPT = 50;
+const ENDS_KEPT = 1000;
 // The sandbox chose the name, which as an entry must not stand for more than itself.
 const ONE_HOST = /^([\w-]+(\.[\w-]+)+|[\da-f]*:[\da-f]*:[\da-f:.]*)$/i;
 const QUESTIONS: Record<string, string> = {
@@ -175,6 +176,8 @@ function denialList({ server, signal }: Page): HTMLElement {
   const list = h("div");
   const trail = new Trail("type=network.denied,network.allowed,network.allow,sandbox.end");
   const denials = new Map<string, AuditEvent>();
+  // A sandbox's last decisions can be recorded after its end.
+  let ended: (string | null)[] = [];
 
   const problem = every(signal, 1500, async () => {
     for (const event of await trail.later(500)) {
@@ -183,7 +186,8 @@ function denialList({ server, signal }: Page): HTMLElement {
         const isAllowed = event.type === "network.allow" && event.data.subject?.includes(`"${hostEntry(denial.data)}"`);
         if (denial.sandbox === event.sandbox && (event.type === "sandbox.end" || isAllowed)) denials.delete(other);
       }
-      if (event.data.kind === "dns" || !event.data.host) continue;
+      if (event.type === "sandbox.end") ended = [...ended.slice(-ENDS_KEPT), event.sandbox];
+      if (event.data.kind === "dns" || !event.data.host || ended.includes(event.sandbox)) continue;
       denials.delete(key);
       if (event.type === "network.denied") denials.set(key, event);
     }

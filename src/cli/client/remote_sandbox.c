@@ -53,7 +53,8 @@ int remote_sandbox_control(const struct remote_sandbox *sandbox, const char *met
     _auto_free_ char *target = xasprintf("/sandboxes/%s%s", sandbox->id, suffix);
     int r = endpoint_call(sandbox->server, method, target, body, ret, err);
 
-    return r == -ENOENT ? no_such_sandbox(sandbox->id, err) : r;
+    /* The server may know why it is gone. */
+    return r == -ENOENT && !strstr(err->message, "it has ended") ? no_such_sandbox(sandbox->id, err) : r;
 }
 
 int remote_sandbox_call_native(const struct remote_sandbox *sandbox, const char *method, const char *suffix,
@@ -107,7 +108,8 @@ int remote_sandbox_read_log(const struct remote_sandbox *sandbox, const char *af
 
     int r = endpoint_call(sandbox->server, "GET", buffer_text(&target), NULL, &page, err);
     if (r < 0)
-        return r == -ENOENT ? no_such_sandbox(sandbox->id, err) : r;
+        /* The server may know why it is gone. */
+        return r == -ENOENT && !strstr(err->message, "it has ended") ? no_such_sandbox(sandbox->id, err) : r;
     if (!json_is_array(json_object_get(page, "logs")))
         return error_set(err, -EPROTO, "the server's reply holds no log");
     *ret = json_incref(json_object_get(page, "logs"));

@@ -292,7 +292,7 @@ def test_the_inbox_decides_releases_and_allows(server, console, overseer, world,
     wait_for(lambda: deny.evaluate_all(click) is None, "the denial")
     assert "it was denied" in str(command.exception())
     console.enter(f"Allow {denied}")
-    console.shows("No live sandbox has been denied one")
+    expect(console.page.get_by_role("row", name=denied)).to_have_count(0)
     assert client.status(denied) == 200
     console.enter("Release")
     wait_for(lambda: "tripwire" not in server.api.get(f"/sandboxes/{wild.id}").json(), "the release")

@@ -303,7 +303,9 @@ def test_what_a_pause_frees_must_be_had_again_for_a_resume(new_team):
     visit = team.server.http.get("/", headers={"E2b-Sandbox-Id": first, "E2b-Sandbox-Port": "8000"})
     assert visit.status_code == 429 and team.name not in visit.text
     assert_error(team.call("POST", "/volumes", json={"name": "data", "sizeMB": 100}), 429, "disk")
-    assert team.usage()["used"] == {"sandboxes": 2, "paused": 1, "cpus": 1, "memoryMB": 128, "diskMB": 128}
+    used = team.usage()["used"]
+    assert 0 < used.pop("storageMB") < 1
+    assert used == {"sandboxes": 2, "paused": 1, "cpus": 1, "memoryMB": 128, "diskMB": 128}
     accepted(team.call("DELETE", f"/sandboxes/{second}"))
     accepted(team.call("POST", f"/sandboxes/{first}/connect", json={}))
 
