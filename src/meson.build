@@ -1,4 +1,4 @@
-foreach folder : ['base', 'http', 'wire', 'tree', 'store', 'audit', 'rules', 'guest', 'monitor', 'images', 'warden', 'egress', 'sandbox',
+foreach folder : ['base', 'http', 'kube', 'wire', 'tree', 'store', 'fleet', 'audit', 'rules', 'guest', 'monitor', 'images', 'warden', 'egress', 'sandbox',
                   'template', 'api', 'cli']
   subdir(folder)
 endforeach
@@ -117,8 +117,8 @@ embedded_files = custom_target(
 )
 
 layers = [
-  ['http', http_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
-  ['server', wire_sources + store_sources + audit_sources + rules_sources + warden_sources + egress_sources + sandbox_sources
+  ['http', http_sources + kube_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
+  ['server', wire_sources + store_sources + fleet_sources + audit_sources + rules_sources + warden_sources + egress_sources + sandbox_sources
              + template_sources + api_sources + [embedded_files], [
     dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'),
   ]],

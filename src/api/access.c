@@ -6,6 +6,7 @@
 #include "api/recorder.h"
 #include "api/upload_url.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/endings.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
@@ -84,14 +85,15 @@ static int check_key(struct request *request, struct error *err)
     if (!key_is_active(request->key))
         return error_set(err, -EUNAUTHENTICATED, "the API key %s: get another from \"hutch key create\"",
                          request->key->revoked_at_ms ? "has been revoked" : "has expired");
-    return scope == SCOPE_ANY_KEY ? 0
-                                  : access_require(request,
-                                                   scope == SCOPE_OPERATOR  ? MAY_OPERATE
-                                                   : scope == SCOPE_ADMIN   ? MAY_ADMINISTER
-                                                   : scope == SCOPE_AUDIT   ? MAY_AUDIT
-                                                   : scope == SCOPE_APPROVE ? MAY_APPROVE
-                                                                            : MAY_RUN,
-                                                   err);
+    return scope == SCOPE_ANY_KEY
+               ? 0
+               : access_require(request,
+                                scope == SCOPE_OPERATOR || scope == SCOPE_GATEWAY ? MAY_OPERATE
+                                : scope == SCOPE_ADMIN                            ? MAY_ADMINISTER
+                                : scope == SCOPE_AUDIT                            ? MAY_AUDIT
+                                : scope == SCOPE_APPROVE                          ? MAY_APPROVE
+                                                                                  : MAY_RUN,
+                                err);
 }
 
 /*
@@ -103,7 +105,7 @@ static int check_rate(const struct request *request, struct error *err)
     enum scope scope = request->route->scope;
 
     if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN ||
-        scope == SCOPE_AUDIT || scope == SCOPE_APPROVE)
+        scope == SCOPE_AUDIT || scope == SCOPE_APPROVE || scope == SCOPE_GATEWAY)
         return 0;
     return team_take_request(team_find(request->team), err);
 }
@@ -128,6 +130,17 @@ static int admit_team(struct request *request, struct error *err)
         return 0;
     error_write(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
     return ending_explain(request->team, buffer_text(&request->sandbox_id), err);
+}
+
+static int admit_gateway(struct request *request, struct error *err)
+{
+    if (!request->http->connection->has_certificate && admit_team(request, err) < 0)
+        return err->code;
+    if (!fleet_is_member())
+        return error_set(err, -ENOSYS, "this server is no node of a fleet: cluster.node makes it one");
+    request->team = DEFAULT_TEAM;
+    request->actor = "gateway";
+    return 0;
 }
 
 static int admit_to_volume(struct request *request, struct error *err)
@@ -257,6 +270,8 @@ int access_perform(struct request *request, struct error *err)
         r = admit_to_volume(request, err);
     else if (request->route->scope == SCOPE_UPLOAD && query_get(&request->query, "signature"))
         r = upload_url_admit(request, err) ?: check_rate(request, err);
+    else if (request->route->scope == SCOPE_GATEWAY)
+        r = admit_gateway(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
     if (r < 0) {

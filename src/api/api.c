@@ -6,6 +6,8 @@
 #include "api/router.h"
 #include "audit/export/export.h"
 #include "audit/trail.h"
+#include "fleet/credentials.h"
+#include "fleet/records.h"
 #include "http/server.h"
 #include "sandbox/approvals.h"
 #include "sandbox/journal.h"
@@ -32,6 +34,7 @@
 
 struct run {
     struct http_server server;
+    struct kube kube; /* of a node */
     struct error *err;
     int result;
 };
@@ -63,6 +66,7 @@ static void serve(void *argument)
     if ((run->result = stop_on_sigterm(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
+        (run->kube.config && (run->result = fleet_open(&run->kube, API_FD_DIALER, run->err)) < 0) ||
         (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
         (run->result = exports_open(&this_server->config, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||
@@ -79,6 +83,7 @@ static void serve(void *argument)
     recipes_open();
     tripwires_open();
     exports_start();
+    fleet_start();
     http_serve(&run->server);
     exports_close();
     approvals_withdraw(NULL, "the server stopped");
@@ -106,9 +111,10 @@ int api_run(const struct api_handover *handover, struct cursor pem, struct error
                                   .argument = (void *)handover},
                        .err = err};
 
-    int r = handover->pem_is_issuer ? tls_context_for_issuer(pem, config->public_url.host,
-                                                             config->domain.host, &run.server.tls, err)
-                                    : tls_context_for_certificate(pem, &run.server.tls, err);
+    int r = *config->cluster.node ? credentials_open(&config->cluster, pem, &run.server.tls, &run.kube, err)
+            : handover->pem_is_issuer ? tls_context_for_issuer(pem, config->public_url.host,
+                                                               config->domain.host, &run.server.tls, err)
+                                      : tls_context_for_certificate(pem, &run.server.tls, err);
     if (r < 0)
         return r;
     fiber_run(serve, &run);

@@ -23,6 +23,7 @@ enum scope {
     SCOPE_AUDIT,
     SCOPE_ADMIN,
     SCOPE_OPERATOR, /* the server's own key */
+    SCOPE_GATEWAY,  /* a gateway's certificate, or from this machine the server's own key */
     SCOPE_SANDBOX,  /* one sandbox's access token */
     SCOPE_SIGNED,   /* that, or a signature made with it */
     SCOPE_UPLOAD,   /* a team's API key, or a URL that was signed for it */

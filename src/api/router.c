@@ -143,6 +143,12 @@ static int check_transport(const struct request *request, struct error *err)
     const struct config *config = &request->server->config;
     char url[AUTHORITY_SIZE + 8];
 
+    if (*config->cluster.node)
+        return connection->has_certificate || connection->is_loopback ||
+                       (cursor_equals(request->http->path, "/health") && request->port == 0)
+                   ? 0
+                   : error_set(err, -EACCES, "this is a node of a fleet: use a gateway, at %s",
+                               config_public_url(config, url));
     if (connection->is_tls || connection->is_loopback || !config->public_url.tls || config->allow_plain_http)
         return 0;
     return error_set(err, -EACCES, "plain HTTP is served to this machine only: use %s",
@@ -154,7 +160,7 @@ static int dispatch(struct request *request, struct error *err)
     struct http_exchange *http = request->http;
     int r;
 
-    if ((r = check_transport(request, err)) < 0 || (r = aim(request, err)) < 0)
+    if ((r = aim(request, err)) < 0 || (r = check_transport(request, err)) < 0)
         return r;
 
     /* What goes to a sandbox's own server is passed on as it is, and that server sets its own policy. */

@@ -109,6 +109,12 @@ static const struct setting settings[] = {
     {"build.cache_retention", DURATION, AT(builds.cache_retention_ms), "7d", "1s", "3650d"},
     {"registry.mirror", URL, AT(builds.mirror), NULL, NULL, NULL},
     {"registry.insecure", HOSTS, AT(builds.insecure), NULL, NULL, NULL},
+    {"cluster.node", PATH, AT(cluster.node), NULL, NULL, NULL},
+    {"cluster.credentials", PATH, AT(cluster.credentials), NULL, NULL, NULL},
+    {"cluster.api_server", URL, AT(cluster.api_server), NULL, NULL, NULL},
+    {"cluster.service_account", PATH, AT(cluster.service_account),
+     "/var/run/secrets/kubernetes.io/serviceaccount", NULL, NULL},
+    {"cluster.registry", PATH, AT(cluster.registry), NULL, NULL, NULL},
     {"egress.default", HOSTS, AT(egress.fallback), "deny", NULL, NULL},
     {"egress.ceiling", HOSTS, AT(egress.ceiling), "public", NULL, NULL},
     {"egress.allow_private", HOSTS, AT(egress.allow_private), NULL, NULL, NULL},
@@ -325,6 +331,8 @@ int config_finish(struct config *config, struct error *err)
             err, -EINVAL, "isolation.default (%s) is weaker than isolation.minimum (%s): change one",
             isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
     derive_addresses(config);
+    if (*config->cluster.node && cluster_config_finish(&config->cluster, err) < 0)
+        return err->code;
     if (egress_config_check(&config->egress, err) < 0 || export_config_check(&config->export, err) < 0 ||
         host_list_check(&config->egress, "build.egress", config->builds.egress, err) < 0)
         return err->code;

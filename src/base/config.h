@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/cluster_config.h"
 #include "base/egress_config.h"
 #include "base/error.h"
 #include "base/export_config.h"
@@ -112,6 +113,7 @@ struct config {
 
     struct egress_config egress;
     struct export_config export;
+    struct cluster_config cluster;
 };
 
 void config_init(struct config *config);

@@ -3,6 +3,7 @@ base_sources = files(
   'base64.c',
   'buffer.c',
   'clock.c',
+  'cluster_config.c',
   'config.c',
   'config_file.c',
   'egress_config.c',

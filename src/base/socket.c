@@ -282,14 +282,19 @@ void socket_read_ahead(struct socket *socket, bool is_wanted)
     socket_cancel_on_hangup(socket, socket->cancel_on_hangup);
 }
 
-int socket_connect_to(const struct sockaddr *address, socklen_t size, struct socket **ret)
+int socket_begin_connect(const struct sockaddr *address, socklen_t size)
 {
     _auto_close_ int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
     if (fd < 0 || (connect(fd, address, size) < 0 && errno != EINPROGRESS))
         return -errno;
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    return take_fd(&fd);
+}
 
-    _auto_(socket_free) struct socket *connection = socket_new(take_fd(&fd));
+int socket_await_connect(int fd, struct socket **ret)
+{
+    _auto_(socket_free) struct socket *connection = socket_new(fd);
     int r = waiters_wait(&connection->writable);
     if (r < 0)
         return r;
@@ -301,6 +306,13 @@ int socket_connect_to(const struct sockaddr *address, socklen_t size, struct soc
         return -failure;
     *ret = take_pointer(&connection);
     return 0;
+}
+
+int socket_connect_to(const struct sockaddr *address, socklen_t size, struct socket **ret)
+{
+    int fd = socket_begin_connect(address, size);
+
+    return fd < 0 ? fd : socket_await_connect(fd, ret);
 }
 
 int socket_connect(const char *host, const char *port, struct socket **ret, struct error *err)

@@ -29,6 +29,10 @@ void socket_free(struct socket **socket);
 
 /* Resolves with the system's blocking resolver, so it is for the CLI only. */
 int socket_connect(const char *host, const char *port, struct socket **ret, struct error *err);
+/* Starts to connect, and returns the descriptor or -errno. The second takes it, and waits. */
+int socket_begin_connect(const struct sockaddr *address, socklen_t size);
+int socket_await_connect(int fd, struct socket **ret);
+/* The two in one. */
 int socket_connect_to(const struct sockaddr *address, socklen_t size, struct socket **ret);
 /* Returns the new descriptor or -errno. */
 int socket_accept(struct socket *listener, struct sockaddr_storage *ret_peer);

@@ -25,9 +25,8 @@ void http_client_free(struct http_client *client)
     tls_context_free(&client->tls);
 }
 
-static int connect_to_server(struct http_client *client, struct error *err)
+static int dial_by_name(struct http_client *client, struct stream **ret, struct error *err)
 {
-    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(CONNECT_MS);
     struct socket *socket;
     char port[8];
     int r;
@@ -37,9 +36,17 @@ static int connect_to_server(struct http_client *client, struct error *err)
     snprintf(port, sizeof port, "%u", address_port(&client->server));
     if ((r = socket_connect(client->server.host, port, &socket, err)) < 0)
         return r;
+    *ret = &socket->stream;
+    return client->tls ? tls_connect(client->tls, client->server.host, ret, err) : 0;
+}
 
-    _auto_(stream_free) struct stream *stream = &socket->stream;
-    if (client->tls && (r = tls_connect(client->tls, client->server.host, &stream, err)) < 0)
+static int connect_to_server(struct http_client *client, struct error *err)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(CONNECT_MS);
+    _auto_(stream_free) struct stream *stream = NULL;
+    int r = (client->dial ?: dial_by_name)(client, &stream, err);
+
+    if (r < 0)
         return r;
     client->stream = take_pointer(&stream);
     http_reader_init(&client->reader, client->stream, HTTP_RESPONSE);

@@ -9,6 +9,8 @@
 struct http_client {
     struct address server;
     struct tls_context *tls;
+    /* Optional. Makes each connection, with any TLS, in place of the system's resolver and roots. */
+    int (*dial)(struct http_client *client, struct stream **ret, struct error *err);
     struct stream *stream;
     struct http_reader reader; /* http_read_body() on it gives the reply's body */
     struct http_writer writer; /* http_write() and http_write_last() on it send the request's body */

@@ -13,6 +13,7 @@ struct http_connection {
     struct stream *stream; /* the socket's own, or TLS over it */
     struct http_reader reader;
     bool is_tls;
+    bool has_certificate; /* the client has shown one that the server trusts */
     bool is_loopback;
     void (*refuse_malformed)(struct http_exchange *x, const struct error *err); /* NULL: a plain 400 */
 };

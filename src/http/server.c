@@ -121,6 +121,7 @@ static int start_connection(struct client *client)
             log_debug("%s", err.message);
             return err.code;
         }
+        connection->has_certificate = tls_peer_is_verified(connection->stream);
     }
     http_reader_init(&connection->reader, connection->stream, HTTP_REQUEST);
     return 0;

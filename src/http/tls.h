@@ -22,9 +22,17 @@ int tls_context_for_roots(struct cursor pem, const char *setting, struct tls_con
                           struct error *err);
 /* A verifying client trusts the system's roots, and SSL_CERT_FILE. */
 int tls_context_for_client(bool verify, struct tls_context **ret, struct error *err);
+/*
+ * For ends that prove themselves to each other, with certificates from `roots`. A server also lets in a
+ * client that shows none: see tls_peer_is_verified().
+ */
+int tls_context_for_peer(struct cursor pem, struct cursor roots, bool is_server, const char *peers_name,
+                         struct tls_context **ret, struct error *err);
 void tls_context_free(struct tls_context **context);
 
 /* These replace *stream with a TLS stream that owns it, also when the handshake fails. */
 int tls_accept(struct tls_context *context, struct stream **stream, struct error *err);
 int tls_accept_as(struct tls_context *context, const char *host, struct stream **stream, struct error *err);
 int tls_connect(struct tls_context *context, const char *host, struct stream **stream, struct error *err);
+/* For a stream that those made. */
+bool tls_peer_is_verified(struct stream *stream);

@@ -71,19 +71,47 @@ static int add_chain(SSL_CTX *ssl, struct cursor pem, struct error *err)
     return 0;
 }
 
+static int use_certificate(SSL_CTX *ssl, struct cursor pem, struct error *err)
+{
+    _auto_(identity_free) struct identity leaf = {0};
+
+    if (identity_read(pem, &leaf, err) < 0)
+        return err->code;
+    if (!SSL_CTX_use_cert_and_key(ssl, leaf.certificate, leaf.key, NULL, 1))
+        return openssl_error(err, "use the certificate");
+    SSL_CTX_set_alpn_select_cb(ssl, choose_protocol, NULL);
+    return add_chain(ssl, pem, err);
+}
+
 int tls_context_for_certificate(struct cursor pem, struct tls_context **ret, struct error *err)
 {
     _auto_(tls_context_free) struct tls_context *context = NULL;
-    _auto_(identity_free) struct identity leaf = {0};
-    int r;
 
-    if ((r = identity_read(pem, &leaf, err)) < 0 || (r = context_new(TLS_server_method(), &context, err)) < 0)
-        return r;
-    if (!SSL_CTX_use_cert_and_key(context->ssl, leaf.certificate, leaf.key, NULL, 1))
-        return openssl_error(err, "use the certificate");
-    if ((r = add_chain(context->ssl, pem, err)) < 0)
-        return r;
-    SSL_CTX_set_alpn_select_cb(context->ssl, choose_protocol, NULL);
+    if (context_new(TLS_server_method(), &context, err) < 0 || use_certificate(context->ssl, pem, err) < 0)
+        return err->code;
+    *ret = take_pointer(&context);
+    return 0;
+}
+
+int tls_context_for_peer(struct cursor pem, struct cursor roots, bool is_server, const char *peers_name,
+                         struct tls_context **ret, struct error *err)
+{
+    _auto_(tls_context_free) struct tls_context *context = NULL;
+
+    if (context_new(is_server ? TLS_server_method() : TLS_client_method(), &context, err) < 0 ||
+        use_certificate(context->ssl, pem, err) < 0)
+        return err->code;
+
+    SSL_CTX *ssl = context->ssl;
+    if (certificates_read(roots, SSL_CTX_get_cert_store(ssl), NULL) == 0)
+        return error_set(err, -EINVAL, "the CA's file holds no certificate in PEM form");
+    if (!X509_VERIFY_PARAM_set1_host(SSL_CTX_get0_param(ssl), peers_name, 0) ||
+        !SSL_CTX_set_ciphersuites(ssl, "TLS_AES_128_GCM_SHA256"))
+        return openssl_error(err, "set up TLS");
+    SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION);
+    SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_num_tickets(ssl, 0);
+    context->roots_setting = "ca.crt of cluster.credentials";
     *ret = take_pointer(&context);
     return 0;
 }

@@ -250,3 +250,10 @@ int tls_connect(struct tls_context *context, const char *host, struct stream **s
     SSL_set_connect_state(tls->ssl);
     return shake_hands(tls, err);
 }
+
+bool tls_peer_is_verified(struct stream *stream)
+{
+    SSL *ssl = tls_of(stream)->ssl;
+
+    return SSL_get0_peer_certificate(ssl) && SSL_get_verify_result(ssl) == X509_V_OK;
+}

@@ -6,9 +6,9 @@
     {                                                                                                        \
         {.sql = before "template_versions" after}, {.sql = before "templates" after},                        \
             {.sql = before "builds" after}, {.sql = before "teams" after}, {.sql = before "api_keys" after}, \
-            {.sql = before "settings" after},                                                                \
+            {.sql = before "settings" after}, {.sql = before "mcp_sessions" after},                          \
         {                                                                                                    \
-            .sql = before "mcp_sessions" after                                                               \
+            .sql = before "fleet_records" after                                                              \
         }                                                                                                    \
     }
 

@@ -11,6 +11,7 @@ enum ledger {
     LEDGER_KEYS,
     LEDGER_SETTINGS,
     LEDGER_MCP_SESSIONS,
+    LEDGER_RECORDS, /* a node's copy of the fleet's */
     LEDGER_COUNT
 };
 

@@ -59,6 +59,8 @@ static const char *const migrations[] = {
     "CREATE TABLE settings (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 
     "CREATE TABLE mcp_sessions (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
+
+    "CREATE TABLE fleet_records (id TEXT PRIMARY KEY, document TEXT NOT NULL);",
 };
 
 static struct database database = {

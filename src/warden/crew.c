@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "warden/dialer.h"
 #include "warden/egress_files.h"
 #include "warden/keeper.h"
 #include "warden/program.h"
@@ -11,6 +12,7 @@
 #include "wire/egress.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -53,7 +55,7 @@ static void keep_only(const struct site *site, int own_fd)
 static int start_workers(struct crew *crew, const struct crew_orders *orders, enum warden_lane lane,
                          int *ret_api_end, struct error *err)
 {
-    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 4L) / WARDEN_LANE_COUNT);
+    long count = MIN_OF(sysconf(_SC_NPROCESSORS_ONLN) + 2, (CREW_SIZE_MAX - 5L) / WARDEN_LANE_COUNT);
     int ends[2];
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -99,9 +101,32 @@ __attribute__((noreturn)) static void execute_self(int program_fd, char *command
     _exit(EXIT_FAILURE);
 }
 
+static int start_dialer(struct crew *crew, const struct crew_orders *orders, struct error *err)
+{
+    const struct cluster_config *config = &orders->site->config->cluster;
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(err, "make a socket for the dialer");
+
+    _auto_close_ int api_end = ends[0], dialer_end = ends[1];
+    pid_t pid = *config->node ? add_member(crew, "hutch-dialer") : 1;
+    if (pid == 0) {
+        if (setns(orders->host_network_fd, CLONE_NEWNET) < 0)
+            _exit(EXIT_FAILURE);
+        fd_close_others(&dialer_end, 1);
+        dialer_run(config, dialer_end);
+    }
+    return pid < 0 ? error_errno(err, "start the dialer") : take_fd(&api_end);
+}
+
 static int start_api(struct crew *crew, const struct crew_orders *orders, const int *lanes, struct error *err)
 {
     int door[2];
+
+    _auto_close_ int dialer = start_dialer(crew, orders, err);
+    if (dialer < 0)
+        return dialer;
 
     _auto_close_ int handover = write_handover(&orders->handover, sizeof orders->handover, &orders->pem, err);
     if (handover < 0)
@@ -118,7 +143,8 @@ static int start_api(struct crew *crew, const struct crew_orders *orders, const 
     int fds[API_FD_END] = {[API_FD_HANDOVER] = handover,
                            [API_FD_LISTENER] = orders->listen_fd,
                            [API_FD_DATA_FOLDER] = folder,
-                           [API_FD_EGRESS_DOOR] = api_door};
+                           [API_FD_EGRESS_DOOR] = api_door,
+                           [API_FD_DIALER] = dialer};
     memcpy(&fds[API_FD_FIRST_LANE], lanes, WARDEN_LANE_COUNT * sizeof *lanes);
     if ((crew->api = add_member(crew, "hutch-api")) == 0)
         execute_self(orders->program_fd, "internal-api", fds, API_FD_END);
@@ -134,7 +160,7 @@ static int write_egress_handover(const struct crew_orders *orders, struct error 
 
     handover->config = *orders->site->config;
     handover->uid = orders->egress_uid;
-    return egress_key_load(&orders->site->state, &handover->private_key, err)
+    return egress_key_load(orders->site, &handover->private_key, err)
                ?: egress_pems_load(orders->site, &pems, err) ?: write_handover(handover, sizeof *handover, &pems, err);
 }
 

@@ -11,6 +11,7 @@
 #include "wire/warden.h"
 
 #include <fcntl.h>
+#include <openssl/sha.h>
 
 #define KEY_FILE "egress-key"
 #define CA_FILE "egress-ca-private.pem"
@@ -19,9 +20,24 @@
 
 static int logins_fd = -1;
 
-int egress_key_load(const struct state_folder *state, struct seal_key *ret, struct error *err)
+static int load_fleets_key(const struct cluster_config *config, struct seal_key *ret, struct error *err)
 {
+    _auto_(buffer_wipe) struct buffer text = {0};
+
+    if (cluster_read_key_text(config, KEY_FILE, &text, err) < 0)
+        return err->code;
+    SHA256(text.data, text.size, ret->bytes);
+    return 0;
+}
+
+int egress_key_load(const struct site *site, struct seal_key *ret, struct error *err)
+{
+    const struct state_folder *state = &site->state;
     _auto_(buffer_wipe) struct buffer bytes = {0};
+
+    if (*site->config->cluster.node)
+        return load_fleets_key(&site->config->cluster, ret, err);
+
     int r = file_read(state->fd, KEY_FILE, KIB, &bytes);
 
     if (r == -ENOENT) {
@@ -57,13 +73,28 @@ int egress_extra_roots_load(const struct config *config, struct buffer *out, str
     return 0;
 }
 
+/* All nodes have the same, since a sandbox that moves goes on trusting it. */
+static int load_fleets_authority(const struct cluster_config *config, struct identity *ret, struct error *err)
+{
+    _auto_(buffer_wipe) struct buffer pem = {0};
+
+    if (cluster_read_identity(config, "egress-ca", &pem, err) < 0)
+        return err->code;
+    if (identity_read(buffer_cursor(&pem), ret, err) == 0)
+        return 0;
+    error_prepend(err, "cannot use egress-ca.crt and egress-ca.key in %s", config->credentials);
+    return err->code;
+}
+
 /* Not the server's own CA: clients outside trust that one, and this one signs for any name. */
 static int load_authority(const struct site *site, bool with_key, struct buffer *out, struct error *err)
 {
     _auto_(identity_free) struct identity authority = {0};
+    const struct cluster_config *cluster = &site->config->cluster;
+    int r = *cluster->node ? load_fleets_authority(cluster, &authority, err)
+                           : tls_files_load_root(&site->state, CA_FILE, "egress CA", &authority, err);
 
-    return tls_files_load_root(&site->state, CA_FILE, "egress CA", &authority, err)
-               ?: identity_write(&authority, with_key, out, err);
+    return r ?: identity_write(&authority, with_key, out, err);
 }
 
 int egress_pems_load(const struct site *site, struct buffer *out, struct error *err)

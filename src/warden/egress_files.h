@@ -6,7 +6,7 @@
 #include "wire/seal.h"
 
 /* Made at the first start. */
-int egress_key_load(const struct state_folder *state, struct seal_key *ret, struct error *err);
+int egress_key_load(const struct site *site, struct seal_key *ret, struct error *err);
 /* As PEM, and nothing but certificates. */
 int egress_extra_roots_load(const struct config *config, struct buffer *out, struct error *err);
 /* What follows a struct egress_handover. */

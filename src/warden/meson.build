@@ -5,6 +5,7 @@ warden_sources = files(
   'cgroup_home.c',
   'confine.c',
   'crew.c',
+  'dialer.c',
   'egress_files.c',
   'embedded.c',
   'host_checks.c',

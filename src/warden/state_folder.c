@@ -98,20 +98,28 @@ void state_folder_withdraw(const struct state_folder *state)
         return; /* The lock, not the number, says whether a server runs. */
 }
 
-int state_folder_load_api_key(const struct state_folder *state, char ret[API_KEY_SIZE], struct error *err)
+static int read_or_make_key(const struct state_folder *state, struct buffer *text, struct error *err)
 {
-    _auto_buffer_ struct buffer text = {0};
-    int r = file_read(state->fd, "api-key", KIB, &text);
+    int r = file_read(state->fd, "api-key", KIB, text);
 
     if (r == -ENOENT) {
         char digits[41];
 
         random_hex(digits, sizeof digits);
-        buffer_printf(&text, "e2b_%s\n", digits);
-        r = file_replace(state->fd, "api-key", buffer_cursor(&text), 0600);
+        buffer_printf(text, "e2b_%s\n", digits);
+        r = file_replace(state->fd, "api-key", buffer_cursor(text), 0600);
     }
-    if (r < 0)
-        return error_system(err, r, "use %s/api-key", state->path);
+    return r < 0 ? error_system(err, r, "use %s/api-key", state->path) : 0;
+}
+
+int state_folder_load_api_key(const struct state_folder *state, const struct cluster_config *cluster,
+                              char ret[API_KEY_SIZE], struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+
+    if ((*cluster->node ? cluster_read_credential(cluster, "api-key", &text, err)
+                        : read_or_make_key(state, &text, err)) < 0)
+        return err->code;
 
     struct cursor key = buffer_cursor(&text);
     cursor_accept(&key, "\xEF\xBB\xBF");
@@ -119,9 +127,9 @@ int state_folder_load_api_key(const struct state_folder *state, char ret[API_KEY
     ret[API_KEY_SIZE - 1] = '\0';
     if (!cursor_copy(&key, ret, API_KEY_SIZE - 1) || key.size > 0 || !text_after(ret, "e2b_") ||
         strspn(ret + 4, "0123456789abcdef") != 40)
-        return error_set(err, -EINVAL,
-                         "%s/api-key must hold \"e2b_\" and 40 hex digits: delete it to get a new key",
-                         state->path);
+        return error_set(err, -EINVAL, "%s/api-key must hold \"e2b_\" and 40 hex digits%s",
+                         *cluster->node ? cluster->credentials : state->path,
+                         *cluster->node ? "" : ": delete it to get a new key");
     return 0;
 }
 

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "base/cluster_config.h"
 #include "base/local_server.h"
 
 #include <limits.h>
@@ -30,6 +31,8 @@ int state_folder_open(const char *path, struct state_folder *ret, struct error *
 /* Takes back what says that a server is running. */
 void state_folder_withdraw(const struct state_folder *state);
 
-int state_folder_load_api_key(const struct state_folder *state, char ret[API_KEY_SIZE], struct error *err);
+/* A node has the fleet's. */
+int state_folder_load_api_key(const struct state_folder *state, const struct cluster_config *cluster,
+                              char ret[API_KEY_SIZE], struct error *err);
 /* Gives api/ and its files to that uid. Returns a descriptor of the folder. */
 int state_folder_lend_to_api(const struct state_folder *state, uid_t uid, struct error *err);

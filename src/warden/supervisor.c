@@ -77,7 +77,7 @@ static int prepare_egress(struct crew_orders *orders, struct error *err)
     if ((orders->host_network_fd = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "open the host's network namespace");
 
-    int r = egress_key_load(&site->state, &private_key, err)
+    int r = egress_key_load(site, &private_key, err)
                 ?: seal_key_public(&private_key, &orders->handover.seal_key, err);
     explicit_bzero(&private_key, sizeof private_key);
     orders->egress_uid = orders->handover.uid + 1;
@@ -103,7 +103,7 @@ static int write_orders(struct supervisor *self, struct error *err)
     /* Before any key is read, since a trial dumps a copy of this process. */
     if ((r = read_boot_id(site, err)) < 0 || (r = tiers_survey(site, handover, err)) < 0)
         return r;
-    if ((r = state_folder_load_api_key(&site->state, handover->api_key, err)) < 0 ||
+    if ((r = state_folder_load_api_key(&site->state, &site->config->cluster, handover->api_key, err)) < 0 ||
         (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
         (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0 ||

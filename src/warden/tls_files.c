@@ -1,6 +1,7 @@
 #include "warden/tls_files.h"
 
 #include "base/file.h"
+#include "fleet/credentials.h"
 
 #include <fcntl.h>
 
@@ -67,6 +68,8 @@ int tls_files_load(const struct site *site, struct buffer *ret_pem, bool *ret_is
     const char *hosts[] = {site->config->public_url.host, site->config->domain.host, NULL};
     int r;
 
+    if (*site->config->cluster.node)
+        return credentials_read(&site->config->cluster, ret_pem, err);
     *ret_is_issuer = !site->config->tls_certificate[0];
     if (!*ret_is_issuer)
         return load_given(site->config, ret_pem, err);

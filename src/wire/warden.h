@@ -160,7 +160,8 @@ struct tier_standing {
 #define DOOR_NAME_SIZE 64
 #define BASE_DIGEST_SIZE 72
 
-/* What api is given at its start, in a memfd. PEM text follows it. */
+/* What api is given at its start, in a memfd. PEM text follows it, or for a node what credentials_read()
+ * gives. */
 struct api_handover {
     struct config config; /* default_isolation is resolved */
     struct tier_standing tiers[ISOLATION_COUNT];
@@ -186,6 +187,7 @@ enum {
     API_FD_LISTENER,
     API_FD_DATA_FOLDER,
     API_FD_EGRESS_DOOR, /* the supervisor sends a byte and both links for each egress that it starts */
+    API_FD_DIALER,      /* its other end is closed unless the server is a node */
     API_FD_FIRST_LANE
 };
 #define API_FD_END (API_FD_FIRST_LANE + WARDEN_LANE_COUNT)

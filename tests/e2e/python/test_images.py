@@ -272,7 +272,7 @@ def test_a_database_from_before_templates_opens_whole(builder, busybox):
     server.stop()
     with sqlite3.connect(server.state_dir / "api/hutch.db") as database:
         tables = ["template_versions", "templates", "builds", "build_lines", "teams", "api_keys"]
-        tables += ["settings", "mcp_sessions"]
+        tables += ["settings", "mcp_sessions", "fleet_records"]
         database.executescript("".join(f"DROP TABLE {name};" for name in tables) + "PRAGMA user_version = 3")
     database.close()
     server.start()

@@ -1,0 +1,5 @@
+fleet_sources = files(
+  'credentials.c',
+  'ids.c',
+  'records.c',
+)

@@ -1,0 +1,4 @@
+kube_sources = files(
+  'client.c',
+  'watch.c',
+)

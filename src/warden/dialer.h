@@ -1,0 +1,7 @@
+/* A node's api can open no connection. This process starts them for it, to the Kubernetes API alone, and
+ * reads nothing from them. */
+#pragma once
+
+#include "base/cluster_config.h"
+
+__attribute__((noreturn)) void dialer_run(const struct cluster_config *config, int link_fd);
