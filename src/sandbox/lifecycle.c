@@ -6,6 +6,7 @@
 #include "sandbox/audited.h"
 #include "sandbox/body.h"
 #include "sandbox/endings.h"
+#include "sandbox/fence.h"
 #include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
@@ -286,8 +287,8 @@ int sandbox_kill_for(struct sandbox *sandbox, const char *reason, struct error *
 
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     return sandbox_destroy(sandbox, reason, err);
 }
 
@@ -314,8 +315,8 @@ int sandbox_change_options(struct sandbox *sandbox, options_change *change, void
     _auto_(options_free) struct sandbox_options other = options_copy(&sandbox->options);
     _auto_buffer_ struct buffer encoded = {0};
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     if (change(&other, argument, err) < 0)
         return err->code;
     options_encode(&other, &encoded);

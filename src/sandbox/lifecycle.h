@@ -1,6 +1,7 @@
 /*
  * A sandbox's changes of state. They take turns, so racing calls each get a true answer, and each is stored
- * before it is acknowledged. All give -ENOENT for a sandbox that has gone meanwhile.
+ * before it is acknowledged. All give -ENOENT for a sandbox that has gone meanwhile, and -ESANDBOXMOVING for
+ * a fenced one.
  */
 #pragma once
 

@@ -3,8 +3,39 @@
 #include "base/text.h"
 #include "sandbox/shares.h"
 
+#define PASSAGE_VERSION 1
+
 static const char *const timeout_actions[] = {
     [ON_TIMEOUT_KILL] = "kill", [ON_TIMEOUT_FREEZE] = "freeze", [ON_TIMEOUT_STOP] = "stop"};
+
+static json_t *passage_encode(const struct passage *passage)
+{
+    if (!*passage->ticket && !passage->resumes_for_ms && !passage->parked_at_ms && !passage->needs)
+        return NULL;
+    return json_pack("{si ss sb sO* sI sI sO*}", "version", PASSAGE_VERSION, "ticket", passage->ticket,
+                     "departing", passage->is_departing, "parcel", passage->parcel, "resumes_for_ms",
+                     (json_int_t)passage->resumes_for_ms, "parked_at_ms", (json_int_t)passage->parked_at_ms,
+                     "needs", passage->needs);
+}
+
+static struct passage passage_decode(const json_t *document)
+{
+    struct passage passage = {.is_departing = json_is_true(json_object_get(document, "departing")),
+                              .parcel = json_incref(json_object_get(document, "parcel")),
+                              .resumes_for_ms = json_get_integer(document, "resumes_for_ms"),
+                              .parked_at_ms = json_get_integer(document, "parked_at_ms"),
+                              .needs = json_incref(json_object_get(document, "needs"))};
+
+    text_copy(passage.ticket, sizeof passage.ticket, json_get_text(document, "ticket"));
+    return passage;
+}
+
+void passage_clear(struct passage *passage)
+{
+    json_decref(passage->parcel);
+    json_decref(passage->needs);
+    *passage = (struct passage){0};
+}
 
 void options_encode(const struct sandbox_options *options, struct buffer *out)
 {
@@ -25,8 +56,9 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
                             "checkpoints", (json_int_t)options->checkpoints, "retention",
                             (json_int_t)options->retention.seconds, (json_int_t)options->retention.since_ms));
     json_object_set_new(document, "key", json_string(options->key));
-    json_object_update_new(
-        document, json_pack("{sO* sO*}", "decided", options->decided, "tripwire", options->tripwire));
+    json_object_update_new(document,
+                           json_pack("{sO* sO* so*}", "decided", options->decided, "tripwire",
+                                     options->tripwire, "passage", passage_encode(&options->passage)));
     if (options->shares)
         json_object_set(document, "shares", options->shares);
     if (options->saved_size)
@@ -54,6 +86,12 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
         return error_set(err, -EBADMSG, "its stored options are damaged");
     }
 
+    if (json_get_integer(json_object_get(document, "passage"), "version") > PASSAGE_VERSION) {
+        options_free(&options);
+        return error_set(err, -EBADMSG, "a newer hutch has stored its options: upgrade hutch");
+    }
+
+    options.passage = passage_decode(json_object_get(document, "passage"));
     json_unpack(json_object_get(document, "traffic"), "[III]", &connections, &dns_rate, &sent);
     options.traffic = (struct traffic_limits){(uint64_t)connections, (uint64_t)dns_rate, (uint64_t)sent};
     options.limits = (struct limits){(uint64_t)millicpus, (uint64_t)memory, (uint64_t)disk, (uint64_t)pids};
@@ -92,6 +130,8 @@ struct sandbox_options options_copy(const struct sandbox_options *options)
     json_incref(copy.volumes);
     shares_hold(copy.shares);
     json_incref(copy.origin);
+    json_incref(copy.passage.parcel);
+    json_incref(copy.passage.needs);
     return copy;
 }
 
@@ -106,5 +146,6 @@ void options_free(struct sandbox_options *options)
     json_decref(options->origin);
     json_decref(options->decided);
     json_decref(options->tripwire);
+    passage_clear(&options->passage);
     *options = (struct sandbox_options){0};
 }

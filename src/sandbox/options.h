@@ -1,5 +1,5 @@
-/* What a sandbox was made with. Only its network, retention and oversight can change. It is stored as JSON.
- */
+/* What a sandbox was made with. Only its network, retention, oversight and passage can change. It is stored
+ * as JSON. */
 #pragma once
 
 #include "base/config.h"
@@ -19,6 +19,18 @@ struct retention {
     int64_t since_ms; /* it counts from the pause, or from this if that is later */
 };
 
+#define TICKET_SIZE 33
+
+/* What a fleet's node notes of a sandbox that comes, goes or waits. No snapshot or fork inherits it. */
+struct passage {
+    char ticket[TICKET_SIZE]; /* "" unless it is fenced: see fence.h */
+    bool is_departing;
+    json_t *parcel;         /* a string, once it is fenced and its parcel is whole. Else NULL */
+    int64_t resumes_for_ms; /* not 0: the node has paused it, and owes it that much time */
+    int64_t parked_at_ms;   /* or 0 */
+    json_t *needs;          /* of the memory that it arrived with, or NULL: see memory_needs.h */
+};
+
 struct sandbox_options {
     struct limits limits;
     struct traffic_limits traffic;
@@ -36,6 +48,7 @@ struct sandbox_options {
     uint64_t checkpoints;
     uint64_t saved_size; /* only in a snapshot: what it counts as */
     struct retention retention;
+    struct passage passage;
     enum on_timeout on_timeout;
     bool auto_resume;
     int64_t timeout_ms;
@@ -45,3 +58,4 @@ void options_encode(const struct sandbox_options *options, struct buffer *out);
 int options_decode(const char *text, struct sandbox_options *ret, struct error *err);
 struct sandbox_options options_copy(const struct sandbox_options *options);
 void options_free(struct sandbox_options *options);
+void passage_clear(struct passage *passage);

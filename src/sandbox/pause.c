@@ -5,6 +5,7 @@
 #include "sandbox/admission.h"
 #include "sandbox/approvals.h"
 #include "sandbox/body.h"
+#include "sandbox/fence.h"
 #include "sandbox/metrics.h"
 #include "sandbox/starter.h"
 #include "sandbox/tripwires.h"
@@ -44,8 +45,8 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     if (sandbox_is_paused(sandbox))
         return error_set(err, -EALREADY, "sandbox \"%s\" is already paused", sandbox->id);
     return sandbox_pause_now(sandbox, keep_memory || sandbox->options.tripwire, err);
@@ -81,8 +82,8 @@ int sandbox_set_timeout(struct sandbox *sandbox, int64_t timeout_ms, bool only_e
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     if (sandbox_is_paused(sandbox))
         return error_set(err, -EALREADY, "sandbox \"%s\" is paused and has no deadline: connect to it first",
                          sandbox->id);
@@ -152,8 +153,8 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
     struct error other;
     int r;
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     if (check_not_frozen_by_tripwire(sandbox, err) < 0)
         return err->code;
     if (sandbox->state == SANDBOX_RUNNING)

@@ -35,6 +35,7 @@ struct snapshot *snapshot_new(const struct sandbox *source)
     snapshot->from = template_ref(source->from);
     snapshot->isolation = source->isolation;
     snapshot->options = options_copy(&source->options);
+    passage_clear(&snapshot->options.passage);
     return snapshot;
 }
 

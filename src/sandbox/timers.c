@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/audited.h"
+#include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/shares.h"
@@ -113,6 +114,9 @@ static void act(void *argument)
     struct error err;
     int r = 0;
 
+    /* Whoever lifts the fence plans anew. */
+    if (sandbox_is_fenced(sandbox))
+        return;
     if (sandbox->state == SANDBOX_RUNNING && sandbox->options.tripwire) {
         r = sandbox_pause_now(sandbox, true, &err);
     } else if (sandbox->state == SANDBOX_RUNNING && sandbox->end_at_ms <= now_ms) {

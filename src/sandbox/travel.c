@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "sandbox/admission.h"
 #include "sandbox/body.h"
+#include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
 #include "sandbox/starter.h"
@@ -35,9 +36,8 @@ int sandbox_save_as(struct sandbox *sandbox, const char *snapshot_id, unsigned f
 int sandbox_save(struct sandbox *sandbox, unsigned flags, struct snapshot **ret, struct error *err)
 {
     _auto_snapshot_ struct snapshot *snapshot = snapshot_new(sandbox);
-    int r = sandbox->state == SANDBOX_GONE
-                ? sandbox_not_found(sandbox, err)
-                : sandbox_save_as(sandbox, snapshot->id, flags, &snapshot->generation, err);
+    int r = check_sandbox_is_here(sandbox, err)
+                ?: sandbox_save_as(sandbox, snapshot->id, flags, &snapshot->generation, err);
 
     if (r < 0)
         return r;
@@ -169,8 +169,8 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (sandbox->state == SANDBOX_GONE)
-        return sandbox_not_found(sandbox, err);
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
     if (template_tree(snapshot->from) != template_tree(sandbox->from))
         return error_set(err, -EINVAL,
                          "the snapshot is of another template than the sandbox: create a sandbox from it");
