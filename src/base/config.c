@@ -1,5 +1,6 @@
 #include "base/config.h"
 
+#include "base/cpu.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -22,6 +23,7 @@ enum kind {
     TIER,
     LEVEL,
     HOSTS, /* from here on, each has messages of its own */
+    FEATURES,
     RESOLVERS,
     PROXY
 };
@@ -81,6 +83,7 @@ static const struct setting settings[] = {
     {"snapshot.retention", DURATION, AT(snapshot_retention_ms), NULL, "1s", "36500d"},
     {"snapshot.max_count", COUNT, AT(max_snapshots), "1000", "0", "100000"},
     {"snapshot.criu", PATH, AT(criu), "auto", NULL, NULL},
+    {"snapshot.absent_cpu_features", FEATURES, AT(absent_cpu_features), NULL, NULL, NULL},
     {"volume.size", SIZE, AT(volume_size), NULL, "16M", "16T"},
     {"volume.max_size", SIZE, AT(max_volume_size), NULL, "16M", "16T"},
     {"volume.max_count", COUNT, AT(max_volumes), "1000", "0", "100000"},
@@ -193,9 +196,10 @@ static bool parse_value(const struct setting *setting, const char *text, void *f
     }
 }
 
-static int read_egress_value(const struct setting *setting, const char *text, void *field, struct error *err)
+static int read_list_value(const struct setting *setting, const char *text, void *field, struct error *err)
 {
     int r = setting->kind == HOSTS       ? host_list_read(text, field, err)
+            : setting->kind == FEATURES  ? cpu_read_feature_list(text, field, err)
             : setting->kind == RESOLVERS ? resolvers_read(text, field, err)
                                          : proxy_read(text, field, err);
 
@@ -241,7 +245,7 @@ int config_set(struct config *config, const char *name, const char *value, struc
         return error_set(err, -EINVAL, "unknown setting \"%s\": the nearest is %s", name, nearest->name);
 
     if (nearest->kind >= HOSTS)
-        return read_egress_value(nearest, value, (char *)config + nearest->offset, err);
+        return read_list_value(nearest, value, (char *)config + nearest->offset, err);
     if (parse_value(nearest, value, (char *)config + nearest->offset))
         return 0;
     if (nearest->least)

@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 #include "base/cluster_config.h"
+#include "base/cpu.h"
 #include "base/egress_config.h"
 #include "base/error.h"
 #include "base/export_config.h"
@@ -91,6 +92,7 @@ struct config {
     uint64_t max_checkpoints;
     uint64_t max_snapshots;
     char criu[PATH_MAX];
+    char absent_cpu_features[CPU_FEATURE_LIST_SIZE];
     uint64_t volume_size;
     uint64_t max_volume_size;
     uint64_t max_volumes;

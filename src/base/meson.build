@@ -6,6 +6,7 @@ base_sources = files(
   'cluster_config.c',
   'config.c',
   'config_file.c',
+  'cpu.c',
   'egress_config.c',
   'error.c',
   'export_config.c',

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "sandbox/fence.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
 #include "sandbox/volumes.h"
@@ -52,7 +53,7 @@ struct consumption team_consumption(const char *team)
     struct consumption sum = {0};
 
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
-        if (!team || text_equal(sandbox->team, team))
+        if ((!team || text_equal(sandbox->team, team)) && !sandbox_is_arriving(sandbox))
             count(sandbox, &sum);
     if (team)
         sum.used[QUOTA_DISK] += volumes_size(team);

@@ -10,6 +10,7 @@ sandbox_sources = files(
   'egress_client.c',
   'endings.c',
   'execs.c',
+  'fence.c',
   'furnish.c',
   'guest_call.c',
   'held_traffic.c',
