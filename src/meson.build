@@ -1,5 +1,5 @@
 foreach folder : ['base', 'http', 'kube', 'wire', 'tree', 'store', 'fleet', 'audit', 'rules', 'guest', 'monitor', 'images', 'warden', 'egress', 'sandbox',
-                  'template', 'api', 'cli']
+                  'template', 'cluster', 'api', 'cli']
   subdir(folder)
 endforeach
 
@@ -119,7 +119,7 @@ embedded_files = custom_target(
 layers = [
   ['http', http_sources + kube_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
   ['server', wire_sources + store_sources + fleet_sources + audit_sources + rules_sources + warden_sources + egress_sources + sandbox_sources
-             + template_sources + api_sources + [embedded_files], [
+             + template_sources + cluster_sources + api_sources + [embedded_files], [
     dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'),
   ]],
 ]

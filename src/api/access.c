@@ -3,11 +3,13 @@
 #include "api/console/origin.h"
 #include "api/console/sessions.h"
 #include "api/e2b/signature.h"
+#include "api/node/relayed.h"
 #include "api/recorder.h"
 #include "api/upload_url.h"
 #include "base/text.h"
 #include "fleet/records.h"
 #include "sandbox/endings.h"
+#include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
@@ -110,9 +112,20 @@ static int check_rate(const struct request *request, struct error *err)
     return team_take_request(team_find(request->team), err);
 }
 
+static int check_not_moving(const struct sandbox *sandbox, struct error *err)
+{
+    return sandbox_is_fenced(sandbox) ? check_sandbox_is_here(sandbox, err) : 0;
+}
+
+static bool is_only_looked_at(const struct request *request)
+{
+    return text_equal(request->route->method, "GET") &&
+           text_equal(strstr(request->route->path, "{id}"), "{id}");
+}
+
 static int admit_team(struct request *request, struct error *err)
 {
-    int r = check_key(request, err);
+    int r = relayed_catch_up(request, err) ?: check_key(request, err);
 
     if (r < 0)
         return r;
@@ -124,10 +137,11 @@ static int admit_team(struct request *request, struct error *err)
         return 0;
 
     request->sandbox = registry_find(buffer_text(&request->sandbox_id));
+    request->names_unknown_sandbox = !request->sandbox;
     if (request->sandbox && strcmp(request->sandbox->team, request->team) != 0)
         sandbox_unref(&request->sandbox);
     if (request->sandbox)
-        return 0;
+        return is_only_looked_at(request) ? 0 : check_not_moving(request->sandbox, err);
     error_write(err, -ENOENT, "sandbox \"%.100s\" was not found", buffer_text(&request->sandbox_id));
     return ending_explain(request->team, buffer_text(&request->sandbox_id), err);
 }
@@ -194,7 +208,10 @@ static int wake(struct request *request, struct error *err)
     struct sandbox *sandbox = request->sandbox;
     bool is_visitor = request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC;
 
-    lock_await_free(&sandbox->turn);
+    if (!sandbox_is_fenced(sandbox))
+        lock_await_free(&sandbox->turn);
+    if (check_not_moving(sandbox, err) < 0)
+        return err->code;
     if (sandbox->options.tripwire)
         return is_visitor ? error_set(err, -ESANDBOXGONE, "The sandbox was not found running")
                           : check_not_frozen_by_tripwire(sandbox, err);
@@ -232,6 +249,7 @@ static int admit_to_sandbox(struct request *request, struct error *err)
     else if ((r = signature_find_sandbox(request, &request->sandbox, err)) < 0)
         return r;
     if (!request->sandbox) {
+        request->names_unknown_sandbox = true;
         error_write(err, -ESANDBOXGONE, "The sandbox was not found");
         return ending_explain(NULL, buffer_text(&request->sandbox_id), err);
     }
@@ -257,6 +275,7 @@ void access_record(struct request *request, const struct error *failure)
 static void record_success(void *request)
 {
     recorder_outcome(request, NULL);
+    relayed_add_headers(request, NULL);
 }
 
 int access_perform(struct request *request, struct error *err)
@@ -274,6 +293,9 @@ int access_perform(struct request *request, struct error *err)
         r = admit_gateway(request, err);
     else if (request->route->scope != SCOPE_PUBLIC)
         r = admit_team(request, err);
+    /* The gateway sends these again, so they are no refusals. */
+    if (r == -ESANDBOXMOVING || (r == 0 && relayed_weigh_use(request, err) < 0))
+        return err->code;
     if (r < 0) {
         recorder_refusal(request, err);
         return r;

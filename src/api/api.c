@@ -3,9 +3,11 @@
 #include "api/console/sessions.h"
 #include "api/keys.h"
 #include "api/mcp/mcp.h"
+#include "api/node/handlers.h"
 #include "api/router.h"
 #include "audit/export/export.h"
 #include "audit/trail.h"
+#include "base/stop_signal.h"
 #include "fleet/credentials.h"
 #include "fleet/records.h"
 #include "http/server.h"
@@ -24,10 +26,6 @@
 #include "template/cache.h"
 #include "template/recipes.h"
 
-#include <event2/event.h>
-#include <signal.h>
-#include <sys/signalfd.h>
-
 #define DATABASE_PATH "/hutch.db"
 #define AUDIT_PATH "/audit.db"
 #define WATCHDOG_TICK_MS 1000
@@ -39,31 +37,12 @@ struct run {
     int result;
 };
 
-static void on_stop_signal(evutil_socket_t fd, short what, void *fiber)
-{
-    fiber_cancel(fiber);
-}
-
-static int stop_on_sigterm(struct error *err)
-{
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-
-    int fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (fd < 0 || sigprocmask(SIG_SETMASK, &signals, NULL) < 0 ||
-        event_base_once(fiber_events(), fd, EV_READ, on_stop_signal, fiber_current(), NULL) < 0)
-        return error_errno(err, "listen for SIGTERM");
-    return 0;
-}
-
 static void serve(void *argument)
 {
     struct run *run = argument;
 
     warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1, API_FD_FIRST_LANE + 2});
-    if ((run->result = stop_on_sigterm(run->err)) < 0 ||
+    if ((run->result = fiber_cancel_at_stop_signal(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->kube.config && (run->result = fleet_open(&run->kube, API_FD_DIALER, run->err)) < 0) ||
@@ -83,6 +62,7 @@ static void serve(void *argument)
     recipes_open();
     tripwires_open();
     exports_start();
+    node_open();
     fleet_start();
     http_serve(&run->server);
     exports_close();
@@ -105,6 +85,7 @@ int api_run(const struct api_handover *handover, struct cursor pem, struct error
     static struct run run;
 
     this_server = handover;
+    audit_node = *config->cluster.node ? config->cluster.node : NULL;
     run = (struct run){.server = {.listen_fd = API_FD_LISTENER,
                                   .max_connections = config->max_connections,
                                   .handle = router_handle,

@@ -2,6 +2,8 @@
 
 #include "api/access.h"
 #include "api/e2b/rpc.h"
+#include "api/node/relayed.h"
+#include "sandbox/fence.h"
 
 struct meaning {
     int number;
@@ -48,6 +50,8 @@ static const struct meaning meanings[] = {
     {ENOSYS, 501, 501, "unimplemented"},
     {EPORTCLOSED, 502, 503, "unavailable"},
     {EINPROGRESS, 503, 503, "unavailable"},
+    {ESANDBOXMOVING, 503, 503, "unavailable"},
+    {ENEEDSUSE, 428, 428, "unavailable"},
     {ETIMEDOUT, 504, 504, "deadline_exceeded"},
     {ENOSPC, 507, 429, "resource_exhausted"},
     {EDQUOT, 507, 429, "resource_exhausted"},
@@ -83,6 +87,8 @@ static void end_stream_of_gone_sandbox(struct request *request)
 {
     const char *why = request->sandbox->options.tripwire && request->sandbox->state != SANDBOX_GONE
                           ? "the sandbox was frozen by a tripwire: \"hutch logs\" says why"
+                      : sandbox_is_fenced(request->sandbox)
+                          ? "the sandbox is moving to another node: connect to it again"
                       : sandbox_is_paused(request->sandbox) ? "the sandbox was paused"
                       : request->sandbox->state == SANDBOX_RUNNING && !request->sandbox->lost_because
                           ? "the sandbox was paused or rolled back"
@@ -108,6 +114,7 @@ void reply_failure(struct request *request, enum dialect dialect, const struct e
     }
     buffer_truncate(&http->reply_fields, 0);
     http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
+    relayed_add_headers(request, err);
     if (meaning->status == 429 || meaning->status == 503)
         http_reply_add_header(http, "Retry-After", "1");
 
@@ -122,7 +129,8 @@ void reply_failure(struct request *request, enum dialect dialect, const struct e
         json_t *failure = json_pack("{ss so}", "code", meaning->rpc_code, "message", json_text(err->message));
 
         /* A request that was never let in gets no stream. */
-        if (dialect == DIALECT_RPC_STREAM && request->team && err->code != -EMEDIUMTYPE)
+        if (dialect == DIALECT_RPC_STREAM && request->team && err->code != -EMEDIUMTYPE &&
+            (http->status || err->code != -ESANDBOXMOVING))
             rpc_stream_end(request, failure);
         else
             http_reply_json(http, meaning->rpc_status, failure);

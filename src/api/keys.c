@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/teams.h"
 #include "store/documents.h"
 #include "store/store.h"
@@ -12,6 +13,7 @@
 #define BUCKETS 1024
 #define KEYS_OF_A_TEAM_MAX 10000
 #define SECRET_PREFIX "e2b_"
+#define RECORD_KIND "key"
 #define ID_PREFIX "key_"
 
 static const char *const scope_names[] = {"run", "approve", "audit", "admin"};
@@ -88,25 +90,55 @@ bool key_permits(const struct api_key *key, enum permission permission)
     return key->permissions & permission || (permission != MAY_OPERATE && key->permissions & MAY_ADMINISTER);
 }
 
-static const struct api_key *add(const struct api_key *pattern)
+static void add(const struct api_key *pattern)
 {
     struct api_key *key = (struct api_key *)xmemdup(pattern, sizeof *pattern);
+    struct list *next = &api_keys;
 
+    /* A fleet's come in any order. */
+    while (next->previous != &api_keys &&
+           container_of(next->previous, struct api_key, link)->created_at_ms > key->created_at_ms)
+        next = next->previous;
     key->name = xstrdup(pattern->name);
-    list_append(&api_keys, &key->link);
+    list_append(next, &key->link);
     list_append(bucket_of(key->digest), &key->in_bucket);
-    return key;
+}
+
+/* Only its revocation can change, and a key whose record is deleted counts as revoked. */
+static int load(const char *id, json_t *document, struct error *err)
+{
+    struct api_key key = {.name = (char *)json_get_text(document, "name"),
+                          .created_at_ms = json_get_integer(document, "created_at_ms"),
+                          .expires_at_ms = json_get_integer(document, "expires_at_ms"),
+                          .revoked_at_ms =
+                              document ? json_get_integer(document, "revoked_at_ms") : clock_unix_ms()};
+
+    if (!document || key_by_digest(json_get_text(document, "digest"))) {
+        list_for_each (struct api_key, known, &api_keys, link)
+            if (text_equal(known->id, id) && !known->revoked_at_ms)
+                known->revoked_at_ms = key.revoked_at_ms;
+        return 0;
+    }
+    text_copy(key.id, sizeof key.id, id);
+    text_copy(key.team, sizeof key.team, json_get_text(document, "team"));
+    text_copy(key.digest, sizeof key.digest, json_get_text(document, "digest"));
+    if (permissions_decode(json_object_get(document, "scopes"), &key.permissions, err) < 0) {
+        error_prepend(err, "cannot load the key %s", id);
+        return err->code;
+    }
+    add(&key);
+    return 0;
 }
 
 static int store(const struct api_key *key, struct error *err)
 {
-    return store_put_document(LEDGER_KEYS, key->id,
-                              json_pack("{ss ss ss so sI sI sI}", "team", key->team, "name", key->name,
-                                        "digest", key->digest, "scopes", permissions_encode(key->permissions),
-                                        "created_at_ms", (json_int_t)key->created_at_ms, "expires_at_ms",
-                                        (json_int_t)key->expires_at_ms, "revoked_at_ms",
-                                        (json_int_t)key->revoked_at_ms),
-                              true, err);
+    return fleet_commit(RECORD_KIND, LEDGER_KEYS, key->id,
+                        json_pack("{ss ss ss so sI sI sI}", "team", key->team, "name", key->name, "digest",
+                                  key->digest, "scopes", permissions_encode(key->permissions),
+                                  "created_at_ms", (json_int_t)key->created_at_ms, "expires_at_ms",
+                                  (json_int_t)key->expires_at_ms, "revoked_at_ms",
+                                  (json_int_t)key->revoked_at_ms),
+                        load, err);
 }
 
 int key_make(const struct api_key *wanted, char ret_secret[API_KEY_SIZE], const struct api_key **ret,
@@ -129,7 +161,7 @@ int key_make(const struct api_key *wanted, char ret_secret[API_KEY_SIZE], const 
     key.created_at_ms = clock_unix_ms();
     if (team_ensure(key.team, &team, err) < 0 || store(&key, err) < 0)
         return err->code;
-    *ret = add(&key);
+    *ret = key_by_digest(key.digest);
     return 0;
 }
 
@@ -150,22 +182,11 @@ int keys_open(const char *operators_key, struct error *err)
 
     sha256_hex(cursor_of_string(operators_key), operators.digest);
     list_append(bucket_of(operators.digest), &operators.in_bucket);
-    if (store_read_documents(LEDGER_KEYS, documents, err) < 0)
+    fleet_follow(RECORD_KIND, load);
+    if (!fleet_is_member() && store_read_documents(LEDGER_KEYS, documents, err) < 0)
         return err->code;
-    json_object_foreach (documents, id, document) {
-        struct api_key key = {.name = (char *)json_get_text(document, "name"),
-                              .created_at_ms = json_get_integer(document, "created_at_ms"),
-                              .expires_at_ms = json_get_integer(document, "expires_at_ms"),
-                              .revoked_at_ms = json_get_integer(document, "revoked_at_ms")};
-
-        text_copy(key.id, sizeof key.id, id);
-        text_copy(key.team, sizeof key.team, json_get_text(document, "team"));
-        text_copy(key.digest, sizeof key.digest, json_get_text(document, "digest"));
-        if (permissions_decode(json_object_get(document, "scopes"), &key.permissions, err) < 0) {
-            error_prepend(err, "cannot load the key %s", id);
+    json_object_foreach (documents, id, document)
+        if (load(id, document, err) < 0)
             return err->code;
-        }
-        add(&key);
-    }
     return 0;
 }

@@ -4,13 +4,12 @@
 #include "api/keys.h"
 #include "audit/call.h"
 #include "audit/excerpt.h"
+#include "http/aim.h"
 #include "http/exchange.h"
 #include "http/source.h"
 #include "http/url.h"
 #include "sandbox/volumes.h"
 
-#define ENVD_PORT 49983
-#define INTERPRETER_PORT 49999
 #define ENVD_VERSION "0.6.13" /* the SDKs choose their features by it */
 
 /* Who may call a route. */
@@ -44,8 +43,7 @@ struct request;
 
 struct route {
     const char *method;
-    const char *path; /* "{id}" stands for a sandbox, "{name}" and "{item}" for other words, a last "*" for
-                         anything */
+    const char *path; /* a pattern, in which "{id}" stands for a sandbox */
     enum scope scope;
     enum dialect dialect;
     const char *action; /* its type in the audit trail and the sandbox's log; NULL keeps it out */
@@ -69,6 +67,7 @@ struct request {
     bool is_on_own_host;     /* it shares an origin with the API */
     struct buffer subject;   /* for the log: the command, the path */
     bool recorded;
+    bool names_unknown_sandbox;
 
     json_t *facts; /* for its next audit event: see recorder.h */
     struct audit_call call;

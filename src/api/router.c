@@ -6,87 +6,6 @@
 #include "api/routes.h"
 #include "base/text.h"
 
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789"
-
-static bool parse_port(struct cursor text, uint16_t *ret)
-{
-    uint64_t port;
-
-    if (!text_to_u64(text, &port) || port < 1 || port > 65535)
-        return false;
-    *ret = (uint16_t)port;
-    return true;
-}
-
-/* PORT-ID.anything */
-static bool aim_by_host(struct request *request)
-{
-    const char *header = http_header(&request->http->request, "Host");
-    struct cursor rest, port, id;
-    struct address host;
-
-    if (!header || !address_parse(header, &host) ||
-        text_equal(host.host, request->server->config.public_url.host))
-        return false;
-    rest = cursor_of_string(host.host);
-    if (!cursor_until(&rest, cursor_of_string("-"), &port) ||
-        !cursor_until(&rest, cursor_of_string("."), &id) || id.size == 0 ||
-        strspn((const char *)id.data, NAME_LETTERS) != id.size || !parse_port(port, &request->port))
-        return false;
-    buffer_add_cursor(&request->sandbox_id, id);
-    return true;
-}
-
-static int aim(struct request *request, struct error *err)
-{
-    const struct http_head *head = &request->http->request;
-    const char *id = http_header(head, "E2b-Sandbox-Id"), *port = http_header(head, "E2b-Sandbox-Port");
-
-    if (aim_by_host(request))
-        return 0;
-    request->is_on_own_host = true;
-    if (!id && !port) {
-        /* Nothing in a signed URL names its sandbox but the signature. */
-        if (cursor_equals(request->http->path, "/files"))
-            request->port = ENVD_PORT;
-        return 0;
-    }
-    if (!id || !*id || !port || !parse_port(cursor_of_string(port), &request->port))
-        return error_set(err, -EINVAL,
-                         "E2b-Sandbox-Id must name a sandbox, and E2b-Sandbox-Port a port from 1 to 65535");
-    buffer_add(&request->sandbox_id, id, strnlen(id, 100));
-    return 0;
-}
-
-static bool path_matches(const char *pattern, struct cursor path, struct cursor *ret_id,
-                         struct cursor *ret_name, struct cursor *ret_item)
-{
-    for (;;) {
-        size_t length = strcspn(pattern, "{*");
-        struct cursor literal = cursor_take(&path, length);
-
-        if (literal.size != length || (length > 0 && memcmp(literal.data, pattern, length) != 0))
-            return false;
-        pattern += length;
-        if (*pattern != '{')
-            return *pattern == '*' || path.size == 0;
-
-        struct cursor rest = path, *word = text_after(pattern, "{id}")     ? ret_id
-                                           : text_after(pattern, "{name}") ? ret_name
-                                                                           : ret_item;
-        pattern += strcspn(pattern, "}") + 1;
-        if (!cursor_field(&rest, '/', word) || word->size == 0)
-            return false;
-        cursor_skip(&path, word->size);
-    }
-}
-
-static bool method_matches(const struct route *route, const char *method)
-{
-    return !route->method || text_equal(route->method, method) ||
-           (text_equal(route->method, "GET") && text_equal(method, "HEAD"));
-}
-
 static const struct route *routes_for(uint16_t port)
 {
     return port == 0                  ? control_routes
@@ -106,7 +25,7 @@ static int find_route(struct request *request, struct error *err)
 
         if (!path_matches(route->path, http->path, &id, &name, &item))
             continue;
-        if (!method_matches(route, http->request.method)) {
+        if (!method_matches(route->method, http->request.method)) {
             other_method = route->method;
             continue;
         }
@@ -149,7 +68,7 @@ static int check_transport(const struct request *request, struct error *err)
                    ? 0
                    : error_set(err, -EACCES, "this is a node of a fleet: use a gateway, at %s",
                                config_public_url(config, url));
-    if (connection->is_tls || connection->is_loopback || !config->public_url.tls || config->allow_plain_http)
+    if (config_takes_connection(config, connection->is_tls, connection->is_loopback))
         return 0;
     return error_set(err, -EACCES, "plain HTTP is served to this machine only: use %s",
                      config_public_url(config, url));
@@ -160,7 +79,9 @@ static int dispatch(struct request *request, struct error *err)
     struct http_exchange *http = request->http;
     int r;
 
-    if ((r = aim(request, err)) < 0 || (r = check_transport(request, err)) < 0)
+    if ((r = aim_read(http, request->server->config.public_url.host, &request->sandbox_id, &request->port,
+                      &request->is_on_own_host, err)) < 0 ||
+        (r = check_transport(request, err)) < 0)
         return r;
 
     /* What goes to a sandbox's own server is passed on as it is, and that server sets its own policy. */

@@ -4,6 +4,7 @@
 #include "api/e2b/handlers.h"
 #include "api/mcp/mcp.h"
 #include "api/native/handlers.h"
+#include "api/node/handlers.h"
 
 /* clang-format off */
 const struct route control_routes[] = {
@@ -108,6 +109,16 @@ const struct route control_routes[] = {
     {"GET",    "/hutch/v1/audit",                  SCOPE_AUDIT,  DIALECT_CONTROL, NULL,              handle_audit_events},
     {"GET",    "/hutch/v1/audit/head",             SCOPE_AUDIT,  DIALECT_CONTROL, NULL,              handle_audit_head},
     {"GET",    "/hutch/v1/audit/outputs/{name}",   SCOPE_AUDIT,  DIALECT_CONTROL, NULL,              handle_audit_output},
+    {"GET",    "/hutch/v1/nodes",                  SCOPE_OPERATOR, DIALECT_CONTROL, NULL,            handle_nodes},
+
+    {"POST",   "/hutch/v1/node/status",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_status},
+    {"GET",    "/hutch/v1/node/sandboxes",         SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_sandboxes},
+    {"POST",   "/hutch/v1/node/catch-up",          SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_catch_up},
+    {"GET",    "/hutch/v1/node/use/{name}",        SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_use},
+    {"POST",   "/hutch/v1/node/caller",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_caller},
+    {"POST",   "/hutch/v1/node/holds",             SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_holds},
+    {"GET",    "/hutch/v1/node/signed",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_signed},
+    {"POST",   "/hutch/v1/node/signed",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_signed},
     {0},
 };
 

@@ -1,6 +1,7 @@
 #include "api/upload_url.h"
 
 #include "api/access.h"
+#include "api/node/relayed.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -35,8 +36,7 @@ static char *origin_of(const struct request *request)
 
     if (!host || !address_parse(host, &address) || config->allow_plain_http)
         return xstrdup(config_public_url(config, url));
-    return xasprintf("%s://%s", request->http->connection->is_tls ? "https" : "http",
-                     address_format(&address, url));
+    return xasprintf("%s://%s", client_has_tls(request) ? "https" : "http", address_format(&address, url));
 }
 
 json_t *upload_url_make(const struct request *request, const char *name)

@@ -12,6 +12,8 @@
 #define DIGITS (CHAIN_HASH_SIZE - 1)
 #define TAIL_SIZE (sizeof PREVIOUS "\"" HASH "\"}" - 1 + DIGITS + DIGITS)
 
+const char *audit_node;
+
 void audit_set_text(json_t *data, const char *name, struct cursor bytes)
 {
     size_t size = bytes.size;
@@ -37,9 +39,10 @@ json_t *audit_names_of(json_t *object)
 void audit_line_draft(const struct audit_event *event, struct buffer *out)
 {
     _auto_json_ json_t *fields =
-        json_pack("{so ss so so? ss ss? so}", "time", json_time(clock_unix_ms()), "type", event->type, "team",
-                  json_text(event->team), "sandbox", event->sandbox ? json_text(event->sandbox) : NULL,
-                  "actor", event->actor, "key", event->key, "data", event->data ?: json_object());
+        json_pack("{so ss so ss* so? ss ss? so}", "time", json_time(clock_unix_ms()), "type", event->type,
+                  "team", json_text(event->team), "node", audit_node, "sandbox",
+                  event->sandbox ? json_text(event->sandbox) : NULL, "actor", event->actor, "key", event->key,
+                  "data", event->data ?: json_object());
     _auto_free_ char *text = json_dumps(fields, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_EMBED);
 
     if (!text)

@@ -26,6 +26,9 @@ struct audit_line {
     struct cursor hashed;
 };
 
+/* In a fleet, where each node has a chain of its own, events name theirs. */
+extern const char *audit_node;
+
 /* All of an event that does not depend on its place in the chain. */
 void audit_line_draft(const struct audit_event *event, struct buffer *out);
 /* Makes the line that follows `chain`, and moves that on. */

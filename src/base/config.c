@@ -351,3 +351,8 @@ const char *config_public_url(const struct config *config, char ret[AUTHORITY_SI
              address_format(&config->public_url, authority));
     return ret;
 }
+
+bool config_takes_connection(const struct config *config, bool is_tls, bool is_loopback)
+{
+    return is_tls || is_loopback || !config->public_url.tls || config->allow_plain_http;
+}

@@ -23,6 +23,7 @@ base_sources = files(
   'presets.c',
   'random.c',
   'socket.c',
+  'stop_signal.c',
   'stream.c',
   'text.c',
   'thread.c',

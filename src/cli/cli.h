@@ -15,6 +15,8 @@ extern const struct subcommand subcommands[];
 extern const size_t subcommand_count;
 
 int command_serve(int argc, char **argv);
+int command_gateway(int argc, char **argv);
+int command_node(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);

@@ -37,6 +37,8 @@ const struct subcommand subcommands[] = {
     {"audit", command_audit, "show who did what, and check that the record is whole"},
     {"replay", command_replay, "do what a sandbox was told again, and show where the results differ"},
     {"usage", command_usage, "show what teams use, beside their quotas"},
+    {"gateway", command_gateway, "serve the API of a fleet on Kubernetes"},
+    {"node", command_node, "list a fleet's nodes, or wait until one is drained"},
     {"completion", command_completion, "print a shell's script for completing these commands"},
     {"manual", command_manual, "print the manual page"},
     {"internal-complete", command_internal_complete, NULL},

@@ -4,16 +4,19 @@ cli_sources = files(
   'console.c',
   'doctor.c',
   'env.c',
+  'gateway.c',
   'help_text.c',
   'internal_api.c',
   'internal_complete.c',
   'internal_egress.c',
   'main.c',
   'manual.c',
+  'node.c',
   'release.c',
   'report.c',
   'rules.c',
   'serve.c',
+  'settings.c',
 )
 
 subdir('client')

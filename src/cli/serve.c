@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/settings.h"
 #include "warden/cgroup.h"
 #include "warden/program.h"
 #include "warden/supervisor.h"
@@ -26,10 +27,8 @@ static const char usage[] =
     "  --ephemeral               end all sandboxes when the server stops\n";
 
 static const struct option options[] = {
-    {"listen", required_argument, NULL, 'l'},
+    SETTINGS_OPTIONS,
     {"state-dir", required_argument, NULL, 'd'},
-    {"config", required_argument, NULL, 'c'},
-    {"set", required_argument, NULL, 's'},
     {"ephemeral", no_argument, NULL, 'e'},
     {"help", no_argument, NULL, 'h'},
     {0},
@@ -74,51 +73,27 @@ static void start_again_in_own_scope(int argc, char **argv)
     execv(systemd_run, (char **)arguments);
 }
 
-/* A second pass, so that these win over the file wherever they stand. */
-static int apply_overrides(int argc, char **argv, struct config *config, struct error *err)
-{
-    int r = 0;
-
-    optind = 0;
-    for (int option; r == 0 && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
-        if (option == 'l')
-            r = config_set(config, "server.listen", optarg, err);
-        else if (option == 's')
-            r = config_assign(config, optarg, err);
-    }
-    return r;
-}
-
 int command_serve(int argc, char **argv)
 {
     static struct config config;
-    const char *state_dir = DEFAULT_STATE_DIR, *config_path = NULL;
+    const char *state_dir = DEFAULT_STATE_DIR;
     bool ephemeral = false;
     struct error err;
 
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'd')
             state_dir = optarg;
-        else if (option == 'c')
-            config_path = optarg;
         else if (option == 'e')
             ephemeral = true;
         else if (option == 'h')
             return fputs(usage, stdout) < 0;
-        else if (option != 'l' && option != 's')
+        else if (option != 'l' && option != 's' && option != 'c')
             return cli_bad_option(usage, option, argv);
     }
-    if (optind < argc)
-        return cli_wrong_call(usage, "serve takes no argument \"%s\"", argv[optind]);
 
-    config_init(&config);
-    if (config_path && config_read_file(&config, config_path, &err) < 0)
-        return cli_fail("%s", err.message);
-    if (apply_overrides(argc, argv, &config, &err) < 0)
-        return cli_wrong_call(usage, "%s", err.message);
-    if (config_finish(&config, &err) < 0)
-        return cli_fail("%s", err.message);
-
+    int status = settings_read(argc, argv, options, usage, &config);
+    if (status != 0)
+        return status;
     log_start("warden", config.log_level);
     if (geteuid() == 0 && !config.cgroup_parent[0] && lacks_delegation(&config))
         start_again_in_own_scope(argc, argv);

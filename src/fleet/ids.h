@@ -1,4 +1,5 @@
-/* In a fleet, the id of a sandbox or an approval starts with the mark of the node that made it. */
+/* In a fleet, the id of a sandbox, a volume, an approval, an MCP session or a sign-in link starts with the
+ * mark of the node that made it. */
 #pragma once
 
 #include <stddef.h>

@@ -6,7 +6,6 @@
 #include "base/socket.h"
 #include "base/text.h"
 #include "kube/watch.h"
-#include "store/documents.h"
 #include "wire/dialer.h"
 #include "wire/message.h"
 #include "wire/sha256.h"
@@ -34,10 +33,10 @@ static int ask_dialer(const struct cluster_config *config, struct buffer *ret_to
 {
     static struct lock asking = LOCK_INIT(asking);
     _auto_lock_ struct lock *turn = lock_take(&asking);
-    int fds[DIALED_COUNT];
+    int fds[DIALED_COUNT] = {[DIALED_SOCKET] = -1, [DIALED_TOKEN] = -1};
     int r = message_send(dialer->fd, "", 1, NULL, 0);
 
-    if (r == 0)
+    if (r >= 0)
         while ((r = message_receive(dialer->fd, err, sizeof *err, fds, DIALED_COUNT)) == -EAGAIN)
             waiters_wait_always(&dialer->readable);
     if (r < 0)
@@ -229,6 +228,18 @@ int fleet_delete(const char *kind, const char *id, struct error *err)
     return replaced ? await_echo(kind, name, replaced, 0,
                                  kube_own_delete(watch.kube, RESOURCE, name, replaced, err), err)
                     : 0;
+}
+
+int fleet_commit(const char *kind, enum ledger ledger, const char *id, json_t *document, fleet_apply *apply,
+                 struct error *err)
+{
+    if (fleet_is_member())
+        return document ? fleet_put(kind, id, document, err) : fleet_delete(kind, id, err);
+
+    _auto_json_ json_t *held = json_incref(document);
+    return (document ? store_put_document(ledger, id, document, true, err)
+                     : store_delete_document(ledger, id, err))
+               ?: apply(id, held, err);
 }
 
 bool fleet_has_records(void)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "kube/client.h"
+#include "store/documents.h"
 
 /* `document` is borrowed, and NULL for one that has been deleted. It may wait, but holds up all others. */
 typedef int fleet_apply(const char *id, json_t *document, struct error *err);
@@ -25,6 +26,10 @@ void fleet_start(void);
  */
 int fleet_put(const char *kind, const char *id, json_t *document, struct error *err);
 int fleet_delete(const char *kind, const char *id, struct error *err);
+
+/* On a node one of those two. A single server changes its ledger instead, and then applies that. */
+int fleet_commit(const char *kind, enum ledger ledger, const char *id, json_t *document, fleet_apply *apply,
+                 struct error *err);
 
 /* Whether this node has ever had them all. */
 bool fleet_has_records(void);

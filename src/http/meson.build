@@ -1,4 +1,5 @@
 http_sources = files(
+  'aim.c',
   'certificate.c',
   'client.c',
   'envelope.c',

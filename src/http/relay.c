@@ -13,7 +13,7 @@ struct sending {
     const struct http_relay *relay;
     struct http_writer writer;
     struct fiber *receiver;
-    bool passes_half_close;
+    bool passes_half_close, has_closed;
 };
 
 struct tunnel_half {
@@ -22,7 +22,7 @@ struct tunnel_half {
     struct stream *to;
 };
 
-static bool is_hop_by_hop(const struct http_head *head, const char *name)
+bool http_is_hop_by_hop(const struct http_head *head, const char *name)
 {
     static const char *const names[] = {
         "Connection", "Keep-Alive", "Proxy-Connection", "Proxy-Authorization", "TE",     "Trailer",
@@ -50,13 +50,13 @@ static void write_request_head(const struct http_head *request, const struct htt
                   buffer_text(&request->target));
     http_write_field(&writer->head, "Host", relay->host);
     for (struct http_field field; http_next_field(&fields, &field);)
-        if (!is_hop_by_hop(request, field.name))
+        if (!http_is_hop_by_hop(request, field.name))
             http_write_field(&writer->head, field.name, field.value);
     for (struct http_field field; http_next_field(&own_fields, &field);)
         http_write_field(&writer->head, field.name, field.value);
     if (asks_for_websocket(request))
         buffer_add_text(&writer->head, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-    else if (!relay->kept_reader || !request->keep_alive)
+    else if (!relay->ret_is_reusable && (!relay->kept_reader || !request->keep_alive))
         buffer_add_text(&writer->head, "Connection: close\r\n");
 
     if (request->body_length == 0 && !http_header(request, "Content-Length"))
@@ -66,7 +66,7 @@ static void write_request_head(const struct http_head *request, const struct htt
 }
 
 /* A client may close its side and still want the reply. What that means is for the server to say. */
-static void pass_half_close(const struct sending *sending)
+static void pass_half_close(struct sending *sending)
 {
     struct http_connection *client = sending->x->connection;
     uint8_t byte;
@@ -75,6 +75,7 @@ static void pass_half_close(const struct sending *sending)
         return;
 
     int r = socket_peek(client->socket, &byte);
+    sending->has_closed = r == 0;
     if (r == 0)
         stream_finish(sending->writer.stream);
     else if (r < 0 && r != -ECANCELED)
@@ -214,21 +215,29 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
     int r = read_final_head(upstream, &head, err);
     if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
         r = error_set(err, -EBADMSG, "the server switched protocols unasked");
+    if (r == 0 && relay->wants_reply && !relay->wants_reply(&head, relay->argument))
+        r = error_set(err, -EAGAIN, "the server answers %d", head.status);
     if (r == 0 && relay->edit_reply_head)
         relay->edit_reply_head(&head, relay->argument);
     if (r == 0) {
         struct cursor fields = buffer_cursor(&head.fields);
 
         for (struct http_field field; http_next_field(&fields, &field);)
-            if (!is_hop_by_hop(&head, field.name) &&
+            if (!http_is_hop_by_hop(&head, field.name) &&
                 (!relay->allow_reply_field || relay->allow_reply_field(&field, relay->argument)))
                 http_reply_add_header(x, field.name, field.value);
-        x->must_close |= relay->kept_reader && !head.keep_alive;
+        x->must_close |= relay->kept_reader && !relay->ret_is_reusable && !head.keep_alive;
         if (head.status != 101)
             r = send_reply(x, relay, upstream, &head, err);
     }
     task_stop(&sender);
-    x->must_close |= relay->kept_reader && (!sending.writer.finished || upstream->unparsed.size > 0);
+
+    bool is_in_step = sending.writer.finished && upstream->unparsed.size == 0;
+    if (relay->ret_is_reusable)
+        *relay->ret_is_reusable = r == 0 && is_in_step && !sending.has_closed && head.keep_alive &&
+                                  head.status != 101 && http_body_is_read(upstream);
+    else
+        x->must_close |= relay->kept_reader && !is_in_step;
     http_writer_free(&sending.writer);
 
     if (r == 0 && head.status == 101 && (r = tunnel(x, upstream)) < 0)

@@ -7,6 +7,7 @@ struct http_relay {
     struct stream *upstream;
     /* Optional: a reader on `upstream`. With it the connection is kept for as long as the client's is. */
     struct http_reader *kept_reader;
+    bool *ret_is_reusable;     /* optional, with that: is set if it can carry a request of any client */
     bool roomy;                /* large buffers are worth their memory */
     const char *target_prefix; /* optional: "http://HOST", for a proxy */
     const char *host;
@@ -17,6 +18,8 @@ struct http_relay {
     struct cursor body_start; /* what the caller has already read of the request's body */
     /* Optional. Sees each further piece of that body, and returns false to give the request up. */
     bool (*may_send)(struct cursor piece, void *argument);
+    /* Optional. Returns false to have the relay end with -EAGAIN, with no reply begun. It may wait. */
+    bool (*wants_reply)(const struct http_head *head, void *argument);
     /* Optional. May overwrite the reply's head in place. */
     void (*edit_reply_head)(struct http_head *head, void *argument);
     /* Optional. Gives what to send for a piece of the reply's body, and for an empty one at its end. */
@@ -27,6 +30,9 @@ struct http_relay {
     bool (*allow_reply_field)(const struct http_field *field, void *argument);
     void *argument;
 };
+
+/* Whether that header of the head is about its own connection, and so is not passed on. */
+bool http_is_hop_by_hop(const struct http_head *head, const char *name);
 
 /* An accepted upgrade is relayed both ways until it ends. On failure, x->status tells whether a reply began.
  */

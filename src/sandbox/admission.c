@@ -60,6 +60,20 @@ struct consumption team_consumption(const char *team)
     return sum;
 }
 
+static struct consumption consumption_in_fleet(const struct team *team)
+{
+    struct consumption sum = team_consumption(team->name);
+
+    for (enum quota quota = 0; quota <= QUOTA_DISK; quota++)
+        sum.used[quota] += team->elsewhere[quota];
+    return sum;
+}
+
+bool refusal_is_of_team(const struct error *err)
+{
+    return (err->code == -EUSERS || err->code == -EAGAIN) && text_after(err->message, "team ");
+}
+
 static const char *format_amount(enum quota quota, uint64_t amount, char ret[SIZE_TEXT_SIZE])
 {
     if (quota == QUOTA_MEMORY || quota == QUOTA_DISK)
@@ -82,7 +96,7 @@ static int check_quotas(const char *name, const struct consumption *more, struct
         if (most == 0 || more->used[quota] == 0)
             continue;
         if (!is_counted)
-            now = team_consumption(name);
+            now = consumption_in_fleet(team);
         is_counted = true;
         if (now.used[quota] + more->used[quota] > most)
             return error_set(err, -EUSERS,
@@ -110,7 +124,7 @@ static void note_growth(const char *name, struct sandbox *sandbox, const struct 
         if (most == 0 || more->used[quota] == 0)
             continue;
         if (!is_counted)
-            now = team_consumption(name);
+            now = consumption_in_fleet(team);
         is_counted = true;
         tripwires_note_quota(name, sandbox, words[quota], (double)now.used[quota] / most,
                              (double)(now.used[quota] + more->used[quota]) / most);

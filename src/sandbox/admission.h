@@ -29,6 +29,8 @@ int admission_begin(struct sandbox *sandbox, struct sandbox **ret_admitted, stru
 void admission_end(struct sandbox **admitted);
 #define _auto_admission_ _auto_(admission_end)
 
+/* Whether a quota gave it, and not a full host. */
+bool refusal_is_of_team(const struct error *err);
 int admit_volume(const char *team, uint64_t size, struct error *err);
 /* For bodies that are no sandbox yet. */
 int check_host_has_memory(struct error *err);

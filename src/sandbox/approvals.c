@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/ids.h"
 #include "sandbox/audited.h"
 
 #define WAITING_OF_A_SANDBOX_MAX 32
@@ -107,6 +108,7 @@ static struct approval *add(struct sandbox *sandbox, const struct question *ques
         .deadline_ms = clock_monotonic_ms() + (int64_t)this_server->config.approval_timeout_ms};
     audit_set_text(approval->question, "subject", question->subject);
     random_name(approval->id, sizeof approval->id);
+    id_add_mark(approval->id, this_server->config.cluster.node);
     text_copy(approval->digest, sizeof approval->digest, digest);
     waiters_init(&approval->settled);
     list_append(&approvals, &approval->link);

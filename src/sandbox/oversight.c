@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/network.h"
 #include "store/documents.h"
 #include "store/store.h"
@@ -13,6 +14,7 @@
 static char *text_in_force;
 static struct rulebook in_force;
 static size_t own_books_on_cpu;
+static bool is_open;
 
 static int read_rules(const char *text, struct rulebook *ret, struct error *err)
 {
@@ -30,14 +32,25 @@ static void read_stored_rules(const char *whose, const char *text, struct rulebo
     rulebook_deny_all(ret);
 }
 
+static int enforce(const char *id, json_t *document, struct error *err)
+{
+    rulebook_free(&in_force);
+    in_force = (struct rulebook){0};
+    free(text_in_force);
+    text_in_force = xstrdup(json_get_text(document, "text"));
+    read_stored_rules("the operator", text_in_force, &in_force);
+    return is_open ? network_refresh_rules(err) : 0;
+}
+
 int oversight_open(struct error *err)
 {
     _auto_json_ json_t *documents = json_object();
 
-    if (store_read_documents(LEDGER_SETTINGS, documents, err) < 0)
+    if ((!fleet_is_member() && store_read_documents(LEDGER_SETTINGS, documents, err) < 0) ||
+        enforce(DOCUMENT_ID, json_object_get(documents, DOCUMENT_ID), err) < 0)
         return err->code;
-    text_in_force = xstrdup(json_get_text(json_object_get(documents, DOCUMENT_ID), "text"));
-    read_stored_rules("the operator", text_in_force, &in_force);
+    fleet_follow(DOCUMENT_ID, enforce);
+    is_open = true;
     return 0;
 }
 
@@ -57,18 +70,12 @@ int operators_rules_set(const char *text, struct error *err)
     _auto_lock_ struct lock *turn = lock_take(&changing);
     _auto_(rulebook_free) struct rulebook book = {0};
 
-    if (read_rules(text, &book, err) < 0 ||
-        store_put_document(LEDGER_SETTINGS, DOCUMENT_ID, json_pack("{si ss}", "version", 1, "text", text),
-                           true, err) < 0) {
+    int r = read_rules(text, &book, err)
+                ?: fleet_commit(DOCUMENT_ID, LEDGER_SETTINGS, DOCUMENT_ID,
+                                json_pack("{si ss}", "version", 1, "text", text), enforce, err);
+    if (r < 0 && !text_equal(text_in_force, text))
         error_prepend(err, "the old rules stay in force");
-        return err->code;
-    }
-    rulebook_free(&in_force);
-    in_force = book;
-    book = (struct rulebook){0};
-    free(text_in_force);
-    text_in_force = xstrdup(text);
-    return network_refresh_rules(err);
+    return r;
 }
 
 int own_rules_check(const char *text, struct error *err)

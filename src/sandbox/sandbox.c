@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/ids.h"
 #include "sandbox/network.h"
 #include "sandbox/oversight.h"
 
@@ -40,6 +41,7 @@ struct sandbox *sandbox_new(const char *team, struct sandbox_template *from, enu
     *options = (struct sandbox_options){0};
     text_copy(sandbox->team, sizeof sandbox->team, team);
     random_name(sandbox->id, sizeof sandbox->id);
+    id_add_mark(sandbox->id, this_server->config.cluster.node);
     text_copy(sandbox->body, sizeof sandbox->body, sandbox->id);
     random_hex(sandbox->access_token, sizeof sandbox->access_token);
     random_hex(sandbox->traffic_token, sizeof sandbox->traffic_token);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/sandbox.h"
 #include "store/documents.h"
 #include "store/store.h"
@@ -11,8 +12,10 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
 #define STORE_EVERY_MS 60000
+#define RECORD_KIND "team"
 
 struct list teams = LIST_INIT(teams);
+void (*on_fleets_quotas)(const char *team);
 
 struct team *team_find(const char *name)
 {
@@ -33,17 +36,41 @@ static struct team *add(const char *name)
     return team;
 }
 
-static int store(struct team *team, bool synced, struct error *err)
+static json_t *encode_quotas(const int64_t own[QUOTA_COUNT])
 {
-    const struct team_totals *totals = &team->totals;
     json_t *quotas = json_array();
 
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
-        json_array_append_new(quotas, json_integer(team->own_quotas[quota]));
+        json_array_append_new(quotas, json_integer(own[quota]));
+    return quotas;
+}
+
+static void decode_quotas(struct team *team, const json_t *document)
+{
+    const json_t *quotas = json_object_get(document, "quotas");
+
+    for (size_t i = 0; i < QUOTA_COUNT; i++)
+        team->own_quotas[i] =
+            i < json_array_size(quotas) ? json_integer_value(json_array_get(quotas, i)) : -1;
+}
+
+/* In a fleet the quotas are shared, and each node has totals of its own. */
+static int apply_record(const char *name, json_t *document, struct error *err)
+{
+    decode_quotas(team_find(name) ?: add(name), document);
+    if (on_fleets_quotas)
+        on_fleets_quotas(name);
+    return 0;
+}
+
+static int store(struct team *team, bool synced, struct error *err)
+{
+    const struct team_totals *totals = &team->totals;
+
     team->has_unstored_totals = false;
     return store_put_document(LEDGER_TEAMS, team->name,
-                              json_pack("{so s[ffff]}", "quotas", quotas, "totals", totals->sandboxes,
-                                        totals->sandbox_seconds, totals->cpu_seconds,
+                              json_pack("{so s[ffff]}", "quotas", encode_quotas(team->own_quotas), "totals",
+                                        totals->sandboxes, totals->sandbox_seconds, totals->cpu_seconds,
                                         totals->memory_gib_seconds),
                               synced, err);
 }
@@ -54,6 +81,11 @@ int team_ensure(const char *name, struct team **ret, struct error *err)
         return error_set(err, -EINVAL,
                          "\"%.100s\" cannot name a team: use up to %d lower-case letters, digits, - and _",
                          name, TEAM_SIZE - 1);
+    if (fleet_is_member()) {
+        int r = team_find(name) ? 0 : fleet_put(RECORD_KIND, name, json_object(), err);
+
+        return (*ret = team_find(name)) ? 0 : r ?: error_set(err, -ESTALE, "team %s cannot be made: see the node's log", name);
+    }
     /* Stored each time, since the first may have failed, and a key without its team would have no quota. */
     *ret = team_find(name) ?: add(name);
     return store(*ret, true, err);
@@ -63,6 +95,8 @@ int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct er
 {
     int64_t before[QUOTA_COUNT];
 
+    if (fleet_is_member())
+        return fleet_put(RECORD_KIND, team->name, json_pack("{so}", "quotas", encode_quotas(own)), err);
     /* First, since the totals may be stored meanwhile, and the quotas with them. */
     memcpy(before, team->own_quotas, sizeof before);
     memcpy(team->own_quotas, own, sizeof before);
@@ -88,14 +122,29 @@ int team_take_request(struct team *team, struct error *err)
         return 0;
 
     int64_t now_ms = clock_monotonic_ms();
-    team->requests_left =
-        MIN_OF(rate, team->requests_left + (double)(now_ms - team->requests_left_at_ms) * rate / 1000);
+    double share =
+        MAX_OF(rate - (double)team->elsewhere[QUOTA_REQUEST_RATE], rate / (double)(team->other_nodes + 1));
+    team->requests_left = MIN_OF(
+        MAX_OF(share, 1), team->requests_left + (double)(now_ms - team->requests_left_at_ms) * share / 1000);
     team->requests_left_at_ms = now_ms;
     if (team->requests_left < 1)
         return error_set(err, -EAGAIN, "team %s is at its quota of %.0f requests a second: slow down",
                          team->name, rate);
     team->requests_left--;
+    team->requests.count++;
     return 0;
+}
+
+uint64_t team_request_rate(struct team *team)
+{
+    int64_t elapsed_ms = clock_monotonic_ms() - team->requests.since_ms;
+
+    if (elapsed_ms >= 1000) {
+        team->requests.rate = (team->requests.count * 1000 + (uint64_t)elapsed_ms / 2) / (uint64_t)elapsed_ms;
+        team->requests.count = 0;
+        team->requests.since_ms += elapsed_ms;
+    }
+    return team->requests.rate;
 }
 
 void team_account(struct sandbox *sandbox)
@@ -148,13 +197,12 @@ int teams_open(struct error *err)
     json_object_foreach (documents, name, document) {
         struct team *team = team_find(name) ?: add(name);
         struct team_totals *totals = &team->totals;
-        const json_t *quotas = json_object_get(document, "quotas");
 
-        for (size_t i = 0; i < MIN_OF(json_array_size(quotas), (size_t)QUOTA_COUNT); i++)
-            team->own_quotas[i] = json_integer_value(json_array_get(quotas, i));
+        decode_quotas(team, fleet_is_member() ? NULL : document);
         json_unpack(json_object_get(document, "totals"), "[FFFF]", &totals->sandboxes,
                     &totals->sandbox_seconds, &totals->cpu_seconds, &totals->memory_gib_seconds);
     }
+    fleet_follow(RECORD_KIND, apply_record);
     fiber_spawn(keep_storing, NULL);
     return 0;
 }

@@ -20,10 +20,21 @@ struct team {
     double requests_left;
     int64_t requests_left_at_ms;
     uint64_t last_build_turn;
+
+    /* In a fleet, what it holds on other nodes and on how many, as a gateway has last said. */
+    uint64_t elsewhere[QUOTA_COUNT];
+    uint64_t other_nodes;
+    int64_t elsewhere_is_exact_until_ms;
+    struct {
+        uint64_t count, rate;
+        int64_t since_ms;
+    } requests;
 };
 
 /* The default team comes first. */
 extern struct list teams;
+/* If set, is told when a record has changed a team. */
+extern void (*on_fleets_quotas)(const char *team);
 
 /* Before any sandbox is taken over. */
 int teams_open(struct error *err);
@@ -38,6 +49,9 @@ int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct er
 uint64_t team_quota(const struct team *team, enum quota quota);
 /* Counts a request. -EAGAIN beyond its rate. */
 int team_take_request(struct team *team, struct error *err);
+
+/* Those counted a second, of late. */
+uint64_t team_request_rate(struct team *team);
 
 struct sandbox;
 /* Adds the time that it has run since the last call. For after each change of its state. */

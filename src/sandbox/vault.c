@@ -4,6 +4,8 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "egress/rules.h"
+#include "fleet/records.h"
+#include "sandbox/network.h"
 #include "store/store.h"
 
 #include <ctype.h>
@@ -12,9 +14,11 @@
 
 #define SECRETS_OF_A_TEAM_MAX 1000
 #define RANDOM_REFERENCE_SIZE 33
+#define RECORD_KIND "secret"
 
 struct list vault = LIST_INIT(vault);
 static const struct seal_key *seal_key;
+static bool is_open;
 static struct lock changing = LOCK_INIT(changing);
 
 static void secret_free(struct sealed_secret **pointer)
@@ -56,10 +60,55 @@ static void load(const struct secret_row *row)
     list_append(&vault, &secret->link);
 }
 
+/* Its id is TEAM/NAME, so that two nodes cannot both make one of a name. */
+static int apply_record(const char *id, json_t *document, struct error *err)
+{
+    _auto_free_ char *team = xmemdup(id, strcspn(id, "/"));
+    const char *name = id[strlen(team)] ? id + strlen(team) + 1 : "";
+    struct sealed_secret *old = vault_find(team, name);
+
+    secret_free(&old);
+    if (document) {
+        struct sealed_secret *secret =
+            secret_new(json_get_text(document, "id"), team, name, json_get_text(document, "reference"));
+        struct list *next = &vault;
+
+        secret->hosts = json_incref(json_object_get(document, "hosts")) ?: json_array();
+        secret->metadata = json_incref(json_object_get(document, "metadata")) ?: json_object();
+        secret->sealed = xstrdup(json_get_text(document, "sealed"));
+        secret->version = json_get_integer(document, "version");
+        secret->created_at_ms = json_get_integer(document, "created_at_ms");
+        secret->updated_at_ms = json_get_integer(document, "updated_at_ms");
+        while (next->previous != &vault &&
+               container_of(next->previous, struct sealed_secret, link)->created_at_ms >
+                   secret->created_at_ms)
+            next = next->previous;
+        list_append(next, &secret->link);
+    }
+    return is_open ? network_refresh_secrets(team, err) : 0;
+}
+
+static int share(const struct sealed_secret *secret, bool is_deleted, struct error *err)
+{
+    _auto_free_ char *id = xasprintf("%s/%s", secret->team, secret->name);
+
+    if (is_deleted)
+        return fleet_delete(RECORD_KIND, id, err);
+    return fleet_put(RECORD_KIND, id,
+                     json_pack("{ss ss sO sO ss sI sI sI}", "id", secret->id, "reference", secret->reference,
+                               "hosts", secret->hosts, "metadata", secret->metadata, "sealed", secret->sealed,
+                               "version", (json_int_t)secret->version, "created_at_ms",
+                               (json_int_t)secret->created_at_ms, "updated_at_ms",
+                               (json_int_t)secret->updated_at_ms),
+                     err);
+}
+
 int vault_open(const struct seal_key *public_key, struct error *err)
 {
     seal_key = public_key;
-    return store_each_secret(load, err);
+    fleet_follow(RECORD_KIND, apply_record);
+    is_open = true;
+    return fleet_is_member() ? 0 : store_each_secret(load, err);
 }
 
 struct sealed_secret *vault_find(const char *team, const char *id_or_name)
@@ -154,9 +203,11 @@ int vault_put(const struct secret_change *change, char ret_id[SECRET_ID_SIZE], s
     if (seal(seal_key, terms, cursor_of_string(change->value), &sealed, err) < 0)
         return err->code;
     secret->sealed = buffer_take_text(&sealed);
+    text_copy(ret_id, sizeof secret->id, secret->id);
+    if (fleet_is_member())
+        return share(secret, false, err);
     if (store(secret, err) < 0)
         return err->code;
-    text_copy(ret_id, sizeof secret->id, secret->id);
     list_append(old ? &old->link : &vault, &take_pointer(&secret)->link);
     secret_free(&old);
     return 0;
@@ -166,8 +217,13 @@ int vault_delete(const char *team, const char *id_or_name, struct error *err)
 {
     _auto_lock_ struct lock *held = lock_take(&changing);
     struct sealed_secret *secret = vault_find(team, id_or_name);
-    int r = secret ? store_delete_secret(secret->id, err) : vault_missing(id_or_name, err);
 
+    if (!secret)
+        return vault_missing(id_or_name, err);
+    if (fleet_is_member())
+        return share(secret, true, err);
+
+    int r = store_delete_secret(secret->id, err);
     if (r == 0)
         secret_free(&secret);
     return r;

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/ids.h"
 #include "sandbox/admission.h"
 #include "sandbox/body.h"
 #include "store/store.h"
@@ -84,6 +85,7 @@ int volume_make(const char *team, const char *name, uint64_t size, struct volume
     if (admit_volume(team, size, err) < 0)
         return err->code;
     random_name(id, sizeof id);
+    id_add_mark(id, this_server->config.cluster.node);
     random_hex(token, sizeof token);
 
     const struct volume_row row = {id, team, name, token, (int64_t)size};

@@ -44,6 +44,16 @@ uint64_t storage_used(const char *team)
     return sum(team, seen);
 }
 
+uint64_t storage_of_snapshots(const char *team)
+{
+    uint64_t size = 0;
+
+    list_for_each (struct snapshot, snapshot, &snapshots, link)
+        if (text_equal(snapshot->team, team) && !snapshot->is_checkpoint)
+            size += snapshot->options.saved_size;
+    return size;
+}
+
 static int admit(const char *team, uint64_t more, uint64_t freed, const struct sandbox_template *from,
                  struct error *err)
 {
@@ -54,7 +64,7 @@ static int admit(const char *team, uint64_t more, uint64_t freed, const struct s
     if (most == 0)
         return 0;
 
-    uint64_t held = sum(team, seen);
+    uint64_t held = sum(team, seen) + team_find(team)->elsewhere[QUOTA_STORAGE];
     more += size_of_new_trees(from, seen);
     if (more > freed && held + more - freed > most)
         return error_set(err, -EUSERS,

@@ -4,6 +4,8 @@
 #include "sandbox/snapshots.h"
 
 uint64_t storage_used(const char *team);
+/* The part of that which no other node of a fleet counts. */
+uint64_t storage_of_snapshots(const char *team);
 /* Both give -EUSERS with the cure. A snapshot is given its size, and need not make room for one that it
  * replaces. */
 int storage_admit_snapshot(struct snapshot *snapshot, const struct sandbox *source, struct error *err);

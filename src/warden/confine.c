@@ -90,7 +90,7 @@ static int compile_api_filter(struct buffer *ret, struct error *err)
 }
 
 /* No Unix sockets, since the host's abstract ones are part of its network. No bind and no listen. */
-static int compile_egress_filter(struct buffer *ret, struct error *err)
+static int compile_dialing_filter(struct buffer *ret, struct error *err)
 {
     static const int families[] = {AF_INET, AF_INET6}, types[] = {SOCK_STREAM, SOCK_DGRAM};
     struct filter_builder filter;
@@ -166,5 +166,20 @@ int confine_egress(uid_t uid, struct error *err)
 {
     _auto_buffer_ struct buffer filter = {0};
 
-    return compile_egress_filter(&filter, err) ?: enter_empty_root(err) ?: drop_privileges(uid, &filter, err);
+    return compile_dialing_filter(&filter, err) ?: enter_empty_root(err) ?: drop_privileges(uid, &filter, err);
+}
+
+int confine_gateway(struct error *err)
+{
+    _auto_buffer_ struct buffer filter = {0};
+
+    if (geteuid() == 0)
+        return error_set(
+            err, -EPERM,
+            "a gateway reads what strangers send, so it must not be root: run it as any other user");
+    if (compile_dialing_filter(&filter, err) < 0)
+        return err->code;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_install(&filter) < 0)
+        return error_errno(err, "install a seccomp filter");
+    return 0;
 }

@@ -16,3 +16,5 @@ void confine_begin(const char *name, enum log_level log_level);
 int confine_api(uid_t uid, struct error *err);
 /* It has the host's network, and a root that holds only a copy of /etc/hosts. */
 int confine_egress(uid_t uid, struct error *err);
+/* Its pod gives it its root and its user. */
+int confine_gateway(struct error *err);

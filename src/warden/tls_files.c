@@ -7,7 +7,7 @@
 
 #define CA_PRIVATE_FILE "ca-private.pem"
 
-static int load_given(const struct config *config, struct buffer *pem, struct error *err)
+int tls_files_load_given(const struct config *config, struct buffer *pem, struct error *err)
 {
     _auto_(identity_free) struct identity identity = {0};
     const char *paths[] = {config->tls_certificate, config->tls_key};
@@ -72,7 +72,7 @@ int tls_files_load(const struct site *site, struct buffer *ret_pem, bool *ret_is
         return credentials_read(&site->config->cluster, ret_pem, err);
     *ret_is_issuer = !site->config->tls_certificate[0];
     if (!*ret_is_issuer)
-        return load_given(site->config, ret_pem, err);
+        return tls_files_load_given(site->config, ret_pem, err);
     if ((r = load_root(&site->state, &root, err)) < 0 ||
         (r = identity_make_issuer(&root, hosts, &issuer, err)) < 0)
         return r;

@@ -5,10 +5,13 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/ids.h"
+#include "fleet/records.h"
 #include "store/documents.h"
 #include "wire/sha256.h"
 
 #define DOCUMENT_PREFIX "session/"
+#define RECORD_KIND "session"
 #define SESSION_LIFE_MS (12 * 3600 * 1000LL)
 #define OF_A_KEY_MAX 32
 
@@ -32,6 +35,23 @@ static json_t *find(const json_t *all, const char *secret)
     json_t *pass = json_object_get(all, name_of(secret).text);
 
     return json_get_integer(pass, "expires_at_ms") > clock_unix_ms() ? pass : NULL;
+}
+
+static int load(const char *name, json_t *session, struct error *err)
+{
+    if (session)
+        json_object_set(sessions, name, session);
+    else
+        json_object_del(sessions, name);
+    return 0;
+}
+
+static int commit(const char *name, json_t *session, struct error *err)
+{
+    int r = fleet_commit(RECORD_KIND, LEDGER_SETTINGS, name, session, load, err);
+
+    /* Another node has deleted it first. */
+    return r == -ESTALE && !session ? 0 : r;
 }
 
 static void make_secret(const char *prefix, char ret[PASS_SIZE])
@@ -66,6 +86,7 @@ void link_make(const struct api_key *key, const char *team, const char *parent, 
     for (struct name name; take_surplus(links, key->digest, &name);)
         ;
     make_secret("", ret);
+    id_add_mark(ret, this_server->config.cluster.node);
     json_object_set_new(links, name_of(ret).text,
                         json_pack("{ss ss sI sI}", "key", key->digest, "team", team, "expires_at_ms",
                                   (json_int_t)now_ms + LINK_LIFE_MS, "until_ms", (json_int_t)until_ms));
@@ -82,18 +103,15 @@ int session_make(const char *link, char ret[PASS_SIZE], int64_t *ret_expires_at_
             err, -EUNAUTHENTICATED,
             "that link has been used, or is older than 5 minutes: \"hutch console\" prints a new one");
     for (struct name name; take_surplus(sessions, key->digest, &name);)
-        if (store_delete_document(LEDGER_SETTINGS, name.text, err) < 0)
+        if (commit(name.text, NULL, err) < 0)
             return err->code;
 
     *ret_expires_at_ms = json_get_integer(pass, "until_ms");
-    _auto_json_ json_t *session =
-        json_pack("{si ss ss sI}", "version", 1, "key", key->digest, "team", json_get_text(pass, "team"),
-                  "expires_at_ms", (json_int_t)*ret_expires_at_ms);
     make_secret(SESSION_PREFIX, ret);
-
-    const struct name name = name_of(ret);
-    json_object_set(sessions, name.text, session);
-    return store_put_document(LEDGER_SETTINGS, name.text, json_incref(session), false, err);
+    return commit(name_of(ret).text,
+                  json_pack("{si ss ss sI}", "version", 1, "key", key->digest, "team",
+                            json_get_text(pass, "team"), "expires_at_ms", (json_int_t)*ret_expires_at_ms),
+                  err);
 }
 
 /* The operator as a member of another team. As any key, it is never freed. */
@@ -124,7 +142,7 @@ int session_end(const char *session, struct error *err)
     const struct name name = name_of(session);
 
     json_object_del(sessions, name.text);
-    return store_delete_document(LEDGER_SETTINGS, name.text, err);
+    return commit(name.text, NULL, err);
 }
 
 int sessions_open(struct error *err)
@@ -135,7 +153,8 @@ int sessions_open(struct error *err)
 
     links = json_object();
     sessions = json_object();
-    if (store_read_documents(LEDGER_SETTINGS, documents, err) < 0)
+    fleet_follow(RECORD_KIND, load);
+    if (!fleet_is_member() && store_read_documents(LEDGER_SETTINGS, documents, err) < 0)
         return err->code;
     json_object_foreach (documents, name, document)
         if (text_after(name, DOCUMENT_PREFIX))

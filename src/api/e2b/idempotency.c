@@ -84,3 +84,11 @@ int perform_once(struct request *request, repeatable_work *work, struct error *e
         return error_set(err, -EINVAL, "Idempotency-Key must have from 1 to %d characters", KEY_SIZE_MAX);
     return key ? perform_with_key(request, work, key, err) : work(request, NULL, err);
 }
+
+bool idempotency_key_is_known(const char *team, const char *key)
+{
+    _auto_buffer_ struct buffer digest = {0}, answer = {0};
+    struct error ignored;
+
+    return find_claim(team, key) || store_find_receipt(team, key, &digest, &answer, &ignored) == 0;
+}

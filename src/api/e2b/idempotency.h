@@ -9,3 +9,5 @@ typedef int repeatable_work(struct request *request, struct receipt_row *receipt
 
 /* Reads the body, and does the work unless it was done. */
 int perform_once(struct request *request, repeatable_work *work, struct error *err);
+/* Whether a request with that key has been answered here, or is under way. */
+bool idempotency_key_is_known(const char *team, const char *key);

@@ -2,6 +2,7 @@
 #include "api/e2b/handlers.h"
 #include "api/e2b/search.h"
 #include "base/text.h"
+#include "sandbox/fence.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -63,7 +64,7 @@ static bool matches(const struct filter *filter, const struct sandbox *sandbox)
     struct cursor pairs = buffer_cursor(&filter->metadata.pairs);
 
     if (!text_equal(sandbox->team, filter->team) || sandbox->state == SANDBOX_STARTING ||
-        !(sandbox_is_paused(sandbox) ? filter->paused : filter->running) ||
+        sandbox_is_arriving(sandbox) || !(sandbox_is_paused(sandbox) ? filter->paused : filter->running) ||
         sandbox->started_at_ms < filter->started_from_ms ||
         sandbox->started_at_ms > filter->started_until_ms ||
         (filter->template_name && !is_made_from(sandbox, filter->template_name)) ||

@@ -1,6 +1,7 @@
 /* HTTP and WebSocket to a server inside the sandbox. */
 #include "api/e2b/handlers.h"
 #include "api/failure.h"
+#include "api/node/relayed.h"
 #include "base/text.h"
 #include "http/relay.h"
 #include "http/tls.h"
@@ -64,7 +65,7 @@ static void add_foreign_cookies(const struct request *request, const char *heade
 static void choose_fields(const struct request *request, const char *host, struct buffer *out)
 {
     struct cursor fields = buffer_cursor(&request->http->request.fields);
-    bool is_secure = request->http->connection->is_tls ||
+    bool is_secure = client_has_tls(request) ||
                      (request->server->config.allow_plain_http && request->server->config.public_url.tls);
 
     for (struct http_field field; http_next_field(&fields, &field);) {
@@ -89,6 +90,9 @@ static bool allow_reply_field(const struct http_field *field, void *argument)
                                               "X-Content-Type-Options"};
     const struct request *request = argument;
 
+    /* A gateway would take them for the node's. */
+    if (request->http->connection->has_certificate && text_after_nocase(field->name, "Hutch-"))
+        return false;
     for (size_t i = 0; request->is_on_own_host && i < ARRAY_SIZE(origin_wide); i++)
         if (strcasecmp(field->name, origin_wide[i]) == 0)
             return false;

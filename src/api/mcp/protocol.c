@@ -5,6 +5,7 @@
 #include "base/base64.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/ids.h"
 
 #define SESSION_HEADER "Mcp-Session-Id"
 #define SESSION_ID_SIZE 33
@@ -130,6 +131,7 @@ static json_t *initialize(const struct message *message)
         return fail(message, 200, JSONRPC_INVALID_PARAMS, "initialize needs a protocolVersion, as a string");
     if (!setup_names_session(&exchange->caller.setup)) {
         random_hex(id, sizeof id);
+        id_add_mark(id, exchange->request->server->config.cluster.node);
         if (session_find_or_begin(exchange->request->key, id, &exchange->caller.setup,
                                   &exchange->caller.session, &err) < 0)
             return protocol_refuse(exchange, message->id, &err);

@@ -23,6 +23,9 @@ static int read_team(const struct request *request, const char *known, const cha
         if (!found)
             return error_set(err, -EINVAL, "there is no parameter \"%.100s\" here: it takes %s", name, known);
     }
+    if (!text_equal(query_get(&request->query, "node") ?: audit_node ?: "", audit_node ?: ""))
+        return error_set(err, -EINVAL, "this server is not the node \"%.100s\": ask a fleet's gateway",
+                         query_get(&request->query, "node"));
     *ret = query_get(&request->query, "team") ?: request->team;
     if (!text_equal(*ret, request->team) && access_require(request, MAY_OPERATE, err) < 0)
         return err->code;
@@ -48,7 +51,7 @@ int handle_audit_events(struct request *request, struct error *err)
         return error_set(err, -EINVAL, "since must be a time such as 2030-01-31T12:00:00Z");
     if (query_get(query, "after") && query_get(query, "before"))
         return error_set(err, -EINVAL, "after reads forwards and before backwards: give one");
-    if (read_team(request, "team, sandbox, type, since, after, before, limit", &page.team, err) < 0 ||
+    if (read_team(request, "team, sandbox, type, since, after, before, limit, node", &page.team, err) < 0 ||
         query_get_integer(query, "after", 0, INT64_MAX - 1, &page.after, err) < 0 ||
         query_get_integer(query, "before", 1, INT64_MAX, &page.before, err) < 0 ||
         query_get_integer(query, "limit", 1, PAGE_EVENTS_MAX, &page.limit, err) < 0 ||
@@ -68,7 +71,7 @@ int handle_audit_head(struct request *request, struct error *err)
     struct chain head;
     const char *team;
 
-    if (read_team(request, "team", &team, err) < 0 || audit_read_head(team, &head, err) < 0)
+    if (read_team(request, "team, node", &team, err) < 0 || audit_read_head(team, &head, err) < 0)
         return err->code;
     return replied(http_reply_json(
         request->http, 200,
@@ -81,7 +84,7 @@ int handle_audit_output(struct request *request, struct error *err)
     const char *team;
     uint64_t seq;
 
-    if (read_team(request, "team", &team, err) < 0 ||
+    if (read_team(request, "team, node", &team, err) < 0 ||
         (text_to_u64(buffer_cursor(&request->path_name), &seq) &&
          audit_read_output(team, (int64_t)seq, &output, err) < 0))
         return err->code;

@@ -4,6 +4,7 @@
 #include "base/embed.h"
 #include "base/text.h"
 #include "embedded_files.h"
+#include "fleet/records.h"
 #include "sandbox/admission.h"
 #include "store/store.h"
 #include "template/catalog.h"
@@ -16,6 +17,8 @@ int handle_health(struct request *request, struct error *err)
 {
     _auto_template_ struct sandbox_template *base = NULL;
 
+    if (fleet_is_member() && fleet_catch_up(0, err) < 0)
+        return err->code;
     if (catalog_resolve(DEFAULT_TEAM, BASE_TEMPLATE, &base, err) < 0)
         return error_set(err, -EINPROGRESS,
                          "the base template is still being built: the server's log shows how far it is");

@@ -4,6 +4,7 @@
 #include "api/native/handlers.h"
 #include "api/recorder.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/admission.h"
 #include "sandbox/lifecycle.h"
 #include "template/catalog.h"
@@ -32,6 +33,8 @@ static json_t *describe(const struct team *team)
             json_object_set_new(used, fields[quota], number((double)now.used[quota] / units[quota]));
     }
     json_object_set_new(used, fields[QUOTA_STORAGE], number((double)storage_used(team->name) / MIB));
+    if (fleet_is_member())
+        json_object_set_new(used, "snapshotsMB", number((double)storage_of_snapshots(team->name) / MIB));
     return json_pack("{ss so so s{so sf sf sf}}", "id", team->name, "quota", quotas, "used", used, "total",
                      "sandboxes", number(totals->sandboxes), "sandboxSeconds", totals->sandbox_seconds,
                      "cpuSeconds", totals->cpu_seconds, "memoryGiBSeconds", totals->memory_gib_seconds);

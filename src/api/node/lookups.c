@@ -1,0 +1,73 @@
+/* What a gateway must know before it can choose a node. Whoever gets the request then checks it as ever. */
+#include "api/node/handlers.h"
+
+#include "api/console/sessions.h"
+#include "api/e2b/idempotency.h"
+#include "api/e2b/signature.h"
+#include "api/mcp/session.h"
+#include "api/node/relayed.h"
+#include "base/text.h"
+#include "sandbox/fence.h"
+#include "sandbox/snapshots.h"
+
+static const struct api_key *key_in(const json_t *body)
+{
+    const char *secret = json_get_text(body, "secret");
+
+    return text_after(secret, SESSION_PREFIX) ? session_key(secret) : key_by_secret(cursor_of_string(secret));
+}
+
+int handle_node_caller(struct request *request, struct error *err)
+{
+    if (request_read_json(request, err) < 0 || relayed_catch_up(request, err) < 0)
+        return err->code;
+
+    const struct api_key *key = key_in(request->body);
+    return replied(http_reply_json(request->http, 200,
+                                   json_pack("{ss}", "team", key && key_is_active(key) ? key->team : "")));
+}
+
+static bool holds_session(const json_t *body, const char *query_text)
+{
+    const struct api_key *key = key_in(body);
+    _auto_(query_free) struct query query = {0};
+    _auto_(setup_free) struct setup setup = {0};
+    struct error ignored;
+
+    if (!key || query_parse(cursor_of_string(query_text), &query, &ignored) < 0 ||
+        setup_parse(&query, &setup, &ignored) < 0)
+        return false;
+
+    _auto_session_ struct session *session = session_find(key, "", &setup);
+    return session;
+}
+
+static bool holds(const json_t *body)
+{
+    const char *team = json_get_text(body, "team"), *kind = json_get_text(body, "kind"),
+               *name = json_get_text(body, "name");
+    _auto_snapshot_ struct snapshot *snapshot =
+        text_equal(kind, "snapshot") ? snapshot_find(team, name) : NULL;
+    _auto_volume_ struct volume *volume = text_equal(kind, "volume") ? volume_find(team, name) : NULL;
+
+    return snapshot || volume || (text_equal(kind, "receipt") && idempotency_key_is_known(team, name)) ||
+           (text_equal(kind, "session") && holds_session(body, name));
+}
+
+int handle_node_holds(struct request *request, struct error *err)
+{
+    return request_read_json(request, err)
+               ?: replied(
+                      http_reply_json(request->http, 200, json_pack("{sb}", "holds", holds(request->body))));
+}
+
+/* It takes the method and the query of the signed URL. */
+int handle_node_signed(struct request *request, struct error *err)
+{
+    _auto_sandbox_ struct sandbox *sandbox = NULL;
+    struct error ignored;
+
+    signature_find_sandbox(request, &sandbox, &ignored);
+    return replied(
+        http_reply_json(request->http, 200, json_pack("{ss*}", "id", sandbox ? sandbox->id : NULL)));
+}

@@ -1,0 +1,89 @@
+#include "api/node/relayed.h"
+
+#include "api/node/use.h"
+#include "base/text.h"
+#include "fleet/headers.h"
+#include "fleet/records.h"
+#include "sandbox/admission.h"
+#include "sandbox/fence.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static bool is_relayed(const struct request *request)
+{
+    return request->http->connection->has_certificate;
+}
+
+static const char *from_gateway(const struct request *request, const char *name)
+{
+    return is_relayed(request) ? http_header(&request->http->request, name) : NULL;
+}
+
+int relayed_catch_up(const struct request *request, struct error *err)
+{
+    uint64_t revision;
+
+    if (!text_to_u64(cursor_of_string(from_gateway(request, HEADER_REVISION) ?: ""), &revision))
+        return 0;
+    return fleet_catch_up((int64_t)revision, err);
+}
+
+static bool may_grow(const struct request *request)
+{
+    static const char *const always[] = {"sandbox.create", "sandbox.fork", "sandbox.snapshot",
+                                         "volume.create"},
+                             *const if_paused[] = {"sandbox.connect", "sandbox.resume", "sandbox.rollback"};
+    const char *action = request->route->action ?: "";
+
+    for (size_t i = 0; i < ARRAY_SIZE(always); i++)
+        if (text_equal(action, always[i]))
+            return true;
+    for (size_t i = 0; i < ARRAY_SIZE(if_paused); i++)
+        if (text_equal(action, if_paused[i]))
+            return sandbox_is_paused(request->sandbox);
+    return false;
+}
+
+int relayed_weigh_use(const struct request *request, struct error *err)
+{
+    struct team *team = is_relayed(request) && may_grow(request) ? team_find(request->team) : NULL;
+    const char *given = from_gateway(request, HEADER_ELSEWHERE);
+    _auto_json_ json_t *amounts = NULL;
+
+    if (!team)
+        return 0;
+    if (!given)
+        return use_is_near_quota(team) ? error_set(err, -ENEEDSUSE, "team %s is near a quota", team->name)
+                                       : 0;
+    if (json_parse(cursor_of_string(given), &amounts, err) < 0)
+        return err->code;
+    use_note_elsewhere(team, amounts, true);
+    return 0;
+}
+
+void relayed_add_headers(const struct request *request, const struct error *failure)
+{
+    struct http_exchange *http = request->http;
+    char revision[24];
+
+    if (failure && failure->code == -ESANDBOXMOVING)
+        http_reply_add_header(http, HEADER_MOVING, "1");
+    if (!is_relayed(request))
+        return;
+    snprintf(revision, sizeof revision, "%" PRId64, fleet_newest());
+    if (request->port == 0)
+        http_reply_add_header(http, HEADER_REVISION, revision);
+    if (request->names_unknown_sandbox)
+        http_reply_add_header(http, HEADER_UNKNOWN, "1");
+    if (failure && failure->code == -ENEEDSUSE)
+        http_reply_add_header(http, HEADER_NEEDS_USE, request->team);
+    if (failure && refusal_is_of_team(failure))
+        http_reply_add_header(http, HEADER_FINAL, "1");
+}
+
+bool client_has_tls(const struct request *request)
+{
+    return is_relayed(request) ? !!from_gateway(request, HEADER_CLIENT_TLS)
+                               : request->http->connection->is_tls;
+}

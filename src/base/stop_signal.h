@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/error.h"
+
+/* SIGTERM then cancels the calling fiber. */
+int fiber_cancel_at_stop_signal(struct error *err);

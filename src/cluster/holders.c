@@ -1,0 +1,273 @@
+/* Calls that belong to whichever node has what they name. */
+#include "base/memory.h"
+#include "base/text.h"
+#include "cluster/handlers.h"
+#include "cluster/merge.h"
+#include "cluster/moves.h"
+#include "fleet/headers.h"
+
+#define MOVE_AWAITED_MS 30000
+#define LOOK_AGAIN_MS 200
+#define LOOKUP_MS 5000
+
+/* Where it is although no Move says so: this gateway may be behind, or two nodes may share a mark. */
+static struct node *other_holder(const char *id, const struct node *tried)
+{
+    struct node *owner = move_owner(id);
+
+    if (owner && owner != tried)
+        return owner;
+    list_for_each (struct node, node, &nodes, link)
+        if (node != tried && json_object_get(json_object_get(node->holdings, "newcomers"), id))
+            return node;
+    list_for_each (struct node, node, &nodes, link)
+        if (node != tried && node->answers && text_after(id, node->mark) &&
+            text_after(id, tried ? tried->mark : ""))
+            return node;
+    return NULL;
+}
+
+static bool await_move(int64_t until_ms)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(LOOK_AGAIN_MS);
+
+    return clock_monotonic_ms() < until_ms && waiters_wait(&moves_changed) != -ECANCELED;
+}
+
+int route_to_sandbox(struct call *call, struct error *err)
+{
+    const char *id = buffer_text(&call->id);
+    int64_t until_ms = clock_monotonic_ms() + MOVE_AWAITED_MS;
+    struct node *other = NULL;
+
+    /* It has only one try. */
+    while (!call->is_repeatable && move_is_under_way(id) && await_move(until_ms))
+        ;
+    for (;;) {
+        struct node *node = other ?: move_owner(id) ?: other_holder(id, NULL);
+        bool may_wait = clock_monotonic_ms() < until_ms;
+
+        if (!node && !move_is_under_way(id))
+            return call_relay_home(call, err); /* which says that there is none */
+
+        /* A kill of one that has ended is not asked twice. */
+        bool may_be_elsewhere = !other && (move_is_under_way(id) ||
+                                           (node && (node->draining_since_ms || other_holder(id, node))));
+        call->setback = SETBACK_UNREACHED;
+        int r =
+            node ? call_relay(call, node,
+                              (may_wait ? SETBACK_MOVING : 0) | (may_be_elsewhere ? SETBACK_UNKNOWN : 0), err)
+                 : 0;
+
+        if (!call->setback)
+            return r;
+        if (call->setback == SETBACK_UNKNOWN) {
+            if (!move_is_under_way(id) || !await_move(until_ms))
+                other = other_holder(id, node) ?: node;
+        } else if (call->setback == SETBACK_BROKEN) {
+            return error_set(
+                err, -EHOSTUNREACH,
+                "sandbox \"%s\" is on node %s, which stopped answering in the middle of the call", id,
+                node->name);
+        } else if (call->setback == SETBACK_MOVING) {
+            other = NULL;
+            if (!await_move(until_ms) && clock_monotonic_ms() < until_ms)
+                return error_set(err, -ECANCELED, "the client has gone");
+        } else if (!move_is_under_way(id) || !await_move(until_ms)) {
+            if (node && !other && (other = other_holder(id, node)))
+                continue;
+            return node ? node_is_away(node, "sandbox", id, err)
+                        : error_set(err, -EHOSTUNREACH,
+                                    "sandbox \"%s\" has left its node, and no other has taken it yet: try "
+                                    "again later",
+                                    id);
+        }
+    }
+}
+
+int route_signed_url(struct call *call, struct error *err)
+{
+    _auto_free_ char *target =
+        xasprintf(NODE_ROUTE "/signed?%.*s", (int)call->http->query.size, call->http->query.data);
+    _auto_gathering_ struct gathering gathering = {0};
+    const struct node *silent = NULL;
+    bool is_read = method_matches("GET", call->http->request.method);
+
+    if (!memmem(target, strlen(target), "signature=", strlen("signature=")) ||
+        text_equal(call->http->request.method, "OPTIONS"))
+        return call_relay_home(call, err);
+    gather(NULL, &(struct question){.method = is_read ? "GET" : "POST", .target = target}, LOOKUP_MS,
+           &gathering);
+    for_each_answer (answer, &gathering) {
+        silent = answer->head.status ? silent : answer->node;
+        if (*json_get_text(answer->json, "id")) {
+            buffer_add_text(&call->id, json_get_text(answer->json, "id"));
+            return route_to_sandbox(call, err);
+        }
+    }
+    return silent ? error_set(err, -EHOSTUNREACH,
+                              "the URL may be for a sandbox on node %s, which does not answer", silent->name)
+                  : call_relay_home(call, err);
+}
+
+static int find_holders(struct call *call, const char *kind, const char *name, struct choice *ret,
+                        struct node **ret_silent, struct error *err)
+{
+    if (call_find_team(call, err) < 0)
+        return err->code;
+    *ret_silent = *call->team ? gather_holders(NULL,
+                                               json_pack("{ss ss so}", "team", call->team, "kind", kind,
+                                                         "name", json_text(name)),
+                                               ret)
+                              : NULL;
+    return 0;
+}
+
+/* To free(). */
+static char *name_in_body(const struct call *call)
+{
+    _auto_json_ json_t *body = NULL;
+    struct error ignored;
+
+    json_parse(buffer_cursor(&call->body), &body, &ignored);
+    return xstrdup(json_get_text(body, "name"));
+}
+
+/* A name stands for one snapshot in all the fleet. */
+static void delete_namesakes(struct call *call, struct node *maker)
+{
+    _auto_free_ char *name = name_in_body(call);
+    _auto_choice_ struct choice holders = {0}, others = {0};
+    _auto_gathering_ struct gathering gathering = {0};
+    _auto_buffer_ struct buffer target = {0};
+    struct question question = call_question(call);
+    struct node *silent;
+    struct error ignored;
+
+    if (!*name || find_holders(call, "snapshot", name, &holders, &silent, &ignored) < 0)
+        return;
+    for (size_t i = 0; i < holders.count; i++)
+        if (holders.items[i].node != maker)
+            choice_add(&others, holders.items[i].node, 0);
+    buffer_add_text(&target, "/templates/");
+    url_encode(&target, name);
+    question.method = "DELETE";
+    question.target = buffer_text(&target);
+    question.body = (struct cursor){0};
+    gather(&others, &question, LOOKUP_MS, &gathering);
+    if (silent)
+        http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
+}
+
+int route_snapshot_create(struct call *call, struct error *err)
+{
+    call->before_success = delete_namesakes;
+    return route_to_sandbox(call, err);
+}
+
+/* If none has it, the team's own node gets the call. That is not safe while one that might have it is silent.
+ */
+static int route_to_holder(struct call *call, const char *kind, const char *name, bool must_be_sure,
+                           struct error *err)
+{
+    _auto_choice_ struct choice holders = {0};
+    struct node *silent = NULL;
+
+    if (find_holders(call, kind, name, &holders, &silent, err) < 0)
+        return err->code;
+    if (holders.count > 0)
+        return call_relay(call, holders.items[0].node, 0, err);
+    if (silent && must_be_sure)
+        return error_set(err, -EHOSTUNREACH,
+                         "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer",
+                         kind, name, silent->name);
+    if (silent)
+        http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
+    return call_relay_home(call, err);
+}
+
+int route_template_delete(struct call *call, struct error *err)
+{
+    return route_to_holder(call, "snapshot", buffer_text(&call->name), false, err);
+}
+
+/* A team's volumes gather on one node, so that a sandbox can have several. */
+int route_volume_create(struct call *call, struct error *err)
+{
+    _auto_free_ char *name = name_in_body(call);
+
+    return route_to_holder(call, "volume", name, false, err);
+}
+
+int route_to_volume(struct call *call, struct error *err)
+{
+    return route_to_holder(call, "volume", buffer_text(&call->name), true, err);
+}
+
+static int relay_by_mark(struct call *call, const char *what, const char *id, struct error *err)
+{
+    struct node *node = node_by_mark(id);
+    int r = node ? call_relay(call, node, 0, err) : call_relay_home(call, err);
+
+    return node && call->setback == SETBACK_UNREACHED ? node_is_away(node, what, id, err) : r;
+}
+
+int route_by_mark(struct call *call, struct error *err)
+{
+    struct cursor path = call->http->path;
+
+    return relay_by_mark(call, cursor_accept(&path, "/volumecontent") ? "volume" : "approval",
+                         buffer_text(&call->name), err);
+}
+
+/* It began on the team's own node, but another may be that by now. */
+int route_to_build(struct call *call, struct error *err)
+{
+    if (call_find_team(call, err) < 0)
+        return err->code;
+
+    _auto_choice_ struct choice home = choice_of_home(call->team), order = choice_by_hash(call->team);
+    if (!*call->team || home.count == 0)
+        return call_relay_home(call, err);
+
+    int r = call_relay(call, home.items[0].node, SETBACK_NOT_FOUND, err);
+    if (!(call->setback & (SETBACK_NOT_FOUND | SETBACK_UNREACHED)))
+        return r;
+    return call_relay_to_first(call, &order, SETBACK_NOT_FOUND, err);
+}
+
+int route_mcp(struct call *call, struct error *err)
+{
+    const char *id = http_header(&call->http->request, "Mcp-Session-Id");
+
+    if (call_find_team(call, err) < 0)
+        return err->code;
+    if (!*call->team)
+        return call_relay_home(call, err);
+    if (id && !query_get(&call->query, "session"))
+        return relay_by_mark(call, "the MCP session", id, err);
+
+    /* By its name alone, since the times in a URL may change within a session. */
+    const char *name = query_get(&call->query, "session");
+    _auto_free_ char *text =
+        name ? xasprintf("%s %s", call->team, name) : xasprintf("%lld", (long long)clock_monotonic_ms());
+    _auto_choice_ struct choice choice = choice_of_home(text), holders = {0};
+    if (name)
+        gather_holders(NULL,
+                       json_pack("{ss so so}", "kind", "session", "name", json_bytes(call->http->query),
+                                 "secret", json_text(call_secret(call))),
+                       &holders);
+    return call_relay_to_first(call, holders.count > 0 ? &holders : &choice, 0, err);
+}
+
+/* A link is known only to the node that made it, and starts with its mark. */
+int route_sign_in(struct call *call, struct error *err)
+{
+    _auto_json_ json_t *body = NULL;
+    struct error ignored;
+
+    json_parse(buffer_cursor(&call->body), &body, &ignored);
+
+    struct node *node = node_by_mark(json_get_text(body, "token"));
+    return node ? call_relay(call, node, 0, err) : call_relay_home(call, err);
+}

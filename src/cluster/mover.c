@@ -1,0 +1,230 @@
+#include "cluster/mover.h"
+
+#include "base/cpu.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cluster/link.h"
+#include "cluster/moves.h"
+
+#define MOVE_VERSION 1
+#define RESOURCE "moves"
+#define NODES_TRIED_MAX 4
+
+struct move {
+    struct kube *kube;
+    const char *id;
+    int64_t revision; /* 0: there is no Move */
+    json_t *spec;
+};
+
+static void move_free(struct move *move)
+{
+    json_decref(move->spec);
+}
+
+static const char *field(const struct move *move, const char *name)
+{
+    return json_get_text(move->spec, name);
+}
+
+static void adopt(struct move *move, json_t *object)
+{
+    json_decref(move->spec);
+    move->spec = json_incref(json_object_get(object, "spec"));
+    move->revision = kube_version(object);
+    move_note(object);
+}
+
+/* Not from the watch, which may be behind what a node has reported. */
+static int read_move(struct move *move, struct error *err)
+{
+    _auto_free_ char *path = kube_own_path(move->kube, RESOURCE, move->id);
+    _auto_json_ json_t *object = NULL;
+    int r = kube_call(move->kube, "GET", path, NULL, &object, err);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    adopt(move, object);
+    if (json_get_integer(move->spec, "version") > MOVE_VERSION)
+        return error_set(err, -EPROTO, "its Move is from a newer hutch");
+    return 0;
+}
+
+/* Takes `changes`. */
+static int swap(struct move *move, json_t *changes, struct error *err)
+{
+    json_t *spec = json_copy(move->spec) ?: json_pack("{si}", "version", MOVE_VERSION);
+    _auto_json_ json_t *object = NULL;
+
+    json_object_update_new(spec, changes);
+    if (kube_own_put(move->kube, "Move", RESOURCE, move->id, move->revision, spec, &object, err) < 0)
+        return err->code;
+    adopt(move, object);
+    return 0;
+}
+
+/* `body` and `ret` may be NULL, and so may the node. */
+static int order(struct node *node, const char *path, json_t *body, json_t **ret, struct error *err)
+{
+    _auto_answer_ struct answer answer = {0};
+
+    if (!node) {
+        json_decref(body);
+        return error_set(err, -EHOSTUNREACH, "its node is not in the fleet");
+    }
+    if (node_call(node, "POST", path, body, &answer) < 0)
+        return (*err = answer.failure).code;
+    if (ret)
+        *ret = json_incref(answer.json);
+    return 0;
+}
+
+static int order_copy(struct node *node, const char *id, const char *verb, const char *ticket, json_t **ret,
+                      struct error *err)
+{
+    _auto_free_ char *path = xasprintf("sandboxes/%s/%s", id, verb);
+
+    return order(node, path, ticket ? json_pack("{ss}", "ticket", ticket) : NULL, ret, err);
+}
+
+struct choice move_targets(const struct node *from, const char *isolation, bool has_memory, struct error *err)
+{
+    struct choice targets = {0};
+
+    error_write(err, -EUSERS, "no other node with the tier %s has room",
+                *isolation ? isolation : "that it needs");
+    list_for_each (struct node, node, &nodes, link) {
+        struct error misfit;
+
+        if (node == from || !node_has_room(node) || !node_has_tier(node, isolation))
+            continue;
+        if (from && has_memory &&
+            cpu_check_fit(json_get_text(from->holdings, "cpu"), json_get_text(node->holdings, "cpu"),
+                          &misfit) < 0)
+            error_write(err, misfit.code, "node %.100s cannot take its memory: %.300s", node->name,
+                        misfit.message);
+        else
+            choice_add(&targets, node, node_room(node));
+    }
+    choice_sort(&targets);
+    return targets;
+}
+
+static int ship(struct move *move, const struct errand_of_move *errand, struct error *err)
+{
+    _auto_json_ json_t *parcel = NULL;
+
+    return order_copy(errand->node, move->id, "depart", NULL, &parcel, err)
+               ?: swap(move,
+                       json_pack("{ss ss ss ss ss ss ss ss}", "phase", "Shipped", "from", errand->node->name,
+                                 "fromTicket", json_get_text(parcel, "ticket"), "parcel",
+                                 json_get_text(parcel, "parcel"), "isolation", errand->isolation ?: "",
+                                 "node", "", "ticket", "", "reason", ""),
+                       err);
+}
+
+/* Returns 1 if the node has not taken it. */
+static int offer(struct move *move, struct node *node, struct error *err)
+{
+    _auto_json_ json_t *arrival = NULL;
+    bool is_claimed = phase_is(move->spec, "Claimed") && text_equal(field(move, "node"), node->name);
+
+    if (!is_claimed && swap(move, json_pack("{ss ss}", "phase", "Claimed", "node", node->name), err) < 0)
+        return err->code;
+    node->placed++;
+    if (order(node, "arrivals", json_pack("{ss ss}", "id", move->id, "parcel", field(move, "parcel")),
+              &arrival, err) < 0)
+        return 1;
+    return swap(move, json_pack("{ss ss}", "phase", "Landed", "ticket", json_get_text(arrival, "ticket")),
+                err);
+}
+
+/* A node checks the CPU itself, against what the sandbox really needs. Those that fit for sure come first. */
+static struct choice order_targets(const struct move *move, const struct node *from, struct error *err)
+{
+    _auto_choice_ struct choice fitting = move_targets(from, field(move, "isolation"), true, err),
+                                all = move_targets(from, field(move, "isolation"), false, err);
+    struct node *claimed = phase_is(move->spec, "Claimed") ? node_by_name(field(move, "node")) : NULL;
+    struct choice targets = {0};
+
+    if (claimed && node_is_open(claimed))
+        choice_add(&targets, claimed, 0);
+    for (size_t i = 0; i < fitting.count + all.count && targets.count < NODES_TRIED_MAX; i++)
+        choice_add(&targets, i < fitting.count ? fitting.items[i].node : all.items[i - fitting.count].node,
+                   0);
+    return targets;
+}
+
+static int land(struct move *move, struct error *err)
+{
+    struct node *from = node_by_name(field(move, "from"));
+    bool is_called_off = from && from->answers && !from->draining_since_ms && phase_is(move->spec, "Shipped");
+    _auto_choice_ struct choice targets = order_targets(move, from, err);
+    int r = 1;
+
+    for (size_t i = 0; !is_called_off && r == 1 && i < targets.count; i++)
+        r = offer(move, targets.items[i].node, err);
+    if (r <= 0)
+        return r;
+    /* Its parcel is then all that is left of it, so it waits for a node. */
+    if (!from || !from->answers)
+        return err->code;
+    return swap(move,
+                json_pack("{ss ss ss so}", "phase", "Landed", "node", from->name, "ticket",
+                          field(move, "fromTicket"), "reason", json_text(is_called_off ? "" : err->message)),
+                err);
+}
+
+/* Copies and parcels that this misses are swept up later. */
+static int settle(struct move *move, struct error *err)
+{
+    struct node *node = node_by_name(field(move, "node")), *from = node_by_name(field(move, "from"));
+    struct error other;
+
+    if (order_copy(node, move->id, "settle", field(move, "ticket"), NULL, err) < 0 && err->code != -ENOENT)
+        return err->code;
+    if (from && from != node && from->answers)
+        order_copy(from, move->id, "discard", field(move, "fromTicket"), NULL, &other);
+    if (order(node, "parcels/delete", json_pack("{ss}", "parcel", field(move, "parcel")), NULL, &other) < 0)
+        log_warn("the parcel %s stays in the registry: %s", field(move, "parcel"), other.message);
+    if (from != node)
+        log_info("sandbox %s has moved from %s to %s", move->id, field(move, "from"), field(move, "node"));
+    if (swap(move, json_pack("{ss}", "phase", "Settled"), err) < 0)
+        return err->code;
+    return *field(move, "reason") ? error_set(err, -EREMOTEIO, "%s", field(move, "reason")) : 0;
+}
+
+/* With no move going on: what to do about the errand's node. */
+static int begin(struct move *move, const struct errand_of_move *errand, struct error *err)
+{
+    bool is_owner = !move->revision || text_equal(field(move, "node"), errand->node->name);
+
+    if (errand->ticket && move->revision && is_owner && text_equal(field(move, "ticket"), errand->ticket))
+        return order_copy(errand->node, move->id, "settle", errand->ticket, NULL, err);
+    if (errand->ticket && !(errand->is_departing && is_owner))
+        return order_copy(errand->node, move->id, "discard", errand->ticket, NULL, err);
+    return is_owner ? ship(move, errand, err) : 0;
+}
+
+int move_carry_out(struct kube *kube, const struct errand_of_move *errand, struct error *err)
+{
+    _auto_(move_free) struct move move = {.kube = kube, .id = errand->id};
+
+    if (read_move(&move, err) < 0)
+        return err->code;
+
+    bool is_at_rest = !move.revision || phase_is(move.spec, "Settled");
+    /* Whoever has begun it gets its time first. */
+    if (errand->node && !is_at_rest)
+        return error_set(err, -EEXIST, "it is on its way");
+    if ((errand->node && begin(&move, errand, err) < 0) ||
+        ((phase_is(move.spec, "Shipped") || phase_is(move.spec, "Claimed")) && land(&move, err) < 0))
+        return err->code;
+    return phase_is(move.spec, "Landed") ? settle(&move, err) : 0;
+}
+
+int move_forget(struct kube *kube, const char *id, int64_t revision, struct error *err)
+{
+    return kube_own_delete(kube, RESOURCE, id, revision, err);
+}

@@ -1,0 +1,21 @@
+/* Carries one move out, from wherever it stands: see moves.h. */
+#pragma once
+
+#include "cluster/choice.h"
+
+struct errand_of_move {
+    const char *id;
+    struct node *node;     /* optional: the one that is to give it up, or that has a fenced copy */
+    const char *isolation; /* with that, unless it is a fenced copy */
+    const char *ticket;    /* of the copy */
+    bool is_departing;
+};
+
+/* Fails also if no node would take it, and it has gone back. -EEXIST if another gateway has gone on with it.
+ */
+int move_carry_out(struct kube *kube, const struct errand_of_move *errand, struct error *err);
+/* Those that could take it, the best first. `from` may be NULL. If there is none, `err` says why. */
+struct choice move_targets(const struct node *from, const char *isolation, bool has_memory,
+                           struct error *err);
+/* For a Settled one whose sandbox has ended, or any whose node has left the fleet. */
+int move_forget(struct kube *kube, const char *id, int64_t revision, struct error *err);

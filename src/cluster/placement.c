@@ -1,0 +1,215 @@
+/*
+ * Chooses the node of a create. A create that is repeated must find its first, through any gateway. So its
+ * Idempotency-Key decides which few nodes may get it, and those are asked whether they have.
+ */
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "cluster/handlers.h"
+
+#include <ctype.h>
+
+#define CANDIDATES 4
+#define CANDIDATES_WITH_TEMPLATE 2
+/* One that has the template is preferred until it has only this part of another's room. */
+#define TEMPLATE_BONUS 4
+
+struct wish {
+    json_t *body;
+    const char *tier;            /* or "" */
+    struct buffer template_name; /* as nodes list what they have */
+};
+
+/* Creates with one key take turns. */
+struct claim {
+    struct list link;
+    const char *team, *key;
+    struct waiters released;
+};
+
+static struct list claims = LIST_INIT(claims);
+
+static void wish_free(struct wish *wish)
+{
+    json_decref(wish->body);
+    buffer_free(&wish->template_name);
+}
+
+static void claim_take(struct claim *claim, const char *team, const char *key)
+{
+    for (bool has_waited = true; has_waited;) {
+        has_waited = false;
+        list_for_each (struct claim, other, &claims, link) {
+            if ((has_waited = text_equal(other->key, key) && text_equal(other->team, team))) {
+                waiters_wait_always(&other->released);
+                break;
+            }
+        }
+    }
+    *claim = (struct claim){.team = team, .key = key};
+    waiters_init(&claim->released);
+    list_append(&claims, &claim->link);
+}
+
+static void claim_release(struct claim *claim)
+{
+    list_remove(&claim->link);
+    waiters_wake(&claim->released);
+}
+
+static void name_template(const struct call *call, struct wish *wish)
+{
+    const char *given = json_get_text(wish->body, "templateID"),
+               *name = strchr(given, '/') ? strchr(given, '/') + 1 : given;
+    bool is_base = strncasecmp(name, "base", 4) == 0 && (!name[4] || name[4] == ':');
+
+    buffer_printf(&wish->template_name, "%s/%.200s%s", is_base ? "default" : call->team, name,
+                  strchr(name, ':') ? "" : ":default");
+    for (size_t i = 0; i < wish->template_name.size; i++)
+        wish->template_name.data[i] = (uint8_t)tolower(wish->template_name.data[i]);
+}
+
+static bool has_template(const struct node *node, const struct wish *wish)
+{
+    return json_object_get(json_object_get(node->holdings, "cached"), buffer_text(&wish->template_name));
+}
+
+static bool is_known_template(const struct wish *wish)
+{
+    list_for_each (struct node, node, &nodes, link)
+        if (has_template(node, wish))
+            return true;
+    return text_equal(buffer_text(&wish->template_name), "default/base:default");
+}
+
+/* A snapshot or a volume ties it to its node. *ret stays NULL otherwise. */
+static int find_anchor(struct call *call, const struct wish *wish, struct node **ret, struct error *err)
+{
+    const json_t *mounts = json_object_get(wish->body, "volumeMounts");
+    const char *anchor = NULL;
+
+    for (size_t i = is_known_template(wish); i <= MIN_OF(json_array_size(mounts), (size_t)16); i++) {
+        const json_t *mount = i > 0 ? json_array_get(mounts, i - 1) : NULL;
+        const char *name = !mount ? json_get_text(wish->body, "templateID")
+                                  : json_get_text(mount, json_object_get(mount, "name") ? "name" : "id");
+        _auto_choice_ struct choice holders = {0};
+        struct node *silent = gather_holders(
+            NULL,
+            json_pack("{ss ss ss}", "team", call->team, "kind", mount ? "volume" : "snapshot", "name", name),
+            &holders);
+
+        if (holders.count == 0 && silent && mount)
+            return error_set(
+                err, -EHOSTUNREACH,
+                "volume \"%.128s\" was not found, but may be on node %.100s, which does not answer", name,
+                silent->name);
+        if (holders.count == 0 && silent)
+            http_reply_add_header(call->http, "Hutch-Partial", silent->name);
+        if (holders.count == 0)
+            continue;
+        if (*ret && *ret != holders.items[0].node)
+            return error_set(err, -ESTALE,
+                             "\"%.100s\" is on node %.64s and the volume \"%.100s\" on node %.64s, so no "
+                             "sandbox can have both",
+                             anchor, (*ret)->name, name, holders.items[0].node->name);
+        *ret = holders.items[0].node;
+        anchor = name;
+    }
+    return 0;
+}
+
+/* Those that are passed over are asked too, since they may have been candidates a moment ago. */
+static void find_candidates(const struct wish *wish, const char *key, struct choice *ret_candidates,
+                            struct choice *ret_asked)
+{
+    _auto_choice_ struct choice all = choice_by_hash(key);
+    size_t found = 0, found_with_template = 0;
+
+    for (size_t i = 0; i < all.count; i++) {
+        struct node *node = all.items[i].node;
+        bool has_it = has_template(node, wish);
+
+        if (!node_has_tier(node, wish->tier) ||
+            (found >= CANDIDATES && (!has_it || found_with_template >= CANDIDATES_WITH_TEMPLATE)))
+            continue;
+        if (node->answers)
+            choice_add(ret_asked, node, 0);
+        if (node_is_open(node))
+            choice_add(ret_candidates, node, node_room(node) * (has_it ? TEMPLATE_BONUS : 1));
+        found += node_has_room(node);
+        found_with_template += node_has_room(node) && has_it;
+    }
+    choice_sort(ret_candidates);
+}
+
+/* The first choice need not be asked, since it would answer a repeat itself. */
+static struct node *find_receipt(const struct call *call, const char *key, const struct choice *asked,
+                                 const struct node *first)
+{
+    _auto_choice_ struct choice others = {0}, holders = {0};
+
+    for (size_t i = 0; i < asked->count; i++)
+        if (asked->items[i].node != first)
+            choice_add(&others, asked->items[i].node, 0);
+    gather_holders(&others,
+                   json_pack("{ss ss so}", "team", call->team, "kind", "receipt", "name", json_text(key)),
+                   &holders);
+    return holders.count > 0 ? holders.items[0].node : NULL;
+}
+
+static int refuse(struct call *call, const struct wish *wish, struct error *err)
+{
+    bool some_has_tier = false, some_answers = false;
+
+    list_for_each (struct node, node, &nodes, link) {
+        some_has_tier |= node_has_tier(node, wish->tier);
+        some_answers |= node->answers;
+    }
+    /* Any node can say why the tier is not to be had. */
+    if (some_answers && !some_has_tier)
+        return call_relay_home(call, err);
+    return error_set(err, -EHOSTUNREACH, "no node%s%.20s takes sandboxes now: \"hutch node ls\" shows why",
+                     *wish->tier ? " with the tier " : "", wish->tier);
+}
+
+static int place(struct call *call, const struct wish *wish, struct error *err)
+{
+    const char *given_key = http_header(&call->http->request, "Idempotency-Key");
+    _auto_choice_ struct choice candidates = {0}, asked = {0};
+    _auto_(claim_release) struct claim claim;
+    char own_key[17];
+
+    random_hex(own_key, sizeof own_key);
+    claim_take(&claim, call->team, given_key ?: own_key);
+    find_candidates(wish, claim.key, &candidates, &asked);
+
+    struct node *first = candidates.count > 0 ? candidates.items[0].node : NULL;
+    if (first)
+        first->placed++;
+
+    struct node *earlier = given_key ? find_receipt(call, given_key, &asked, first) : NULL;
+    if (earlier)
+        return call_relay(call, earlier, 0, err);
+    /* What a broken try may have made is known to nobody, and ends with its timeout. */
+    return first
+               ? call_relay_to_first(call, &candidates, SETBACK_AWAY | SETBACK_NO_ROOM | SETBACK_BROKEN, err)
+               : refuse(call, wish, err);
+}
+
+int place_create(struct call *call, struct error *err)
+{
+    _auto_(wish_free) struct wish wish = {0};
+    struct node *anchor = NULL;
+    struct error ignored;
+
+    if (call_find_team(call, err) < 0)
+        return err->code;
+    if (!*call->team || json_parse(buffer_cursor(&call->body), &wish.body, &ignored) < 0)
+        return call_relay_home(call, err);
+    wish.tier = json_get_text(json_object_get(wish.body, "metadata"), "hutch.isolation");
+    wish.tier = strcasecmp(wish.tier, "auto") == 0 ? "" : wish.tier;
+    name_template(call, &wish);
+    return find_anchor(call, &wish, &anchor, err)
+               ?: anchor ? call_relay(call, anchor, 0, err)
+                         : place(call, &wish, err);
+}

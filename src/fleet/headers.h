@@ -1,0 +1,23 @@
+/* What gateways and nodes tell each other beside a client's request. No client and no guest can set these. */
+#pragma once
+
+#define FLEET_HEADER_PREFIX "Hutch-Fleet-"
+/* To a node, the records that it must have applied. From one, its newest. */
+#define HEADER_REVISION FLEET_HEADER_PREFIX "Revision"
+/* The client came by TLS. */
+#define HEADER_CLIENT_TLS FLEET_HEADER_PREFIX "Tls"
+/* With 428: the team is near a quota, so the call is to come again with HEADER_ELSEWHERE. */
+#define HEADER_NEEDS_USE FLEET_HEADER_PREFIX "Needs-Use"
+/* What the team holds on all other nodes, as a JSON array by enum quota. */
+#define HEADER_ELSEWHERE FLEET_HEADER_PREFIX "Elsewhere"
+/* Every node would refuse it. */
+#define HEADER_FINAL FLEET_HEADER_PREFIX "Final"
+/* The node has no such sandbox. */
+#define HEADER_UNKNOWN FLEET_HEADER_PREFIX "Unknown"
+
+/* Clients see these. */
+#define HEADER_MOVING "Hutch-Moving"
+#define HEADER_NODE "Hutch-Node"
+#define HEADER_PARTIAL "Hutch-Partial"
+
+#define NODE_ROUTE "/hutch/v1/node"
