@@ -4,7 +4,7 @@
  *
  * `hutch-images COMMAND` takes its order as a JSON object in HUTCH_ORDER, since that may hold a password.
  * Standard input and output carry data. Standard error carries one JSON object a line: any number of "log"
- * and "progress", and then one "result" or "error".
+ * and "progress", and then one "result", or one "error" with its "code".
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct images_command {
 };
 
 /* Each ends with a zeroed entry. */
-extern const struct images_command registry_commands[], tree_commands[], site_commands[];
+extern const struct images_command registry_commands[], parcel_commands[], tree_commands[], site_commands[];
 
 /* A line for the build's log. Any thread may call these two. */
 _printf_(1, 2) void tell(const char *format, ...);

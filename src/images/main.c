@@ -9,10 +9,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static void send_message(const char *kind, json_t *value)
+/* Takes the reference. */
+static void send_message(json_t *object)
 {
     static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
-    _auto_json_ json_t *message = json_pack("{so}", kind, value);
+    _auto_json_ json_t *message = object;
     _auto_buffer_ struct buffer line = {0};
 
     json_write(&line, message);
@@ -30,13 +31,13 @@ void tell(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    send_message("log", json_text(text));
+    send_message(json_pack("{so}", "log", json_text(text)));
 }
 
 void tell_progress(const char *item, uint64_t done, uint64_t total)
 {
-    send_message("progress", json_pack("{so sI sI}", "item", json_text(item), "done", (json_int_t)done,
-                                       "total", (json_int_t)total));
+    send_message(json_pack("{s{so sI sI}}", "progress", "item", json_text(item), "done", (json_int_t)done,
+                           "total", (json_int_t)total));
 }
 
 const char *order_text(const json_t *order, const char *name)
@@ -51,7 +52,8 @@ uint64_t order_number(const json_t *order, const char *name)
 
 static int run(const char *name, json_t *result, struct error *err)
 {
-    const struct images_command *tables[] = {registry_commands, tree_commands, site_commands};
+    const struct images_command *tables[] = {registry_commands, parcel_commands, tree_commands,
+                                             site_commands};
     _auto_json_ json_t *order = NULL;
 
     if (json_parse(cursor_of_string(getenv("HUTCH_ORDER") ?: "{}"), &order, err) < 0)
@@ -73,9 +75,9 @@ int main(int argc, char **argv)
     /* libarchive converts names to the locale's encoding. */
     setlocale(LC_CTYPE, "C.UTF-8");
     if (run(argc > 1 ? argv[1] : "", result, &err) < 0) {
-        send_message("error", json_text(err.message));
+        send_message(json_pack("{so si}", "error", json_text(err.message), "code", err.code));
         return EXIT_FAILURE;
     }
-    send_message("result", json_incref(result));
+    send_message(json_pack("{sO}", "result", result));
     return EXIT_SUCCESS;
 }

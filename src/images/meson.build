@@ -1,5 +1,5 @@
-images_sources = files('main.c')
+images_sources = files('main.c', '../wire/transit.c', '../wire/transit_ends.c')
 
-foreach folder : ['registry', 'site', 'trees']
+foreach folder : ['parcels', 'registry', 'site', 'trees']
   subdir(folder)
 endforeach

@@ -3,8 +3,10 @@
 #include "base/text.h"
 #include "sandbox/network.h"
 #include "sandbox/sandbox.h"
+#include "wire/egress.h"
 
 #define MESSAGE_SIZE_MAX (2 * MIB)
+#define WORKSHOP_ROOTS "/etc/ssl/certs/ca-certificates.crt"
 
 struct attachment attach_part(const char *id, enum part part, const char *path)
 {
@@ -44,6 +46,13 @@ int workshop_connect(struct aide *workshop, const char *team, struct error *err)
 {
     workshop->has_network = true;
     return network_attach_puller(workshop->id, team, err);
+}
+
+json_t *order_with_route(json_t *order)
+{
+    json_object_update_new(order, json_pack("{ss ss ss}", "insecure", this_server->config.builds.insecure,
+                                            "proxy", PULL_PROXY_URL, "roots", WORKSHOP_ROOTS));
+    return order;
 }
 
 static void take_line(struct tool *tool)
@@ -110,6 +119,11 @@ int tool_finish(struct tool *tool, json_t **ret_result, struct error *err)
     if (ret_result)
         *ret_result = json_incref(result);
     return 0;
+}
+
+int tool_error_code(const struct tool *tool)
+{
+    return (int)json_get_integer(tool->last_message, "code");
 }
 
 void tool_close(struct tool *tool)

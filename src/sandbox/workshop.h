@@ -18,6 +18,8 @@ int workshop_start(struct aide *workshop, const struct attachment *attachments, 
                    struct error *err);
 /* Lets it reach registries, through PULL_PROXY_URL, until it stops. */
 int workshop_connect(struct aide *workshop, const char *team, struct error *err);
+/* Adds to an order how that is done, and returns it. */
+json_t *order_with_route(json_t *order);
 
 struct tool_listener {
     /* Is given each "log" and "progress". It may wait. */
@@ -39,6 +41,8 @@ int tool_start(struct tool *tool, struct aide *workshop, const char *command, js
                struct error *err);
 /* `ret_result` may be NULL. */
 int tool_finish(struct tool *tool, json_t **ret_result, struct error *err);
+/* The errno with which it has said that it failed, or 0. */
+int tool_error_code(const struct tool *tool);
 void tool_close(struct tool *tool);
 /* The three in one. */
 int tool_run(struct aide *workshop, const char *command, json_t *order, struct tool_listener *listener,

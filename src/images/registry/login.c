@@ -101,11 +101,11 @@ static void add_field(struct buffer *form, const char *name, const char *value)
 }
 
 /* The scope is our own: a registry that named a wider one could have the login yield a token for it. */
-static int ask_for_token(struct web *web, const json_t *challenge, const char *repository, const char *basic,
+static int ask_for_token(struct web *web, const json_t *challenge, const char *scope, const char *basic,
                          const char *identity_token, struct buffer *out, struct error *err)
 {
     const char *realm = order_text(challenge, "realm");
-    _auto_free_ char *scope = xasprintf("repository:%s:pull", repository), *url = NULL;
+    _auto_free_ char *url = NULL;
     _auto_buffer_ struct buffer form = {0};
     _auto_json_ json_t *reply = NULL;
     struct web_request request = {.url = realm};
@@ -130,8 +130,8 @@ static int ask_for_token(struct web *web, const json_t *challenge, const char *r
     return set_authorization(web, "Bearer", *token ? token : order_text(reply, "access_token"), out, err);
 }
 
-int login_answer(struct web *web, const json_t *login, const char *repository,
-                 const struct web_reply *refusal, struct buffer *out, struct error *err)
+int login_answer(struct web *web, const json_t *login, const char *scope, const struct web_reply *refusal,
+                 struct buffer *out, struct error *err)
 {
     _auto_json_ json_t *bearer = challenge_find(buffer_cursor(&refusal->challenges), "Bearer");
     _auto_json_ json_t *plain = challenge_find(buffer_cursor(&refusal->challenges), "Basic");
@@ -143,8 +143,8 @@ int login_answer(struct web *web, const json_t *login, const char *repository,
     if (bearer) {
         if (web_check_next(web, &refusal->origin, order_text(bearer, "realm"), &realm, err) < 0)
             return err->code;
-        return ask_for_token(web, bearer, repository, buffer_text(&basic), order_text(login, "identitytoken"),
-                             out, err);
+        return ask_for_token(web, bearer, scope, buffer_text(&basic), order_text(login, "identitytoken"), out,
+                             err);
     }
     if (!plain || basic.size == 0) {
         web_explain(web, refusal, err);

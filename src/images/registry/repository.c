@@ -22,6 +22,7 @@ int repository_open(const json_t *order, struct repository *repository, struct e
     repository->address.tls = true;
     repository->mirror = is_on_hub && *mirror ? mirror : NULL;
     repository->login = login;
+    repository->actions = "pull";
     return web_open(order, &repository->web, err);
 }
 
@@ -46,21 +47,27 @@ bool repository_fall_back(struct repository *repository, const struct error *fai
     return true;
 }
 
+void repository_add_url(const struct repository *repository, const char *path, struct buffer *out)
+{
+    char host[AUTHORITY_SIZE];
+
+    if (repository->mirror)
+        buffer_add_text(out, repository->mirror);
+    else
+        buffer_printf(out, "%s://%s", repository->address.tls ? "https" : "http",
+                      address_format(&repository->address, host));
+    if (buffer_text(out)[out->size - 1] == '/')
+        buffer_truncate(out, out->size - 1);
+    buffer_printf(out, "/v2/%s/%s", repository->image.repository, path);
+}
+
 static int send_to(struct repository *repository, const char *path, struct web_request request,
                    struct web_reply *reply, struct error *err)
 {
     _auto_buffer_ struct buffer url = {0};
-    char host[AUTHORITY_SIZE];
 
-    if (repository->mirror)
-        buffer_add_text(&url, repository->mirror);
-    else
-        buffer_printf(&url, "%s://%s", repository->address.tls ? "https" : "http",
-                      address_format(&repository->address, host));
-    if (buffer_text(&url)[url.size - 1] == '/')
-        buffer_truncate(&url, url.size - 1);
-    buffer_printf(&url, "/v2/%s/%s", repository->image.repository, path);
-    request.url = buffer_text(&url);
+    repository_add_url(repository, path, &url);
+    request.url = request.url ?: buffer_text(&url);
     request.authorization =
         repository->authorization.size > 0 ? buffer_text(&repository->authorization) : NULL;
     return web_send(&repository->web, &request, reply, err);
@@ -84,6 +91,9 @@ static int ask_for_login(const struct repository *repository, struct error *err)
 {
     if (repository->mirror)
         error_prepend(err, "the mirror wants a login");
+    else if (!text_equal(repository->actions, "pull"))
+        error_prepend(err,
+                      repository->login ? "the login was refused, or may not do this" : "it needs a login");
     else if (repository->login)
         error_prepend(err, "the login was refused, or the image does not exist");
     else
@@ -91,9 +101,11 @@ static int ask_for_login(const struct repository *repository, struct error *err)
     return err->code;
 }
 
-static int get(struct repository *repository, const char *path, const struct web_request *request,
-               struct web_reply *reply, struct error *err)
+int repository_ask(struct repository *repository, const char *path, const struct web_request *request,
+                   struct web_reply *reply, struct error *err)
 {
+    _auto_free_ char *scope =
+        xasprintf("repository:%s:%s", repository->image.repository, repository->actions);
     int r = send_to(repository, path, *request, reply, err);
 
     if (r < 0 && may_speak_plain_http(repository, reply, r)) {
@@ -111,14 +123,15 @@ static int get(struct repository *repository, const char *path, const struct web
         if (received == asked_at)
             break;
         asked_at = received;
-        r = login_answer(&repository->web, repository->mirror ? NULL : repository->login,
-                         repository->image.repository, reply, &repository->authorization, err);
+        r = login_answer(&repository->web, repository->mirror ? NULL : repository->login, scope, reply,
+                         &repository->authorization, err);
         if (r < 0)
             return r == -EACCES ? ask_for_login(repository, err) : r;
         if (send_to(repository, path, *request, reply, err) < 0)
             return err->code;
     }
-    if (reply->status == 200 || (reply->status == 206 && request->sink))
+    if (request->method ? reply->status / 100 == 2
+                        : reply->status == 200 || (reply->status == 206 && request->sink))
         return 0;
     r = web_explain(&repository->web, reply, err);
     if (reply->status == 404)
@@ -135,7 +148,7 @@ int repository_get_manifest(struct repository *repository, const char *reference
                     ", " DOCKER_MANIFEST_TYPE},
     };
 
-    return get(repository, path, &request, reply, err);
+    return repository_ask(repository, path, &request, reply, err);
 }
 
 int repository_get_blob(struct repository *repository, const char *digest, struct web_sink *sink,
@@ -143,7 +156,7 @@ int repository_get_blob(struct repository *repository, const char *digest, struc
 {
     _auto_free_ char *path = xasprintf("blobs/%s", digest);
 
-    return get(repository, path, &(struct web_request){.sink = sink}, reply, err);
+    return repository_ask(repository, path, &(struct web_request){.sink = sink}, reply, err);
 }
 
 int repository_blame(const struct repository *repository, struct error *err)

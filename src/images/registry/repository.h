@@ -9,7 +9,8 @@ struct repository {
     struct image_name image;
     struct web web;
     const json_t *login;
-    const char *mirror; /* NULL unless it is the mirror that is asked */
+    const char *actions; /* that a token is to allow. "pull" unless it is changed before the first request */
+    const char *mirror;  /* NULL unless it is the mirror that is asked */
     struct address address;
     bool has_answered; /* which settles the scheme */
     struct buffer authorization;
@@ -20,6 +21,13 @@ int repository_open(const json_t *order, struct repository *repository, struct e
 void repository_close(struct repository *repository);
 /* After that failure: if the mirror may be to blame, turns to the registry itself and returns true. */
 bool repository_fall_back(struct repository *repository, const struct error *failure);
+
+/* Adds the URL of what lies at that path in it. The scheme is settled by the first request. */
+void repository_add_url(const struct repository *repository, const char *path, struct buffer *out);
+/* To that path, unless the request has a URL. It logs in if it is asked to, and any status but 2xx is an
+ * error. */
+int repository_ask(struct repository *repository, const char *path, const struct web_request *request,
+                   struct web_reply *reply, struct error *err);
 
 /* Neither checks the bytes. `reference` is a tag or a digest. Without a sink, the body is in the reply. */
 int repository_get_manifest(struct repository *repository, const char *reference, struct web_reply *reply,

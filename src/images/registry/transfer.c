@@ -134,6 +134,13 @@ static struct curl_slist *set_request(CURL *curl, const struct web_request *requ
     }
     if (request->post)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->post);
+    if (request->method) {
+        curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
+        curl_easy_setopt(curl, CURLOPT_POSTFIELDS,
+                         request->body.size ? (const char *)request->body.data : "");
+        curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)(256 * KIB));
+    }
     if (request->aws.scope) {
         curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, request->aws.scope);
         curl_easy_setopt(curl, CURLOPT_USERNAME, request->aws.key_id);

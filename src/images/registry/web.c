@@ -40,6 +40,7 @@ void web_reply_free(struct web_reply *reply)
     buffer_free(&reply->challenges);
     buffer_free(&reply->type);
     buffer_free(&reply->digest);
+    buffer_free(&reply->location);
     reply->status = 0;
 }
 
@@ -93,6 +94,26 @@ int web_check_next(const struct web *web, const struct address *from, const char
     return 0;
 }
 
+int web_locate(const struct web *web, const char *url, const char *location, struct buffer *out,
+               bool *ret_is_same_origin, struct error *err)
+{
+    CURLU *parsed = curl_url();
+    struct address from = {0}, to;
+    char *whole = NULL;
+
+    if (parsed && *location && !curl_url_set(parsed, CURLUPART_URL, url, 0) &&
+        !curl_url_set(parsed, CURLUPART_URL, location, 0))
+        curl_url_get(parsed, CURLUPART_URL, &whole, 0);
+    buffer_add_text(out, whole ?: "");
+    curl_free(whole);
+    curl_url_cleanup(parsed);
+    find_origin(url, &from);
+
+    int r = web_check_next(web, &from, buffer_text(out), &to, err);
+    *ret_is_same_origin = r == 0 && is_same_origin(&from, &to);
+    return r;
+}
+
 static void keep_headers(const struct web *web, bool with_challenges, struct web_reply *reply)
 {
     const char *value;
@@ -101,6 +122,7 @@ static void keep_headers(const struct web *web, bool with_challenges, struct web
         buffer_printf(&reply->challenges, "%s,", value);
     buffer_add_text(&reply->type, transfer_header(web, "Content-Type", 0) ?: "");
     buffer_add_text(&reply->digest, transfer_header(web, "Docker-Content-Digest", 0) ?: "");
+    buffer_add_text(&reply->location, transfer_header(web, "Location", 0) ?: "");
 }
 
 /* Redirects are followed here, since libcurl cannot judge each host anew. */
@@ -172,7 +194,7 @@ int web_send(struct web *web, const struct web_request *request, struct web_repl
             retries = 0;
 
         int pause_ms = pause_before_retry(web, r, reply, retries);
-        if (pause_ms < 0)
+        if (pause_ms < 0 || request->is_sent_once)
             return r;
         if (web->cancelled && *web->cancelled)
             return error_set(err, -ECANCELED, "cancelled");

@@ -25,7 +25,10 @@ struct web_request {
     const char *url;
     const char *authorization; /* the header's value. Only the URL's own origin gets it. */
     const char *headers[3];    /* whole lines */
-    const char *post;          /* a body, which makes it a POST */
+    const char *post;          /* a login's body, which makes it a POST */
+    const char *method;        /* for any other that is no GET. It has the body, which may be empty */
+    struct cursor body;
+    bool is_sent_once; /* a second try could add to what the first has left */
     struct {
         const char *scope, *key_id, *key;
     } aws;                 /* to sign it */
@@ -37,7 +40,7 @@ struct web_reply {
     struct address origin; /* who gave it */
     struct buffer body;
     struct buffer challenges; /* empty if another origin than the one asked made them */
-    struct buffer type, digest;
+    struct buffer type, digest, location;
 };
 
 /* Takes "proxy", "roots" and "insecure" from the order. A zeroed web may be closed too. */
@@ -47,6 +50,10 @@ bool web_is_insecure(const struct web *web, const struct address *address);
 /* Whether what goes to `from` may go on to that URL: -EPERM if it would lose TLS on the way. */
 int web_check_next(const struct web *web, const struct address *from, const char *url, struct address *ret,
                    struct error *err);
+
+/* Adds the URL that `location` names in the reply to a request for `url`, if web_check_next() allows it. */
+int web_locate(const struct web *web, const char *url, const char *location, struct buffer *out,
+               bool *ret_is_same_origin, struct error *err);
 
 /*
  * Any status is a success, once the retries are used up. Where no connection could be had, the error is

@@ -81,6 +81,12 @@ static int clear(const json_t *order, json_t *result, struct error *err)
 }
 
 const struct images_command tree_commands[] = {
-    {"unpack", trees_unpack}, {"extract", extract}, {"pack-add", pack_add},
-    {"export", trees_export}, {"clear", clear},     {0},
+    {"unpack", trees_unpack},
+    {"extract", extract},
+    {"pack-add", pack_add},
+    {"export", trees_export},
+    {"clear", clear},
+    {"pack-tree", trees_pack},
+    {"place-tree", trees_place},
+    {0},
 };

@@ -1,4 +1,5 @@
 images_sources += files(
+  'carry.c',
   'commands.c',
   'digest.c',
   'export.c',

@@ -6,6 +6,10 @@
 
 int trees_unpack(const json_t *order, json_t *result, struct error *err);
 int trees_export(const json_t *order, json_t *result, struct error *err);
+/* Both take "root". A tree goes to standard output just as it is, with its whiteouts, and comes from input.
+ */
+int trees_pack(const json_t *order, json_t *result, struct error *err);
+int trees_place(const json_t *order, json_t *result, struct error *err);
 
 struct budget order_budget(const json_t *order);
 void result_set_spent(json_t *result, const struct budget *budget);

@@ -1,0 +1,1 @@
+images_sources += files('commands.c', 'pull.c', 'push.c')
