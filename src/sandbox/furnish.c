@@ -1,6 +1,7 @@
 #include "sandbox/furnish.h"
 
 #include "sandbox/body.h"
+#include "sandbox/template_transit.h"
 #include "sandbox/workshop.h"
 
 #define FILES "/files"
@@ -47,6 +48,8 @@ int template_furnish(struct sandbox_template *from, enum isolation isolation, st
 {
     struct sandbox_template *tree = template_tree(from);
 
+    if (template_bring(from, err) < 0)
+        return err->code;
     if (is_furnished(tree, isolation))
         return 0;
 

@@ -30,24 +30,35 @@ struct sandbox_template *template_new(const char *id, struct sandbox_template *b
                                       .below = below ? template_ref(below) : NULL,
                                       .details = details,
                                       .furnishing = LOCK_INIT(self->furnishing),
-                                      .warming = LOCK_INIT(self->warming)};
+                                      .warming = LOCK_INIT(self->warming),
+                                      .pushing = LOCK_INIT(self->pushing)};
     text_copy(self->id, sizeof self->id, id);
     list_append(&templates, &self->link);
     return self;
 }
 
-int template_new_tree(struct sandbox_template *below, struct sandbox_template **ret, struct error *err)
+static int make_folder(const char *id, const struct sandbox_template *below, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call;
+    struct warden_request request = warden_request_for(WARDEN_CREATE_TREE, id);
+
+    text_copy(request.template_id, sizeof request.template_id, below ? below->id : "");
+    warden_send(&call, request);
+    return warden_wait(&call, err) < 0 ? warden_failed(err) : 0;
+}
+
+int template_make_folder(const struct sandbox_template *tree, struct error *err)
+{
+    return make_folder(tree->id, tree->below, err);
+}
+
+int template_new_tree(struct sandbox_template *below, struct sandbox_template **ret, struct error *err)
+{
     char id[SANDBOX_ID_SIZE];
 
     random_name(id, sizeof id);
-
-    struct warden_request request = warden_request_for(WARDEN_CREATE_TREE, id);
-    text_copy(request.template_id, sizeof request.template_id, below ? below->id : "");
-    warden_send(&call, request);
-    if (warden_wait(&call, err) < 0)
-        return warden_failed(err);
+    if (make_folder(id, below, err) < 0)
+        return err->code;
     *ret = template_new(id, below, json_object());
     (*ret)->is_tree = true;
     return 0;
@@ -82,7 +93,9 @@ static void delete_template(void *argument)
     _auto_free_ struct sandbox_template *self = argument;
     struct error err;
 
-    if (store_delete_document(LEDGER_VERSIONS, self->id, &err) < 0) {
+    if (self->is_absent) {
+        /* It has neither. */
+    } else if (store_delete_document(LEDGER_VERSIONS, self->id, &err) < 0) {
         log_error("cannot delete a template: %s", err.message);
         /* Its row names that tree, so the next start needs it. */
         self->below = NULL;
@@ -120,7 +133,7 @@ void templates_await_deletions(uint64_t *ret_count, uint64_t *ret_size)
 struct sandbox_template *template_by_id(const char *id)
 {
     list_for_each (struct sandbox_template, self, &templates, link)
-        if (text_equal(self->id, id))
+        if (text_equal(self->id, id) && !self->is_leftover)
             return template_ref(self);
     return NULL;
 }
@@ -168,16 +181,23 @@ int templates_open(struct error *err)
     json_object_foreach (documents, id, document)
         if (load(id, document, err) < 0)
             return err->code;
-    json_object_foreach (trees, id, document)
-        if (!json_object_get(documents, id))
-            template_new(id, NULL, json_object())->is_tree = true;
+    json_object_foreach (trees, id, document) {
+        if (json_object_get(documents, id))
+            continue;
+
+        struct sandbox_template *tree = template_new(id, NULL, json_object());
+        tree->is_tree = tree->is_leftover = true;
+    }
+    list_for_each (struct sandbox_template, self, &templates, link)
+        self->is_held = true;
     return 0;
 }
 
 void templates_release(void)
 {
     list_for_each (struct sandbox_template, self, &templates, link)
-        template_unref(&(struct sandbox_template *){self});
+        if (self->is_held)
+            template_unref(&(struct sandbox_template *){self});
 }
 
 struct sandbox_template *template_tree(struct sandbox_template *self)

@@ -28,7 +28,11 @@ struct sandbox_template {
     char cache_key[CACHE_KEY_SIZE]; /* if it is not empty, the build cache holds a reference */
     int64_t used_at_ms;
 
-    struct lock furnishing, warming;
+    bool is_absent;   /* known only from another node, and not stored: see template_transit.h */
+    bool is_leftover; /* files that no row names. It is not found by its id, and goes at the start */
+    bool is_held;     /* until templates_release() */
+
+    struct lock furnishing, warming, pushing;
     bool has_site, has_disk; /* as this server would write them */
     bool cannot_be_saved[ISOLATION_COUNT];
 };
@@ -45,6 +49,8 @@ void templates_release(void);
 struct sandbox_template *template_new(const char *id, struct sandbox_template *below, json_t *details);
 /* An empty one, over `below` if that is not NULL, for a workshop to fill. Not stored yet. */
 int template_new_tree(struct sandbox_template *below, struct sandbox_template **ret, struct error *err);
+/* Has the warden make the folder of a tree that is known already. */
+int template_make_folder(const struct sandbox_template *tree, struct error *err);
 /* Afterwards it outlives a power loss, with its files. */
 int template_keep(struct sandbox_template *self, struct error *err);
 /* Stores a change of its cache key or its last use. */

@@ -1,8 +1,10 @@
 #include "template/builder.h"
 
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/furnish.h"
 #include "sandbox/starter.h"
+#include "sandbox/template_transit.h"
 #include "template/image_details.h"
 #include "template/ready_command.h"
 #include "template/recipes.h"
@@ -139,6 +141,15 @@ static int warm_up(struct builder *builder, struct sandbox_template *version, st
     return 0;
 }
 
+/* What the quota would refuse is not pushed. */
+static int share_with_fleet(struct builder *builder, struct sandbox_template *version, struct error *err)
+{
+    if (!fleet_is_member())
+        return 0;
+    build_announce(builder->build, "finalize", "pushing the template to the fleet's registry");
+    return storage_admit_template(builder->team, version, err) ?: template_publish(version, NULL, err);
+}
+
 /* Until the tags move, the version before stays in use. */
 static int publish(struct builder *builder, const struct stage *stage, struct error *err)
 {
@@ -149,7 +160,7 @@ static int publish(struct builder *builder, const struct stage *stage, struct er
 
     version->offers++;
 
-    int r = template_keep(version, err) ?: warm_up(builder, version, err);
+    int r = template_keep(version, err) ?: warm_up(builder, version, err) ?: share_with_fleet(builder, version, err);
     if (r == 0 && build->cancelled_because)
         r = error_set(err, -ECANCELED, "the build was cancelled");
     r = r ?: storage_admit_template(builder->team, version, err) ?: catalog_assign(build->template_id, json_object_get(build->record, "tags"), version,

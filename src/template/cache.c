@@ -7,6 +7,7 @@
 #include "sandbox/teams.h"
 #include "sandbox/workshop.h"
 #include "template/build.h"
+#include "template/catalog_fleet.h"
 
 #define SWEEP_EVERY_MS_MAX 3600000
 /* An upload waits in the store until its build starts. */
@@ -122,6 +123,7 @@ int cache_prune(int64_t unused_ms, struct pruned *ret, struct error *err)
         evict(unused);
     ret->trees = count - count_before;
     ret->bytes = size - size_before;
+    catalog_withdraw_unused(unused_ms);
     list_for_each (struct team, team, &teams, link)
         if (prune_store(team->name, unused_ms, &ret->bytes, err) < 0)
             return err->code;

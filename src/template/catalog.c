@@ -2,18 +2,20 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/random.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/starter.h"
 #include "sandbox/teams.h"
+#include "sandbox/template_transit.h"
 #include "sandbox/warm.h"
 #include "store/documents.h"
 #include "store/store.h"
+#include "template/catalog_fleet.h"
+#include "template/catalog_private.h"
 
 struct list catalog = LIST_INIT(catalog);
-
-/* A change is stored before it is made, so none may come between the two. */
-static struct lock changing = LOCK_INIT(changing);
+bool catalog_is_in_use;
+struct lock catalog_changing = LOCK_INIT(catalog_changing);
 
 int template_name_parse(const char *team, const char *text, struct template_name *ret, struct error *err)
 {
@@ -45,7 +47,7 @@ bool catalog_entry_is_base(const struct catalog_entry *entry)
     return text_equal(entry->id, BASE_TEMPLATE);
 }
 
-static struct catalog_entry *find_by_id(const char *id)
+struct catalog_entry *catalog_find_by_id(const char *id)
 {
     list_for_each (struct catalog_entry, entry, &catalog, link)
         if (text_equal(entry->id, id))
@@ -96,18 +98,19 @@ int catalog_resolve(const char *team, const char *text, struct sandbox_template 
     return 0;
 }
 
-static json_t *encode_tag(const struct sandbox_template *version, int64_t assigned_at_ms, uint64_t pool_size)
+json_t *catalog_encode_tag(const struct sandbox_template *version, int64_t assigned_at_ms, uint64_t pool_size)
 {
     return json_pack("{ss sI sI}", "version", version->id, "assigned_at_ms", (json_int_t)assigned_at_ms,
                      "pool_size", (json_int_t)pool_size);
 }
 
-static json_t *encode(const struct catalog_entry *entry)
+json_t *catalog_encode(const struct catalog_entry *entry)
 {
     json_t *tags = json_object();
 
     list_for_each (struct tag, tag, &entry->tags, link)
-        json_object_set_new(tags, tag->name, encode_tag(tag->version, tag->assigned_at_ms, tag->pool_size));
+        json_object_set_new(tags, tag->name,
+                            catalog_encode_tag(tag->version, tag->assigned_at_ms, tag->pool_size));
     return json_pack("{ss ss so sb sI sI sI sI sI}", "team", entry->team, "name", entry->name, "tags", tags,
                      "public", entry->is_public, "created_at_ms", (json_int_t)entry->created_at_ms,
                      "updated_at_ms", (json_int_t)entry->updated_at_ms, "spawned_at_ms",
@@ -125,21 +128,62 @@ static void drop_tags(struct list *tags)
     }
 }
 
-/* Makes the entry, which may be new, as the document says. */
-static int adopt(const char *id, json_t *document, struct error *err)
+/* Other nodes' entries come in any order. */
+static struct catalog_entry *add_entry(const char *id, int64_t created_at_ms)
 {
-    struct catalog_entry *entry = find_by_id(id);
+    struct catalog_entry *entry = xcalloc(1, sizeof *entry);
+    struct list *next = &catalog;
+
+    while (next->previous != &catalog &&
+           container_of(next->previous, struct catalog_entry, link)->created_at_ms > created_at_ms)
+        next = next->previous;
+    text_copy(entry->id, sizeof entry->id, id);
+    list_init(&entry->tags);
+    list_append(next, &entry->link);
+    return entry;
+}
+
+void catalog_drop(const char *id)
+{
+    _auto_free_ struct catalog_entry *entry = catalog_find_by_id(id);
+
+    if (!entry)
+        return;
+    list_remove(&entry->link);
+    drop_tags(&entry->tags);
+}
+
+void catalog_add_own_base(json_t *document)
+{
+    _auto_template_ struct sandbox_template *own = template_by_id(BASE_TEMPLATE);
+    json_t *tags = json_object_get(document, "tags");
+
+    if (!this_server->base_is_empty && !json_object_get(tags, DEFAULT_TAG))
+        json_object_set_new(tags, DEFAULT_TAG,
+                            catalog_encode_tag(own, json_get_integer(document, "created_at_ms"), 0));
+}
+
+static struct sandbox_template *find_version(const json_t *document, const char *id)
+{
+    const json_t *description = json_object_get(json_object_get(document, "versions"), id);
+    struct sandbox_template *version = NULL;
+    struct error ignored;
+
+    if (!description)
+        return template_by_id(id);
+    template_from_description(description, &version, &ignored);
+    return version;
+}
+
+int catalog_adopt(const char *id, json_t *document, struct error *err)
+{
+    struct catalog_entry *entry =
+        catalog_find_by_id(id) ?: add_entry(id, json_get_integer(document, "created_at_ms"));
     struct list old = LIST_INIT(old);
     const char *name;
     json_t *encoded;
     int r = 0;
 
-    if (!entry) {
-        entry = xcalloc(1, sizeof *entry);
-        text_copy(entry->id, sizeof entry->id, id);
-        list_init(&entry->tags);
-        list_append(&catalog, &entry->link);
-    }
     text_copy(entry->team, sizeof entry->team, json_get_text(document, "team"));
     text_copy(entry->name, sizeof entry->name, json_get_text(document, "name"));
     entry->is_public = json_is_true(json_object_get(document, "public"));
@@ -151,7 +195,13 @@ static int adopt(const char *id, json_t *document, struct error *err)
     for (struct list *link; (link = list_pop(&entry->tags));)
         list_append(&old, link);
     json_object_foreach (json_object_get(document, "tags"), name, encoded) {
-        struct tag tag = {.version = template_by_id(json_get_text(encoded, "version")),
+        const char *version_id = json_get_text(encoded, "version");
+
+        /* In a fleet that stands for each node's own. */
+        if (this_server->base_is_empty && text_equal(version_id, BASE_TEMPLATE))
+            continue;
+
+        struct tag tag = {.version = find_version(document, version_id),
                           .assigned_at_ms = json_get_integer(encoded, "assigned_at_ms"),
                           .pool_size = (uint64_t)json_get_integer(encoded, "pool_size")};
 
@@ -167,17 +217,7 @@ static int adopt(const char *id, json_t *document, struct error *err)
     return r;
 }
 
-static int commit(const char *id, json_t *document, struct error *err)
-{
-    json_object_set_new(document, "updated_at_ms", json_integer(clock_unix_ms()));
-    if (store_put_document(LEDGER_TEMPLATES, id, json_incref(document), true, err) < 0 ||
-        adopt(id, document, err) < 0)
-        return err->code;
-    catalog_apply();
-    return 0;
-}
-
-static json_t *new_document(const char *team, const char *name)
+json_t *catalog_new_document(const char *team, const char *name)
 {
     int64_t latest_ms =
         list_empty(&catalog) ? 0 : container_of(catalog.previous, struct catalog_entry, link)->created_at_ms;
@@ -189,25 +229,23 @@ static json_t *new_document(const char *team, const char *name)
 int catalog_open(struct error *err)
 {
     _auto_json_ json_t *documents = json_object();
-    _auto_template_ struct sandbox_template *first_base = template_by_id(BASE_TEMPLATE);
     json_t *document;
     const char *id;
 
     if (store_read_documents(LEDGER_TEMPLATES, documents, err) < 0)
         return err->code;
     if (!json_object_get(documents, BASE_TEMPLATE)) {
-        json_object_set_new(documents, BASE_TEMPLATE, document = new_document(DEFAULT_TEAM, BASE_TEMPLATE));
+        json_object_set_new(documents, BASE_TEMPLATE,
+                            document = catalog_new_document(DEFAULT_TEAM, BASE_TEMPLATE));
         json_object_set_new(document, "updated_at_ms", json_integer(clock_unix_ms()));
         if (store_put_document(LEDGER_TEMPLATES, BASE_TEMPLATE, json_incref(document), false, err) < 0)
             return err->code;
     }
-
-    json_t *base = json_object_get(documents, BASE_TEMPLATE), *tags = json_object_get(base, "tags");
-    if (!this_server->base_is_empty && !json_object_get(tags, DEFAULT_TAG))
-        json_object_set_new(tags, DEFAULT_TAG,
-                            encode_tag(first_base, json_get_integer(base, "created_at_ms"), 0));
+    if (fleet_is_member())
+        return catalog_join_fleet(documents, err);
+    catalog_add_own_base(json_object_get(documents, BASE_TEMPLATE));
     json_object_foreach (documents, id, document)
-        if (adopt(id, document, err) < 0)
+        if (catalog_adopt(id, document, err) < 0)
             return err->code;
     return 0;
 }
@@ -236,8 +274,9 @@ static void wish_for_pools(const struct team *team)
 void catalog_apply(void)
 {
     const struct config *config = &this_server->config;
-    const struct tag *base = catalog_find_tag(find_by_id(BASE_TEMPLATE), DEFAULT_TAG);
+    const struct tag *base = catalog_find_tag(catalog_find_by_id(BASE_TEMPLATE), DEFAULT_TAG);
 
+    catalog_is_in_use = true;
     warm_pools_forget_wishes();
     if (base) {
         warm_pool_wish(base->version, ISOLATION_GVISOR, config->warm_gvisors);
@@ -252,17 +291,18 @@ void catalog_apply(void)
 /* Counts of sandboxes are stored with other changes and here, so that a create never waits for them. */
 void catalog_close(void)
 {
-    _auto_lock_ struct lock *turn = lock_take(&changing);
+    _auto_lock_ struct lock *turn = lock_take(&catalog_changing);
     struct error ignored;
 
+    catalog_is_in_use = false;
     list_for_each (struct catalog_entry, entry, &catalog, link)
-        if (entry->has_unstored_spawns)
-            store_put_document(LEDGER_TEMPLATES, entry->id, encode(entry), false, &ignored);
+        if (entry->has_unstored_spawns && !fleet_is_member())
+            store_put_document(LEDGER_TEMPLATES, entry->id, catalog_encode(entry), false, &ignored);
 }
 
 void catalog_note_spawn(const struct sandbox_template *from)
 {
-    struct catalog_entry *entry = find_by_id(template_text(from, "templateID"));
+    struct catalog_entry *entry = catalog_find_by_id(template_text(from, "templateID"));
 
     if (!entry)
         return;
@@ -271,124 +311,15 @@ void catalog_note_spawn(const struct sandbox_template *from)
     entry->has_unstored_spawns = true;
 }
 
-static int check_new(const char *team, const char *name, struct error *err)
+json_t *templates_describe_cached(void)
 {
-    struct template_name its;
-    size_t count = 0;
+    json_t *names = json_array();
 
     list_for_each (struct catalog_entry, entry, &catalog, link)
-        count += text_equal(entry->team, team) && !catalog_entry_is_base(entry);
-    if (count >= this_server->config.builds.max_templates)
-        return error_set(err, -EUSERS,
-                         "the team has its most templates: delete some, or raise template.max_count");
-    list_for_each (struct snapshot, snapshot, &snapshots, link)
-        if (text_equal(snapshot->team, team) &&
-            (text_equal(snapshot->id, name) ||
-             (template_name_parse(team, snapshot->name, &its, err) == 0 && text_equal(its.name, name))))
-            return error_set(err, -EEXIST,
-                             "\"%s\" is a snapshot's name: choose another, or delete that snapshot", name);
-    return 0;
-}
-
-int catalog_note_build(const char *team, const char *name, char ret_id[CATALOG_ID_SIZE], struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-    const struct catalog_entry *entry = catalog_find(team, name);
-    _auto_json_ json_t *document = entry ? encode(entry) : new_document(team, name);
-
-    if (entry)
-        text_copy(ret_id, CATALOG_ID_SIZE, entry->id);
-    else if (check_new(team, name, err) < 0)
-        return err->code;
-    else
-        random_name(ret_id, CATALOG_ID_SIZE);
-    json_object_set_new(document, "build_count", json_integer(json_get_integer(document, "build_count") + 1));
-    return commit(ret_id, document, err);
-}
-
-static int encode_existing(const char *id, json_t **ret, struct error *err)
-{
-    const struct catalog_entry *entry = find_by_id(id);
-
-    if (!entry)
-        return error_set(err, -ENOENT, "template \"%s\" was not found: it has been deleted", id);
-    *ret = encode(entry);
-    return 0;
-}
-
-int catalog_assign(const char *id, json_t *tags, struct sandbox_template *version, int64_t pool_size,
-                   struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-    _auto_json_ json_t *document = NULL;
-
-    if (encode_existing(id, &document, err) < 0)
-        return err->code;
-
-    json_t *all = json_object_get(document, "tags");
-    for (size_t i = 0; i < json_array_size(tags); i++) {
-        const char *name = json_string_value(json_array_get(tags, i));
-        int64_t size = pool_size < 0 ? json_get_integer(json_object_get(all, name), "pool_size") : pool_size;
-
-        json_object_set_new(all, name, encode_tag(version, clock_unix_ms(), (uint64_t)size));
-    }
-    if (json_object_size(all) > TAGS_MAX)
-        return error_set(err, -EUSERS, "a template may have %d tags: remove some", TAGS_MAX);
-    return commit(id, document, err);
-}
-
-int catalog_remove_tags(const char *id, json_t *tags, struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-    _auto_json_ json_t *document = NULL;
-
-    if (encode_existing(id, &document, err) < 0)
-        return err->code;
-    for (size_t i = 0; i < json_array_size(tags); i++)
-        json_object_del(json_object_get(document, "tags"), json_string_value(json_array_get(tags, i)));
-    return commit(id, document, err);
-}
-
-int catalog_set_pool(const char *id, const char *tag, uint64_t size, struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-    _auto_json_ json_t *document = NULL;
-
-    if (encode_existing(id, &document, err) < 0)
-        return err->code;
-    if (json_object_set_new(json_object_get(json_object_get(document, "tags"), tag), "pool_size",
-                            json_integer((json_int_t)size)) < 0)
-        return error_set(err, -ENOENT, "the tag %s was not found: a pool belongs to a tag", tag);
-    return commit(id, document, err);
-}
-
-int catalog_set_public(const char *id, bool is_public, struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-    _auto_json_ json_t *document = NULL;
-
-    if (encode_existing(id, &document, err) < 0)
-        return err->code;
-    json_object_set_new(document, "public", json_boolean(is_public));
-    return commit(id, document, err);
-}
-
-int catalog_delete(const char *id, struct error *err)
-{
-    _auto_lock_ struct lock *turn = lock_take(&changing);
-
-    if (text_equal(id, BASE_TEMPLATE))
-        return error_set(err, -EACCES, "base is the server's own template, and cannot be deleted");
-    if (store_delete_document(LEDGER_TEMPLATES, id, err) < 0)
-        return err->code;
-
-    _auto_free_ struct catalog_entry *entry = find_by_id(id);
-    if (entry) {
-        list_remove(&entry->link);
-        drop_tags(&entry->tags);
-        catalog_apply();
-    }
-    return 0;
+        list_for_each (struct tag, tag, &entry->tags, link)
+            if (!template_tree(tag->version)->is_absent)
+                json_array_append_new(names, json_sprintf("%s/%s:%s", entry->team, entry->name, tag->name));
+    return names;
 }
 
 json_t *templates_describe_cached(void)

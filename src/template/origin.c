@@ -5,15 +5,14 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "sandbox/template_transit.h"
 #include "template/cache.h"
 #include "template/image_details.h"
 #include "template/recipes.h"
 #include "template/storage.h"
 #include "template/uploads.h"
-#include "wire/egress.h"
 
 #define NEW_FILES "/new"
-#define WORKSHOP_ROOTS "/etc/ssl/certs/ca-certificates.crt"
 
 bool is_base_image(const char *name)
 {
@@ -54,6 +53,10 @@ int stage_from_template(struct builder *builder, const char *name, struct stage 
         return stage_on_snapshot(snapshot, ret, err);
     if (!from &&
         (recipe_await(builder->team, name, err) < 0 || catalog_resolve(builder->team, name, &from, err) < 0))
+        return err->code;
+    if (template_tree(from)->is_absent)
+        build_say(builder->build, LOG_LEVEL_INFO, "pulling %s from the fleet's registry", name);
+    if (template_bring(from, err) < 0)
         return err->code;
     *ret = stage_on(from);
     return 0;
@@ -142,12 +145,12 @@ static json_t *pull_order(const struct builder *builder, const char *reference, 
 
     return storage_bound_store(
         builder->team,
-        json_pack("{ss ss sO* so* ss ss ss}", "image", reference, "store", WORKSHOP_STORE, "login",
-                  json_is_object(login) ? login : NULL, "mirror",
-                  *config->mirror.host ? json_sprintf("%s://%s", config->mirror.tls ? "https" : "http",
+        order_with_route(json_pack("{ss ss sO* so*}", "image", reference, "store", WORKSHOP_STORE, "login",
+                                   json_is_object(login) ? login : NULL, "mirror",
+                                   *config->mirror.host
+                                       ? json_sprintf("%s://%s", config->mirror.tls ? "https" : "http",
                                                       address_format(&config->mirror, authority))
-                                       : NULL,
-                  "insecure", config->insecure, "proxy", PULL_PROXY_URL, "roots", WORKSHOP_ROOTS));
+                                       : NULL)));
 }
 
 static int pull_image(struct builder *builder, const char *reference, const struct image_name *name,

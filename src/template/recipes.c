@@ -6,9 +6,11 @@
 #include "embedded_files.h"
 #include "sandbox/run.h"
 #include "store/store.h"
+#include "template/recipe_claims.h"
 #include "template/uploads.h"
 
 #define RETRY_BASE_MS 60000
+#define LOOK_AGAIN_MS 200
 
 /* As scripts/pack-recipes writes them. */
 struct cursor embedded_recipes(void);
@@ -57,6 +59,7 @@ int recipe_fill_order(const char *team, const char *name, json_t *order, struct 
 
     if (!find(name, &recipe))
         return error_set(err, -ENOENT, "there is no recipe for %s", name);
+    recipe_claim_keep(team, name);
     json_object_update_new(order, json_pack("{ss ss}", "dockerfile", recipe.dockerfile, "context", upload));
     /* base is built for its updates, which no cache has. */
     if (text_equal(name, BASE_TEMPLATE))
@@ -85,6 +88,7 @@ const struct build *recipe_build_under_way(const char *team, const char *name)
     return latest && json_object_get(latest->order, "recipe") && !latest->cancelled_because ? latest : NULL;
 }
 
+/* Leaves `ret_id` alone if another node has built it meanwhile. */
 static int join_or_start(const char *team, const char *name, char ret_id[BUILD_ID_SIZE], struct error *err)
 {
     static struct lock starting = LOCK_INIT(starting);
@@ -93,23 +97,44 @@ static int join_or_start(const char *team, const char *name, char ret_id[BUILD_I
                        *order = json_pack("{ss}", "recipe", name);
     const struct build *latest = recipe_build_under_way(team, name);
 
-    if (!latest)
-        return build_register(team, name, tags, limits, ret_id, err) ?: build_start(ret_id, order, err);
-    text_copy(ret_id, BUILD_ID_SIZE, latest->id);
-    return 0;
+    if (latest) {
+        text_copy(ret_id, BUILD_ID_SIZE, latest->id);
+        return 0;
+    }
+    if (is_built(team, name))
+        return 0;
+
+    int r = recipe_claim(team, name, err);
+    if (r == 0 && !is_built(team, name))
+        r = build_register(team, name, tags, limits, ret_id, err) ?: build_start(ret_id, order, err);
+    if (r < 0 || !*ret_id)
+        recipe_claim_release(team, name);
+    return r;
+}
+
+static int join_or_await_other_node(const char *team, const char *name, char ret_id[BUILD_ID_SIZE],
+                                    struct error *err)
+{
+    int r;
+
+    while ((r = join_or_start(team, name, ret_id, err)) == -ERECIPECLAIMED)
+        if (fiber_sleep(LOOK_AGAIN_MS) < 0)
+            return err->code = -EINPROGRESS;
+    return r;
 }
 
 int recipe_await(const char *team, const char *name, struct error *err)
 {
     struct template_name wanted;
     const struct build *build;
-    char id[BUILD_ID_SIZE];
+    char id[BUILD_ID_SIZE] = "";
 
     if (template_name_parse(team, name, &wanted, err) < 0 || !text_equal(wanted.tag, DEFAULT_TAG) ||
         is_built(team, wanted.name) || !recipe_exists(wanted.name))
         return 0;
     /* All teams run base, so it is never built from the store of one that happens to ask for it. */
-    if (join_or_start(text_equal(wanted.name, BASE_TEMPLATE) ? DEFAULT_TEAM : team, wanted.name, id, err) < 0)
+    if (join_or_await_other_node(text_equal(wanted.name, BASE_TEMPLATE) ? DEFAULT_TEAM : team, wanted.name,
+                                 id, err) < 0)
         return err->code;
     while ((build = build_find(id)) && build->order)
         if (waiters_wait(&build_ended) < 0 && (build = build_find(id)) && build->order)
