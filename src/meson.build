@@ -91,7 +91,8 @@ base_dep = declare_dependency(
 images_program = executable(
   'hutch-images',
   images_sources + tree_sources,
-  dependencies: [base_dep, dependency('libarchive'), dependency('libcurl'), dependency('libcrypto'), dependency('zlib')],
+  dependencies: [base_dep, dependency('libarchive'), dependency('libcurl'), dependency('libcrypto'), dependency('zlib'),
+                 dependency('libzstd')],
   link_args: ['-s'],
 )
 
@@ -120,7 +121,7 @@ layers = [
   ['http', http_sources + kube_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
   ['server', wire_sources + store_sources + fleet_sources + audit_sources + rules_sources + warden_sources + egress_sources + sandbox_sources
              + template_sources + cluster_sources + api_sources + [embedded_files], [
-    dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'),
+    dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'), dependency('libzstd'),
   ]],
 ]
 

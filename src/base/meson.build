@@ -4,6 +4,7 @@ base_sources = files(
   'buffer.c',
   'clock.c',
   'cluster_config.c',
+  'cluster_registry.c',
   'config.c',
   'config_file.c',
   'cpu.c',

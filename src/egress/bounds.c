@@ -1,6 +1,7 @@
 /* The operator's lists of hosts, read once. policy.c judges by them. */
 #include "egress/policy.h"
 
+#include "base/cluster_registry.h"
 #include "base/memory.h"
 
 static bool is_one_host(const struct host_entry *entry)
@@ -25,9 +26,12 @@ static bool has_match(const struct hosts *hosts, const struct attempt *attempt,
 
 static int read_registries(const struct config *config, struct hosts *ret, struct error *err)
 {
-    struct address mirror = config->builds.mirror;
+    struct address mirror = config->builds.mirror, of_fleet;
     char entry[AUTHORITY_SIZE];
 
+    if (*config->cluster.node && (cluster_registry_locate(&config->cluster, &of_fleet, err) < 0 ||
+                                  hosts_add(ret, address_format(&of_fleet, entry), NULL, err) < 0))
+        return err->code;
     mirror.port = address_port(&mirror);
     return hosts_add_list(ret, config->builds.insecure, config->egress.presets, err)
                ?: *mirror.host ? hosts_add(ret, address_format(&mirror, entry), NULL, err)

@@ -11,7 +11,9 @@ static const char *digest_of(const struct sandbox_template *from)
         return template_text(from, "digest");
     while (from->below)
         from = from->below;
-    return text_equal(from->id, BASE_TEMPLATE) ? this_server->base_digest : NULL;
+    return text_equal(from->id, BASE_TEMPLATE)
+               ? this_server->base_digest
+               : json_string_value(json_object_get(from->details, "base_digest"));
 }
 
 static json_t *describe_template(const struct sandbox_template *from)

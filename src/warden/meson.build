@@ -62,6 +62,7 @@ warden_sources = files(
   'tiers/microvm/originals.c',
   'tiers/microvm/template_files.c',
   'tls_files.c',
+  'transit_keys.c',
   'trees.c',
   'uid_ranges.c',
   'worker.c',

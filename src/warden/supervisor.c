@@ -11,6 +11,7 @@
 #include "warden/listener.h"
 #include "warden/shares/door.h"
 #include "warden/tls_files.h"
+#include "warden/transit_keys.h"
 #include "warden/trees.h"
 #include "warden/worker.h"
 
@@ -105,6 +106,7 @@ static int write_orders(struct supervisor *self, struct error *err)
         return r;
     if ((r = state_folder_load_api_key(&site->state, &site->config->cluster, handover->api_key, err)) < 0 ||
         (r = tls_files_load(site, &orders->pem, &handover->pem_is_issuer, err)) < 0 ||
+        (r = transit_hand_over(handover, err)) < 0 ||
         (r = uid_ranges_open(site->config, &site->uid_ranges, err)) < 0 ||
         (r = uid_range_claim(&site->uid_ranges, &handover->uid, err)) < 0 ||
         (r = prepare_egress(orders, err)) < 0)

@@ -10,5 +10,7 @@ wire_sources = files(
   'sha256.c',
   'share.c',
   'side.c',
+  'transit.c',
+  'transit_ends.c',
   'warden.c',
 )

@@ -8,6 +8,7 @@
 #include "base/local_server.h"
 #include "wire/message.h"
 #include "wire/seal.h"
+#include "wire/transit.h"
 
 #define SANDBOX_ID_SIZE 27 /* 26 characters of five bits, and a NUL */
 #define TEAM_SIZE 32
@@ -159,6 +160,7 @@ struct tier_standing {
 
 #define DOOR_NAME_SIZE 64
 #define BASE_DIGEST_SIZE 72
+#define REGISTRY_LOGIN_SIZE 8192
 
 /* What api is given at its start, in a memfd. PEM text follows it, or for a node what credentials_read()
  * gives. */
@@ -168,6 +170,8 @@ struct api_handover {
     uint32_t uid;
     char api_key[API_KEY_SIZE];
     struct seal_key seal_key; /* the public one */
+    struct transit_key parcel_key;
+    char registry_login[REGISTRY_LOGIN_SIZE]; /* USER:PASSWORD for cluster.registry, or "" */
     bool pem_is_issuer;
     uint64_t base_size;
     char base_digest[BASE_DIGEST_SIZE];

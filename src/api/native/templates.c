@@ -2,6 +2,7 @@
 
 #include "api/native/handlers.h"
 #include "base/text.h"
+#include "sandbox/template_transit.h"
 #include "sandbox/warm.h"
 #include "sandbox/workshop.h"
 #include "template/cache.h"
@@ -77,7 +78,7 @@ int handle_export_template(struct request *request, struct error *err)
     _auto_aide_ struct aide workshop = {0};
     _auto_tool_ struct tool tool = {0};
 
-    if (catalog_resolve(request->team, text, &version, err) < 0)
+    if (catalog_resolve(request->team, text, &version, err) < 0 || template_bring(version, err) < 0)
         return err->code;
 
     const struct attachment parts[] = {attach_store(request->team),

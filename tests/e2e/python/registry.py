@@ -171,7 +171,7 @@ class Registry:
         own = self.folder / str(self.port)
         settings = {
             "version": "0.1",
-            "storage": {"filesystem": {"rootdirectory": str(self.folder)}},
+            "storage": {"filesystem": {"rootdirectory": str(self.folder)}, "delete": {"enabled": True}},
             "http": {"addr": self.host},
         }
         if self.tls:
