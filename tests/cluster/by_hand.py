@@ -2,7 +2,7 @@
 
 by_hand.py FOLDER up [NODES [GATEWAYS [SETTING=VALUE]...]]   runs until SIGINT or SIGTERM
 by_hand.py FOLDER run COMMAND...        in its network, with E2B_*, KUBECONFIG and URLs such as NODE_1 set
-by_hand.py FOLDER PART ACTION           such as `node-2 cordon`, `gateway-1 restart`, `api stop` or `fleet heal`
+by_hand.py FOLDER PART ACTION           such as `node-2 cordon`, `gateway-1 restart` or `api stop`
 """
 
 import json

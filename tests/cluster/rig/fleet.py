@@ -42,8 +42,8 @@ def merged(values, more):
 class Fleet:
     """For a `with`, which installs the chart into a new namespace and starts all.
 
-    `settings` are the nodes', and `values` the chart's. Fleets that exist together share their Node objects, so a
-    cordon holds for both.
+    `settings` are the nodes', and `values` the chart's. Fleets that exist together share their Node
+    objects, so a cordon holds for both.
     """
 
     def __init__(self, control_plane, nodes=3, gateways=2, settings=None, values=None):
@@ -97,7 +97,7 @@ class Fleet:
         return gateway
 
     def upgrade(self):
-        """`helm upgrade`, with `settings` and `values` as they are now. Members change when they are restarted."""
+        """`helm upgrade`, with `settings` and `values` as they are now. It holds from each next start."""
         own = {
             "publicUrl": f"http://127.0.0.1:{self.port}",
             "registry": {"repository": f"{self.registry.host}/hutch", "loginSecret": "registry"},

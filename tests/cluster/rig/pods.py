@@ -1,4 +1,4 @@
-"""Plays the controllers and the kubelet for one pod of the chart: its object, status, volumes and arguments."""
+"""Plays the controllers and the kubelet for one pod: its object, status, volumes and arguments."""
 
 import base64
 import datetime
