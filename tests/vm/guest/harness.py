@@ -89,9 +89,12 @@ def leftovers():
 class Server:
     """`hutch serve`, started by a subclass."""
 
+    def log(self):
+        return LOG.read_text()
+
     def wait_until_ready(self):
         def ready():
-            assert self.is_running(), f"the server exited:\n{LOG.read_text()[-600:]}"
+            assert self.is_running(), f"the server exited:\n{self.log()[-600:]}"
             return is_healthy()
 
         wait_for(ready, "the server to be ready")
