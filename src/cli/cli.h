@@ -19,6 +19,7 @@ int command_gateway(int argc, char **argv);
 int command_node(int argc, char **argv);
 int command_env(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_purge(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_exec(int argc, char **argv);
 int command_ls(int argc, char **argv);

@@ -9,6 +9,7 @@ const struct subcommand subcommands[] = {
     {"env", command_env, "print the variables that point the E2B SDKs at it"},
     {"console", command_console, "print a link that signs a browser in to the web console"},
     {"doctor", command_doctor, "check what this host can do, and how to mend what it cannot"},
+    {"purge", command_purge, "remove a stopped server's sandboxes and state folder"},
     {"run", command_run, "run a command in a fresh sandbox"},
     {"exec", command_exec, "run a command in a sandbox that exists"},
     {"mcp", command_mcp, "serve a sandbox's tools to an MCP client, on standard input and output"},

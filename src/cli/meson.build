@@ -12,6 +12,7 @@ cli_sources = files(
   'main.c',
   'manual.c',
   'node.c',
+  'purge.c',
   'release.c',
   'report.c',
   'rules.c',

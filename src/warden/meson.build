@@ -17,6 +17,8 @@ warden_sources = files(
   'pool.c',
   'pool_identity.c',
   'program.c',
+  'purge.c',
+  'purge_cgroups.c',
   'record.c',
   'remains.c',
   'shares/door.c',

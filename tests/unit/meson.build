@@ -21,3 +21,10 @@ foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export
     timeout: 120,
   )
 endforeach
+
+test(
+  'sample_config',
+  executable('sample_config_test', 'sample_config_test.c', dependencies: [base_dep, cmocka], build_by_default: false),
+  protocol: 'tap',
+  env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'SAMPLE_CONFIG': meson.project_source_root() / 'packaging/hutch.ini'},
+)
