@@ -321,13 +321,3 @@ json_t *templates_describe_cached(void)
                 json_array_append_new(names, json_sprintf("%s/%s:%s", entry->team, entry->name, tag->name));
     return names;
 }
-
-json_t *templates_describe_cached(void)
-{
-    json_t *names = json_array();
-
-    list_for_each (struct catalog_entry, entry, &catalog, link)
-        list_for_each (struct tag, tag, &entry->tags, link)
-            json_array_append_new(names, json_sprintf("%s/%s:%s", entry->team, entry->name, tag->name));
-    return names;
-}

@@ -67,5 +67,3 @@ int catalog_remove_tags(const char *id, json_t *tags, struct error *err);
 int catalog_set_pool(const char *id, const char *tag, uint64_t size, struct error *err);
 int catalog_set_public(const char *id, bool is_public, struct error *err);
 int catalog_delete(const char *id, struct error *err);
-/* ["TEAM/NAME:TAG"], of the tags whose files are on this node. */
-json_t *templates_describe_cached(void);
