@@ -7,6 +7,7 @@
 #include "api/recorder.h"
 #include "api/upload_url.h"
 #include "base/text.h"
+#include "fleet/headers.h"
 #include "fleet/records.h"
 #include "sandbox/endings.h"
 #include "sandbox/fence.h"
@@ -148,6 +149,8 @@ static int admit_team(struct request *request, struct error *err)
 
 static int admit_gateway(struct request *request, struct error *err)
 {
+    if (http_header(&request->http->request, HEADER_FOR_CLIENT))
+        return error_set(err, -EACCES, "only gateways may call the routes under " NODE_ROUTE);
     if (!request->http->connection->has_certificate && admit_team(request, err) < 0)
         return err->code;
     if (!fleet_is_member())

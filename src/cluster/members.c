@@ -187,10 +187,14 @@ bool node_is_expected(const struct node *node)
            (node->pod_went_at_ms && clock_monotonic_ms() - node->pod_went_at_ms < POD_AWAITED_MS);
 }
 
+bool node_is_ready(const struct node *node)
+{
+    return node->is_ready && node->answers && json_is_true(json_object_get(node->status, "can_create"));
+}
+
 bool node_is_open(const struct node *node)
 {
-    return node->is_ready && node->answers && !node->draining_since_ms &&
-           json_is_true(json_object_get(node->status, "can_create"));
+    return node_is_ready(node) && !node->draining_since_ms;
 }
 
 /* "microvm" also asks for an emulated one. */

@@ -48,6 +48,7 @@ struct node *node_by_name(const char *name);
 struct node *node_by_mark(const char *id);
 /* It runs hutch, or did a moment ago, so a list without it is partial. */
 bool node_is_expected(const struct node *node);
+bool node_is_ready(const struct node *node);
 /* New work may go there. */
 bool node_is_open(const struct node *node);
 bool node_has_tier(const struct node *node, const char *isolation);

@@ -35,7 +35,7 @@ static json_t *describe(const struct node *node)
 
     return json_pack(
         "{ss ss sb sb sO? sO? sI sI sO? sO? so ss*}", "id", node->name, "state", state_of(node), "ready",
-        node->is_ready && node->answers, "draining", node->draining_since_ms != 0, "sandboxes",
+        node_is_ready(node), "draining", node->draining_since_ms != 0, "sandboxes",
         json_object_get(status, "sandboxes"), "maxSandboxes", json_object_get(status, "max_sandboxes"),
         "memoryMB", (json_int_t)(json_get_integer(status, "memory") / (int64_t)MIB), "memoryAvailableMB",
         (json_int_t)(json_get_integer(status, "memory_available") / (int64_t)MIB), "tiers",

@@ -13,6 +13,7 @@
 #define CANDIDATES_WITH_TEMPLATE 2
 /* One that has the template is preferred until it has only this part of another's room. */
 #define TEMPLATE_BONUS 4
+#define AGREEMENT_MS 2000
 
 struct wish {
     json_t *body;
@@ -20,41 +21,10 @@ struct wish {
     struct buffer template_name; /* as nodes list what they have */
 };
 
-/* Creates with one key take turns. */
-struct claim {
-    struct list link;
-    const char *team, *key;
-    struct waiters released;
-};
-
-static struct list claims = LIST_INIT(claims);
-
 static void wish_free(struct wish *wish)
 {
     json_decref(wish->body);
     buffer_free(&wish->template_name);
-}
-
-static void claim_take(struct claim *claim, const char *team, const char *key)
-{
-    for (bool has_waited = true; has_waited;) {
-        has_waited = false;
-        list_for_each (struct claim, other, &claims, link) {
-            if ((has_waited = text_equal(other->key, key) && text_equal(other->team, team))) {
-                waiters_wait_always(&other->released);
-                break;
-            }
-        }
-    }
-    *claim = (struct claim){.team = team, .key = key};
-    waiters_init(&claim->released);
-    list_append(&claims, &claim->link);
-}
-
-static void claim_release(struct claim *claim)
-{
-    list_remove(&claim->link);
-    waiters_wake(&claim->released);
 }
 
 static void name_template(const struct call *call, struct wish *wish)
@@ -142,18 +112,41 @@ static void find_candidates(const struct wish *wish, const char *key, struct cho
     choice_sort(ret_candidates);
 }
 
-/* The first choice need not be asked, since it would answer a repeat itself. */
-static struct node *find_receipt(const struct call *call, const char *key, const struct choice *asked,
-                                 const struct node *first)
+static json_t *receipt_query(const struct call *call, const char *key)
 {
-    _auto_choice_ struct choice others = {0}, holders = {0};
+    return json_pack("{ss ss so}", "team", call->team, "kind", "receipt", "name", json_text(key));
+}
 
-    for (size_t i = 0; i < asked->count; i++)
-        if (asked->items[i].node != first)
-            choice_add(&others, asked->items[i].node, 0);
-    gather_holders(&others,
-                   json_pack("{ss ss so}", "team", call->team, "kind", "receipt", "name", json_text(key)),
-                   &holders);
+/* Another gateway may have the same create at this moment, and rank the nodes otherwise. */
+static void agree_on_order(const struct call *call, const char *key, struct node *arbiter,
+                           struct choice *candidates)
+{
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AGREEMENT_MS);
+    json_t *query = receipt_query(call, key), *order = json_array(), *name;
+    _auto_choice_ struct choice own = *candidates;
+    _auto_answer_ struct answer answer = {0};
+    size_t place;
+
+    for (size_t i = 0; i < own.count; i++)
+        json_array_append_new(order, json_string(own.items[i].node->name));
+    json_object_set_new(query, "order", order);
+    node_call(arbiter, "POST", "holds", query, &answer);
+    *candidates = (struct choice){0};
+    json_array_foreach (json_object_get(answer.json, "order"), place, name) {
+        struct node *node = node_by_name(json_string_value(name) ?: "");
+
+        if (node && node_is_open(node))
+            choice_add(candidates, node, 0);
+    }
+    for (size_t i = 0; i < own.count; i++)
+        choice_add(candidates, own.items[i].node, 0);
+}
+
+static struct node *find_receipt(const struct call *call, const char *key, const struct choice *asked)
+{
+    _auto_choice_ struct choice holders = {0};
+
+    gather_holders(asked, receipt_query(call, key), &holders);
     return holders.count > 0 ? holders.items[0].node : NULL;
 }
 
@@ -174,26 +167,23 @@ static int refuse(struct call *call, const struct wish *wish, struct error *err)
 
 static int place(struct call *call, const struct wish *wish, struct error *err)
 {
-    const char *given_key = http_header(&call->http->request, "Idempotency-Key");
+    const char *key = http_header(&call->http->request, "Idempotency-Key");
     _auto_choice_ struct choice candidates = {0}, asked = {0};
-    _auto_(claim_release) struct claim claim;
     char own_key[17];
 
     random_hex(own_key, sizeof own_key);
-    claim_take(&claim, call->team, given_key ?: own_key);
-    find_candidates(wish, claim.key, &candidates, &asked);
+    find_candidates(wish, key ?: own_key, &candidates, &asked);
 
-    struct node *first = candidates.count > 0 ? candidates.items[0].node : NULL;
-    if (first)
-        first->placed++;
-
-    struct node *earlier = given_key ? find_receipt(call, given_key, &asked, first) : NULL;
+    struct node *earlier = key ? find_receipt(call, key, &asked) : NULL;
     if (earlier)
         return call_relay(call, earlier, 0, err);
+    if (candidates.count == 0)
+        return refuse(call, wish, err);
+    if (key)
+        agree_on_order(call, key, asked.items[0].node, &candidates);
+    candidates.items[0].node->placed++;
     /* What a broken try may have made is known to nobody, and ends with its timeout. */
-    return first
-               ? call_relay_to_first(call, &candidates, SETBACK_AWAY | SETBACK_NO_ROOM | SETBACK_BROKEN, err)
-               : refuse(call, wish, err);
+    return call_relay_to_first(call, &candidates, SETBACK_AWAY | SETBACK_NO_ROOM | SETBACK_BROKEN, err);
 }
 
 int place_create(struct call *call, struct error *err)

@@ -83,6 +83,7 @@ static void choose_fields(struct call *call)
     for (struct http_field field; http_next_field(&fields, &field);)
         if (!http_is_hop_by_hop(head, field.name) && !text_after_nocase(field.name, FLEET_HEADER_PREFIX))
             http_add_field(&call->fields, field.name, field.value);
+    http_add_field(&call->fields, HEADER_FOR_CLIENT, "1");
     if (call->http->connection->is_tls || (config->allow_plain_http && config->public_url.tls))
         http_add_field(&call->fields, HEADER_CLIENT_TLS, "1");
 }

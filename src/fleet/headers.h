@@ -4,6 +4,8 @@
 #define FLEET_HEADER_PREFIX "Hutch-Fleet-"
 /* To a node, the records that it must have applied. From one, its newest. */
 #define HEADER_REVISION FLEET_HEADER_PREFIX "Revision"
+/* A client has chosen the path, so it must not reach the routes that are for gateways. */
+#define HEADER_FOR_CLIENT FLEET_HEADER_PREFIX "For-Client"
 /* The client came by TLS. */
 #define HEADER_CLIENT_TLS FLEET_HEADER_PREFIX "Tls"
 /* With 428: the team is near a quota, so the call is to come again with HEADER_ELSEWHERE. */

@@ -6,9 +6,12 @@
 #include "api/e2b/signature.h"
 #include "api/mcp/session.h"
 #include "api/node/relayed.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/fence.h"
 #include "sandbox/snapshots.h"
+
+#define ORDER_KEPT_MS 10000LL
 
 static const struct api_key *key_in(const json_t *body)
 {
@@ -42,6 +45,27 @@ static bool holds_session(const json_t *body, const char *query_text)
     return session;
 }
 
+/* Gateways that get one Idempotency-Key at once must try the same nodes. The first proposal holds. */
+static json_t *agreed_order(const json_t *body)
+{
+    static json_t *newer, *older;
+    static int64_t turned_at_ms;
+    _auto_free_ char *key = xasprintf("%s %s", json_get_text(body, "team"), json_get_text(body, "name"));
+    int64_t since_ms = clock_monotonic_ms() - turned_at_ms;
+
+    if (!newer || since_ms > ORDER_KEPT_MS) {
+        json_decref(older);
+        older = take_pointer(&newer);
+        if (since_ms > 2 * ORDER_KEPT_MS)
+            json_object_clear(older);
+        newer = json_object();
+        turned_at_ms += since_ms;
+    }
+    if (!json_object_get(older, key) && !json_object_get(newer, key))
+        json_object_set(newer, key, json_object_get(body, "order"));
+    return json_object_get(older, key) ?: json_object_get(newer, key);
+}
+
 static bool holds(const json_t *body)
 {
     const char *team = json_get_text(body, "team"), *kind = json_get_text(body, "kind"),
@@ -56,9 +80,12 @@ static bool holds(const json_t *body)
 
 int handle_node_holds(struct request *request, struct error *err)
 {
-    return request_read_json(request, err)
-               ?: replied(
-                      http_reply_json(request->http, 200, json_pack("{sb}", "holds", holds(request->body))));
+    if (request_read_json(request, err) < 0)
+        return err->code;
+
+    json_t *order = json_object_get(request->body, "order") ? agreed_order(request->body) : NULL;
+    return replied(http_reply_json(request->http, 200,
+                                   json_pack("{sb sO*}", "holds", holds(request->body), "order", order)));
 }
 
 /* It takes the method and the query of the signed URL. */

@@ -132,8 +132,9 @@ def cgroups_in(home):
 
 
 def delete_all(server):
-    for sandbox_id in sandbox_ids(server):
-        Sandbox.kill(sandbox_id, **server.options)
+    while page := sandbox_ids(server):
+        for sandbox_id in page:
+            Sandbox.kill(sandbox_id, **server.options)
     for snapshot_id in snapshot_ids(server):
         Sandbox.delete_snapshot(snapshot_id, **server.options)
     for volume in accepted(server.api.get("/volumes")):

@@ -1,0 +1,167 @@
+"""Keys, teams, quotas, rules and secrets hold on every node."""
+
+import base64
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from e2b import SandboxException
+from fleets import create_on, fresh_name, one_on_each, try_create
+from harness import wait_for
+from teams import SMALL, Team, succeed
+from travel import accepted, snapshot
+
+from guest import output
+from wire import assert_error
+
+
+@pytest.fixture
+def team(fleet):
+    made = Team(fleet.gateway)
+    yield made
+    fleet.heal()
+    made.clear()
+
+
+def statuses(members, key):
+    return {member.http.get("/v2/sandboxes", headers={"X-API-Key": key}).status_code for member in members}
+
+
+def revoke(fleet, team):
+    for row in accepted(fleet.gateway.api.get("/hutch/v1/keys")):
+        if row["team"] == team.name:
+            accepted(fleet.gateway.api.delete(f"/hutch/v1/keys/{row['id']}"))
+
+
+@pytest.mark.quick
+def test_a_key_works_everywhere_once_it_is_made_and_nowhere_once_it_is_revoked(fleet):
+    for _ in range(3):
+        team = Team(fleet.gateway)
+        assert statuses(fleet.nodes + fleet.gateways, team.key) == {200}
+        assert team.key not in json.dumps(fleet.records())
+        revoke(fleet, team)
+        assert statuses(fleet.nodes + fleet.gateways, team.key) == {401}
+
+
+def test_a_node_that_was_cut_off_serves_no_key_that_was_revoked_meanwhile(fleet):
+    team, node = Team(fleet.gateway), fleet.nodes[1]
+    body = {"templateID": "base", "metadata": SMALL}
+    made = accepted(node.http.post("/v2/sandboxes", json=body, headers={"X-API-Key": team.key}))
+    node.cut_off()
+    wait_for(lambda: fleet.gateway.nodes()[node.name]["state"] == "unreachable", "the node to be missed")
+    revoke(fleet, team)
+    node.reconnect()
+
+    def is_refused():
+        status = team.call("GET", f"/sandboxes/{made['sandboxID']}").status_code
+        assert status in (401, 503)
+        return status == 401
+
+    wait_for(is_refused, "the node to catch up", timeout=90)
+
+
+def test_a_node_that_joins_has_all_before_it_serves(new_fleet):
+    fleet = new_fleet(nodes=1, gateways=1)
+    team = Team(fleet.gateway)
+    team.limit("--sandboxes", "1")
+    accepted(fleet.gateway.api.put("/hutch/v1/rules", json={"text": "deny command id"}))
+    accepted(fleet.gateway.api.post("/secrets", json={"name": "TOKEN", "value": "v" * 20, "hosts": ["a.test"]}))
+    late = fleet.add_node().start()
+    assert statuses([late], team.key) == {200}
+    for path in ("/hutch/v1/rules", "/hutch/v1/keys", "/secrets"):
+        assert accepted(late.api.get(path)) == accepted(fleet.nodes[0].api.get(path))
+    with pytest.raises(SandboxException, match="denied by the rule"):
+        late.create().commands.run("id")
+
+
+def test_a_node_that_starts_while_the_api_server_is_away_has_its_own_copy(new_fleet):
+    fleet = new_fleet(nodes=1, gateways=1)
+    team, (node,) = Team(fleet.gateway), fleet.nodes
+    with fleet.control_plane.hidden():
+        node.kill(noticed=False)
+        node.start()
+        fleet.control_plane.get("/api/v1/nodes")
+        assert statuses([node], team.key) == {200}
+
+
+def test_a_change_is_refused_while_the_api_server_is_away(fleet, team):
+    with fleet.control_plane.hidden():
+        assert_error(fleet.gateway.api.put("/hutch/v1/rules", json={"text": "deny command id"}), 503, "Kubernetes")
+        team.create()
+    assert not accepted(fleet.gateway.api.get("/hutch/v1/rules"))["text"]
+
+
+def test_teams_see_nothing_of_each_other_on_any_node(fleet, team):
+    sandboxes = one_on_each(fleet)
+    name = snapshot(fleet.gateway, sandboxes[1])
+    volume = accepted(fleet.nodes[2].api.post("/volumes", json={"name": fresh_name()}))
+    for path in ("/v2/sandboxes", "/snapshots", "/volumes"):
+        assert accepted(team.call("GET", path)) == []
+    for sandbox in sandboxes:
+        assert_error(team.call("DELETE", f"/sandboxes/{sandbox.sandbox_id}"), 404)
+    assert_error(team.try_create(templateID=name), 404)
+    assert_error(team.call("GET", f"/volumes/{volume['volumeID']}"), 404)
+    assert team.try_create(volumeMounts=[{"name": volume["name"], "path": "/data"}]).is_client_error
+    assert_error(team.call("GET", "/hutch/v1/nodes"), 403)
+
+
+@pytest.mark.quick
+def test_a_quota_counts_the_sandboxes_of_all_nodes(fleet, team):
+    team.limit("--sandboxes", "5")
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda _: team.try_create(), range(12)))
+    made = [reply for reply in replies if reply.is_success]
+    assert len(made) == team.usage()["used"]["sandboxes"] == 5
+    assert len({reply.headers["Hutch-Node"] for reply in made}) > 1
+    for reply in replies:
+        if reply not in made:
+            assert_error(reply, 429, "quota")
+    accepted(team.call("DELETE", f"/sandboxes/{made[0].json()['sandboxID']}"))
+    team.create()
+    assert_error(team.try_create(), 429, "quota")
+
+
+def test_each_further_gateway_lets_one_create_past_a_quota_at_most(fleet, team):
+    team.limit("--sandboxes", "6")
+    head = {"X-API-Key": team.key}
+    with ThreadPoolExecutor(12) as pool:
+        replies = list(pool.map(lambda turn: try_create(fleet.gateways[turn % 2], head), range(24)))
+    assert sum(reply.is_success for reply in replies) in (6, 7)
+
+
+def test_the_sandboxes_of_a_node_that_is_cut_off_still_count(fleet, team):
+    team.limit("--sandboxes", "3")
+    holder = [team.try_create().headers["Hutch-Node"] for _ in range(3)][0]
+    wait_for(lambda: sum(row["sandboxes"] for row in fleet.gateway.nodes().values()) == 3, "the reports")
+    fleet.member(holder).cut_off()
+    wait_for(lambda: fleet.gateway.nodes()[holder]["state"] == "unreachable", "the node to be missed")
+    assert_error(team.try_create(), 429, "quota")
+
+
+def test_rules_bind_sandboxes_that_already_run_on_every_node(fleet):
+    sandboxes = one_on_each(fleet)
+    accepted(fleet.gateways[1].api.put("/hutch/v1/rules", json={"text": "deny command id"}))
+    try:
+        assert_error(fleet.gateway.api.put("/hutch/v1/rules", json={"text": "block it"}), 400, "line 1")
+        for sandbox in sandboxes:
+            with pytest.raises(SandboxException, match="denied by the rule"):
+                sandbox.commands.run("id")
+    finally:
+        succeed(fleet.gateway, "rules", "clear")
+    assert all(output(sandbox, "id -un") == "user" for sandbox in sandboxes)
+
+
+def test_changes_that_race_on_different_nodes_leave_all_in_one_state(fleet, team):
+    def change(number):
+        node = fleet.nodes[number % 3]
+        return node.api.patch(f"/hutch/v1/teams/{team.name}/quota", json={"sandboxes": number + 1})
+
+    with ThreadPoolExecutor(6) as pool:
+        assert {reply.status_code for reply in pool.map(change, range(18))} <= {200, 204, 409}
+    head = {"X-API-Key": team.key}
+
+    def quotas():
+        return [accepted(node.http.get("/hutch/v1/usage", headers=head))[0]["quota"] for node in fleet.nodes]
+
+    wait_for(lambda: (seen := quotas()) == [seen[0]] * 3, "all nodes to agree")
