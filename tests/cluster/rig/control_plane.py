@@ -143,9 +143,9 @@ class ControlPlane:
         return list(map(json.loads, whole_lines))
 
     def try_helm(self, *arguments, values=None):
-        places = {f"HELM_{kind}_HOME": f"{self.folder}/helm" for kind in ("CACHE", "CONFIG", "DATA")}
         command = [tool("helm"), *map(str, arguments), *(["--values=-"] if values else [])]
-        environment = {"KUBECONFIG": str(self.kubeconfig), **places}
+        # Without a home, its caches would go into the current folder.
+        environment = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
         options = {"capture_output": True, "text": True, "timeout": 120}
         return subprocess.run(command, input=json.dumps(values), env=environment, **options)
 
