@@ -36,6 +36,4 @@ spec:
                 ticket: {type: string, description: Names the copy that may run.}
                 parcel: {type: string, description: Where its files and memory are in the registry.}
                 isolation: {type: string}
-                holder: {type: string, description: The gateway that drives the move.}
-                heldAt: {type: integer, format: int64, description: Milliseconds since 1970.}
                 reason: {type: string, description: Why it did not move.}
