@@ -15,6 +15,19 @@ spec:
     spec:
       {{- include "hutch.podBasics" $it | nindent 6 }}
       terminationGracePeriodSeconds: {{ int $node.terminationGracePeriodSeconds }}
+      initContainers:
+        # hutch looks for runsc and the guests' kernel in its state folder.
+        - name: tiers
+          image: {{ include "hutch.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [cp, --archive, --remove-destination, /opt/hutch/tiers, /var/lib/hutch]
+          # Where SELinux is on, only so can it write to the host's folder.
+          securityContext:
+            privileged: true
+            runAsUser: 0
+          resources: {{ toJson $node.resources }}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/hutch}
       containers:
         - name: node
           image: {{ include "hutch.image" . | quote }}
@@ -31,7 +44,7 @@ spec:
             {{- end }}
             - --set
             - cluster.node=$(NODE_NAME)
-            {{- $own := dict "template.base_from" "/usr/share/hutch/base.tar" "sandbox.host_folders" false }}
+            {{- $own := dict "template.base_from" "/opt/hutch/base" "sandbox.host_folders" false }}
             {{- $_ := set $own "cluster.registry" (.Values.registry.repository | default nil) }}
             {{- include "hutch.settings" (list "" $own) | trim | nindent 12 }}
             {{- include "hutch.fleetSettings" . | trim | nindent 12 }}

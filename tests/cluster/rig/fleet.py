@@ -11,6 +11,7 @@ from pathlib import Path
 from harness import TIER, TIER_SETTINGS, next_port, wait_for
 from registry import Registry
 
+from .containers import ImageGateway, ImageNode
 from .members import Gateway, Node
 
 # A node reserves a little more than the larger of these on the disk.
@@ -42,13 +43,13 @@ def merged(values, more):
 class Fleet:
     """For a `with`, which installs the chart into a new namespace and starts all.
 
-    `settings` are the nodes', and `values` the chart's. Fleets that exist together share their Node
-    objects, so a cordon holds for both.
+    `settings` are the nodes', and `values` the chart's. With an `image`, all runs from that.
+    Fleets that exist together share their Node objects, so a cordon holds for both.
     """
 
-    def __init__(self, control_plane, nodes=3, gateways=2, settings=None, values=None):
+    def __init__(self, control_plane, nodes=3, gateways=2, settings=None, values=None, image=None):
         self.control_plane, self.namespace = control_plane, next(_namespaces)
-        self.nodes, self.gateways = [], []
+        self.nodes, self.gateways, self.image = [], [], image
         self.settings = {**SMALL_POOL, **(TIER_SETTINGS if TIER != "container" else {}), **(settings or {})}
         self.values, self._counts = values or {}, (nodes, gateways)
         # The first gateway has the fleet's public address.
@@ -84,14 +85,16 @@ class Fleet:
 
     def add_node(self):
         """Not yet started."""
-        self.nodes.append(node := Node(self, len(self.nodes) + 1))
+        self.nodes.append(node := (ImageNode if self.image else Node)(self, len(self.nodes) + 1))
         self._stack.callback(node.close)
         return node
 
     def add_gateway(self):
         """Not yet started."""
         self.gateways.append(
-            gateway := Gateway(self, len(self.gateways) + 1, None if self.gateways else self.port)
+            gateway := (ImageGateway if self.image else Gateway)(
+                self, len(self.gateways) + 1, None if self.gateways else self.port
+            )
         )
         self._stack.callback(gateway.close)
         return gateway

@@ -112,16 +112,20 @@ class Member:
         self.api.close()
 
     def _new_pod(self, workload, node_name, host_path=None):
-        """Returns its command."""
         assert not self.is_running, f"{self.name} is running"
         self._delete_pod()
         self.pod = Pod(self.fleet.control_plane, self.fleet.workload(workload), node_name, self.folder)
         self.pod.mount_volumes(host_path)
         self.report(ready=False)
+
+    def _command(self):
         # A copy, as in an image: the gateway's user may not reach the original, and a build may replace it.
         shutil.copy(HUTCH, self.folder / "hutch.new")
         program = (self.folder / "hutch.new").rename(self.folder / "hutch")
-        return [program, *self.pod.arguments_on_host()]
+        return [program, *self._adapt([*self.pod.arguments_on_host(), *as_arguments(self.settings)])]
+
+    def _adapt(self, arguments):
+        return arguments
 
     def _delete_pod(self):
         if self.pod:
@@ -142,8 +146,7 @@ class Node(Member):
             "isolation.first_uid": (8 + number) * UID_RANGES << 16,
             "isolation.uid_ranges": UID_RANGES,
         }
-        copy_state(state_folder("pristine"), self.state_dir)
-        add_tiers(self.state_dir)
+        self._fill_state_folder()
 
     @property
     def ip(self):
@@ -164,12 +167,8 @@ class Node(Member):
         """Starts a new pod, without waiting for it."""
         self.fleet.register(self.name)
         self.machine.renumber()
-        command = [
-            *self._new_pod("daemonsets/hutch-node", self.name, self.state_dir),
-            *as_arguments(self.settings),
-        ]
-        command = ["nsenter", f"--net={self.machine.namespace}", CONTAIN, f"hutch-{self.pod.uid}", *command]
-        self.daemon = Daemon(command, self.log_path, environment=self.pod.environment(), fatal=signal.SIGTERM)
+        self._new_pod("daemonsets/hutch-node", self.name, self.state_dir)
+        self._run()
 
     def cut_off(self, noticed=True):
         """Its packets are lost, both ways, while it runs on."""
@@ -204,6 +203,20 @@ class Node(Member):
         self.machine.close()
         state_folder("remove", self.state_dir)
 
+    def _fill_state_folder(self):
+        copy_state(state_folder("pristine"), self.state_dir)
+        add_tiers(self.state_dir)
+
+    def _run(self):
+        command = [
+            "nsenter",
+            f"--net={self.machine.namespace}",
+            CONTAIN,
+            f"hutch-{self.pod.uid}",
+            *self._command(),
+        ]
+        self.daemon = Daemon(command, self.log_path, environment=self.pod.environment(), fatal=signal.SIGTERM)
+
 
 class Gateway(Member):
     """It runs as the chart's user, in the tests' own network namespace."""
@@ -220,18 +233,8 @@ class Gateway(Member):
 
     def launch(self):
         """Starts a new pod, without waiting for it."""
-        command = [*self._new_pod("deployments/hutch-gateway", "elsewhere"), *as_arguments(self.settings)]
-        command[command.index("--listen") + 1] = self.address
-        user = self.pod.spec["securityContext"]
-        privileges = [
-            f"--reuid={user['runAsUser']}",
-            f"--regid={user['runAsGroup']}",
-            f"--groups={user['fsGroup']}",
-        ]
-        privileges += ["--no-new-privs", "--bounding-set=-all"]
-        self.daemon = Daemon(
-            command, self.log_path, environment=self.pod.environment(), privileges=privileges
-        )
+        self._new_pod("deployments/hutch-gateway", "elsewhere")
+        self._run()
 
     def report(self, ready):
         self.pod.report(self.fleet.control_plane.address.ip, ready)
@@ -240,3 +243,14 @@ class Gateway(Member):
         """What it knows of each, by name."""
         reply = self.api.get("/hutch/v1/nodes")
         return {row["id"]: row for row in reply.json()} if reply.is_success else {}
+
+    def _adapt(self, arguments):
+        arguments[arguments.index("--listen") + 1] = self.address
+        return arguments
+
+    def _run(self):
+        user = self.pod.spec["securityContext"]
+        privileges = [f"--reuid={user['runAsUser']}", f"--regid={user['runAsGroup']}"]
+        privileges += [f"--groups={user['fsGroup']}", "--no-new-privs", "--bounding-set=-all"]
+        environment = self.pod.environment()
+        self.daemon = Daemon(self._command(), self.log_path, environment=environment, privileges=privileges)
