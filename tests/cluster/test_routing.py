@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from e2b import PtySize, Sandbox, SandboxException, Volume
+from e2b import PtySize, Sandbox, SandboxException
 from fleets import create_on, fresh_name, one_on_each, try_create
 from harness import wait_for
 from oversight import Overseer
@@ -120,7 +120,9 @@ def test_a_client_that_hangs_up_is_missed_on_the_node(fleet):
     assert not sandbox.files.exists("made")
 
 
-@pytest.mark.parametrize("name", ["x", "a" * 21, "a" * 300, "%00", "%zz", "..%2F..", "%0D%0AX:%20y", "%C3%28"])
+@pytest.mark.parametrize(
+    "name", ["x", "a" * 21, "a" * 300, "%00", "%zz", "..%2F..", "%0D%0AX:%20y", "%C3%28"]
+)
 def test_an_id_that_no_node_has_gets_what_one_server_says(fleet, name):
     for path in [f"/sandboxes/{name}", f"/volumes/{name}", f"/hutch/v1/approvals/{name}"]:
         through, direct = fleet.gateway.api.get(path), fleet.nodes[0].api.get(path)

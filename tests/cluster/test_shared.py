@@ -1,13 +1,11 @@
 """Keys, teams, quotas, rules and secrets hold on every node."""
 
-import base64
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from e2b import SandboxException
-from fleets import create_on, fresh_name, one_on_each, try_create
+from fleets import fresh_name, one_on_each, try_create
 from harness import wait_for
 from teams import SMALL, Team, succeed
 from travel import accepted, snapshot
@@ -66,7 +64,9 @@ def test_a_node_that_joins_has_all_before_it_serves(new_fleet):
     team = Team(fleet.gateway)
     team.limit("--sandboxes", "1")
     accepted(fleet.gateway.api.put("/hutch/v1/rules", json={"text": "deny command id"}))
-    accepted(fleet.gateway.api.post("/secrets", json={"name": "TOKEN", "value": "v" * 20, "hosts": ["a.test"]}))
+    accepted(
+        fleet.gateway.api.post("/secrets", json={"name": "TOKEN", "value": "v" * 20, "hosts": ["a.test"]})
+    )
     late = fleet.add_node().start()
     assert statuses([late], team.key) == {200}
     for path in ("/hutch/v1/rules", "/hutch/v1/keys", "/secrets"):
@@ -87,7 +87,9 @@ def test_a_node_that_starts_while_the_api_server_is_away_has_its_own_copy(new_fl
 
 def test_a_change_is_refused_while_the_api_server_is_away(fleet, team):
     with fleet.control_plane.hidden():
-        assert_error(fleet.gateway.api.put("/hutch/v1/rules", json={"text": "deny command id"}), 503, "Kubernetes")
+        assert_error(
+            fleet.gateway.api.put("/hutch/v1/rules", json={"text": "deny command id"}), 503, "Kubernetes"
+        )
         team.create()
     assert not accepted(fleet.gateway.api.get("/hutch/v1/rules"))["text"]
 
