@@ -47,6 +47,8 @@ def who_may(method, path):
         return set(SCOPES)
     if path.startswith(("/volumecontent", "/hutch/v1/prune", "/hutch/v1/teams", "/hutch/v1/rules")):
         return set()
+    if path.startswith("/hutch/v1/node"):
+        return set()
     if path.startswith("/hutch/v1/approvals") or path.endswith("/release"):
         return {"approve", "admin"}
     if path.startswith(("/hutch/v1/audit", "/hutch/v1/metrics")):
@@ -82,6 +84,7 @@ def furnish(team, busybox):
         "outputs": "1",
         "console": "nothing",
         "approvals": "1",
+        "use": team.name,
     }
 
 
