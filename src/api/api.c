@@ -9,6 +9,7 @@
 #include "audit/trail.h"
 #include "base/stop_signal.h"
 #include "fleet/credentials.h"
+#include "fleet/leftovers.h"
 #include "fleet/records.h"
 #include "http/server.h"
 #include "sandbox/approvals.h"
@@ -46,6 +47,7 @@ static void serve(void *argument)
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->kube.config && (run->result = fleet_open(&run->kube, API_FD_DIALER, run->err)) < 0) ||
+        (run->result = leftovers_report(run->err)) < 0 ||
         (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
         (run->result = exports_open(&this_server->config, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||

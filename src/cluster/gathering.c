@@ -4,6 +4,7 @@
 #include "fleet/headers.h"
 
 #define LOOKUP_MS 5000
+#define HOLDERS_KEPT_MS 2000
 
 struct errand {
     struct task task;
@@ -79,7 +80,35 @@ struct node *gather_holders(const struct choice *whom, json_t *query, struct cho
         if (answer->failure.code < 0)
             silent = answer->node;
         else if (json_is_true(json_object_get(answer->json, "holds")))
-            choice_add(ret, answer->node, 0);
+            choice_add(ret, answer->node, (double)json_get_integer(answer->json, "made_at_ms"));
     }
+    choice_sort(ret);
     return silent;
+}
+
+/* A run of creates from one snapshot must not set all nodes to work each time. */
+struct node *find_holder(const char *team, const char *kind, const char *name, struct node **ret_silent)
+{
+    static json_t *recent;
+    static int64_t recent_since_ms;
+    _auto_json_ json_t *query = json_pack("{ss ss so}", "team", team, "kind", kind, "name", json_text(name));
+    _auto_free_ char *key = json_dumps(query, JSON_COMPACT);
+    _auto_choice_ struct choice likely = {0}, holders = {0};
+
+    if (!recent || clock_monotonic_ms() - recent_since_ms > HOLDERS_KEPT_MS) {
+        json_decref(recent);
+        recent = json_object();
+        recent_since_ms = clock_monotonic_ms();
+    }
+
+    struct node *last = node_by_name(json_get_text(recent, key));
+    if (last && last->answers) {
+        choice_add(&likely, last, 0);
+        gather_holders(&likely, json_incref(query), &holders);
+    }
+    *ret_silent = holders.count > 0 ? NULL : gather_holders(NULL, json_incref(query), &holders);
+    if (holders.count == 0)
+        return NULL;
+    json_object_set_new(recent, key, json_string(holders.items[0].node->name));
+    return holders.items[0].node;
 }

@@ -110,19 +110,6 @@ int route_signed_url(struct call *call, struct error *err)
                   : call_relay_home(call, err);
 }
 
-static int find_holders(struct call *call, const char *kind, const char *name, struct choice *ret,
-                        struct node **ret_silent, struct error *err)
-{
-    if (call_find_team(call, err) < 0)
-        return err->code;
-    *ret_silent = *call->team ? gather_holders(NULL,
-                                               json_pack("{ss ss so}", "team", call->team, "kind", kind,
-                                                         "name", json_text(name)),
-                                               ret)
-                              : NULL;
-    return 0;
-}
-
 /* To free(). */
 static char *name_in_body(const struct call *call)
 {
@@ -133,21 +120,25 @@ static char *name_in_body(const struct call *call)
     return xstrdup(json_get_text(body, "name"));
 }
 
-/* A name stands for one snapshot in all the fleet. */
-static void delete_namesakes(struct call *call, struct node *maker)
+/* A name stands for one snapshot in all the fleet. A node that is away keeps its own, which then yields to
+ * any newer one. */
+static void delete_namesakes(struct call *call, struct node *spared)
 {
-    _auto_free_ char *name = name_in_body(call);
+    _auto_free_ char *name = call->name.size > 0 ? xstrdup(buffer_text(&call->name)) : name_in_body(call);
     _auto_choice_ struct choice holders = {0}, others = {0};
     _auto_gathering_ struct gathering gathering = {0};
     _auto_buffer_ struct buffer target = {0};
     struct question question = call_question(call);
-    struct node *silent;
     struct error ignored;
 
-    if (!*name || find_holders(call, "snapshot", name, &holders, &silent, &ignored) < 0)
+    if (!*name || call_find_team(call, &ignored) < 0)
         return;
+
+    struct node *silent = gather_holders(
+        NULL, json_pack("{ss ss so}", "team", call->team, "kind", "snapshot", "name", json_text(name)),
+        &holders);
     for (size_t i = 0; i < holders.count; i++)
-        if (holders.items[i].node != maker)
+        if (holders.items[i].node != spared)
             choice_add(&others, holders.items[i].node, 0);
     buffer_add_text(&target, "/templates/");
     url_encode(&target, name);
@@ -155,7 +146,7 @@ static void delete_namesakes(struct call *call, struct node *maker)
     question.target = buffer_text(&target);
     question.body = (struct cursor){0};
     gather(&others, &question, LOOKUP_MS, &gathering);
-    if (silent)
+    if (silent && call->name.size == 0)
         http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
 }
 
@@ -170,13 +161,14 @@ int route_snapshot_create(struct call *call, struct error *err)
 static int route_to_holder(struct call *call, const char *kind, const char *name, bool must_be_sure,
                            struct error *err)
 {
-    _auto_choice_ struct choice holders = {0};
     struct node *silent = NULL;
 
-    if (find_holders(call, kind, name, &holders, &silent, err) < 0)
+    if (call_find_team(call, err) < 0)
         return err->code;
-    if (holders.count > 0)
-        return call_relay(call, holders.items[0].node, 0, err);
+
+    struct node *holder = *call->team ? find_holder(call->team, kind, name, &silent) : NULL;
+    if (holder)
+        return call_relay(call, holder, 0, err);
     if (silent && must_be_sure)
         return error_set(err, -EHOSTUNREACH,
                          "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer",
@@ -188,6 +180,7 @@ static int route_to_holder(struct call *call, const char *kind, const char *name
 
 int route_template_delete(struct call *call, struct error *err)
 {
+    call->before_success = delete_namesakes;
     return route_to_holder(call, "snapshot", buffer_text(&call->name), false, err);
 }
 

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 
 #define PAGE_SIZE_MAX 100
+#define SHARE_GROWTH 4
 
 struct place {
     int64_t ms;
@@ -26,6 +27,7 @@ struct pager {
     const char *id_field, *time_field;
     bool is_paged, is_oldest_first;
     int64_t limit;
+    int64_t share; /* what each node is asked for in this round */
     bool has_next;
     struct place next;
     json_t *page; /* by id */
@@ -65,7 +67,10 @@ static void ask_for_page(struct node *node, const void *argument, struct answer 
     const struct pager *pager = argument;
     _auto_buffer_ struct buffer target = {0};
 
-    target_without(pager->call, (const char *const[]){"nextToken", NULL}, &target);
+    target_without(pager->call, (const char *const[]){"nextToken", pager->is_paged ? "limit" : NULL, NULL},
+                   &target);
+    if (pager->is_paged)
+        buffer_printf(&target, "limit=%" PRId64 "&", pager->share);
     if (pager->has_next)
         buffer_printf(&target, "nextToken=%" PRId64, pager->next.ms);
     ask_with_target(pager->call, node, buffer_text(&target), ret);
@@ -125,6 +130,8 @@ static bool take_round(struct pager *pager, const struct gathering *gathering)
 
     if (items.size > 0)
         qsort_r(items.data, items.size / sizeof(struct item), sizeof(struct item), compare_items, pager);
+    if (is_stuck && pager->share < PAGE_SIZE_MAX)
+        return true;
     /* More of one node share a millisecond than fit its page. Going on loses those, but ends. */
     if (is_stuck)
         horizon = (struct place){pager->next.ms + (pager->is_oldest_first ? 1 : -1), 0};
@@ -155,6 +162,16 @@ static int read_paging(struct pager *pager, struct error *err)
     return query_get_integer(query, "limit", 1, PAGE_SIZE_MAX, &pager->limit, err);
 }
 
+/* A whole page from each of many nodes would be thrown away, but for one in as many. */
+static int64_t first_share(const struct pager *pager)
+{
+    int64_t count = 0, limit = MIN_OF(pager->limit, PAGE_SIZE_MAX);
+
+    list_for_each (struct node, node, &nodes, link)
+        count += node->answers;
+    return MIN_OF(2 + 2 * limit / MAX_OF(count, 1), PAGE_SIZE_MAX);
+}
+
 static int reply_page(struct pager pattern, struct error *err)
 {
     _auto_(pager_free) struct pager pager = pattern;
@@ -165,12 +182,14 @@ static int reply_page(struct pager pattern, struct error *err)
     int r = read_paging(&pager, err);
 
     pager.page = json_object();
+    pager.share = first_share(&pager);
     /* A node that has missed one round must be named, so that round is the last. */
     for (bool goes_on = r == 0; goes_on;) {
         gathering_free(&gathering);
         if ((r = merge_gather(call, ask_for_page, &pager, &gathering, err)) <= 0)
             return r;
         goes_on = take_round(&pager, &gathering);
+        pager.share = MIN_OF(SHARE_GROWTH * pager.share, PAGE_SIZE_MAX);
         for_each_answer (answer, &gathering)
             goes_on &= answer->failure.code == 0 || json_object_size(pager.page) == 0;
     }

@@ -52,37 +52,41 @@ static bool is_known_template(const struct wish *wish)
     return text_equal(buffer_text(&wish->template_name), "default/base:default");
 }
 
+static bool is_in_catalog(const struct call *call, const char *name)
+{
+    _auto_choice_ struct choice home = choice_of_home(call->team), holders = {0};
+
+    home.count = MIN_OF(home.count, (size_t)1);
+    gather_holders(&home, json_pack("{ss ss ss}", "team", call->team, "kind", "template", "name", name),
+                   &holders);
+    return holders.count > 0;
+}
+
 /* A snapshot or a volume ties it to its node. *ret stays NULL otherwise. */
-static int find_anchor(struct call *call, const struct wish *wish, struct node **ret, struct error *err)
+static int find_anchor(const struct call *call, const struct wish *wish, struct node **ret, struct error *err)
 {
     const json_t *mounts = json_object_get(wish->body, "volumeMounts");
     const char *anchor = NULL;
 
-    for (size_t i = is_known_template(wish); i <= MIN_OF(json_array_size(mounts), (size_t)16); i++) {
+    for (size_t i = is_known_template(wish) || !*json_get_text(wish->body, "templateID");
+         i <= MIN_OF(json_array_size(mounts), (size_t)16); i++) {
         const json_t *mount = i > 0 ? json_array_get(mounts, i - 1) : NULL;
         const char *name = !mount ? json_get_text(wish->body, "templateID")
                                   : json_get_text(mount, json_object_get(mount, "name") ? "name" : "id");
-        _auto_choice_ struct choice holders = {0};
-        struct node *silent = gather_holders(
-            NULL,
-            json_pack("{ss ss ss}", "team", call->team, "kind", mount ? "volume" : "snapshot", "name", name),
-            &holders);
+        struct node *silent, *holder = find_holder(call->team, mount ? "volume" : "snapshot", name, &silent);
 
-        if (holders.count == 0 && silent && mount)
-            return error_set(
-                err, -EHOSTUNREACH,
-                "volume \"%.128s\" was not found, but may be on node %.100s, which does not answer", name,
-                silent->name);
-        if (holders.count == 0 && silent)
-            http_reply_add_header(call->http, "Hutch-Partial", silent->name);
-        if (holders.count == 0)
+        if (!holder && silent && (mount || !is_in_catalog(call, name)))
+            return error_set(err, -EHOSTUNREACH,
+                             "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer",
+                             mount ? "volume" : "template or snapshot", name, silent->name);
+        if (!holder)
             continue;
-        if (*ret && *ret != holders.items[0].node)
+        if (*ret && *ret != holder)
             return error_set(err, -ESTALE,
                              "\"%.100s\" is on node %.64s and the volume \"%.100s\" on node %.64s, so no "
                              "sandbox can have both",
-                             anchor, (*ret)->name, name, holders.items[0].node->name);
-        *ret = holders.items[0].node;
+                             anchor, (*ret)->name, name, holder->name);
+        *ret = holder;
         anchor = name;
     }
     return 0;

@@ -1,5 +1,6 @@
 fleet_sources = files(
   'credentials.c',
   'ids.c',
+  'leftovers.c',
   'records.c',
 )

@@ -66,11 +66,28 @@ def test_a_name_stands_for_one_snapshot_in_all_the_fleet(fleet):
     assert len(accepted(fleet.gateway.api.get("/snapshots"))) == 1
 
 
+def test_a_namesake_that_was_away_yields_to_the_newer_and_is_deleted_with_it(fleet):
+    name = fresh_name()
+    for node in fleet.nodes:  # Past the gateways, so that none is replaced.
+        sandbox = node.create()
+        sandbox.files.write("maker", node.name)
+        snapshot(node, sandbox, name=name, memory=False)
+    assert fleet.gateway.create(template=name).files.read("maker") == "node-3"
+    assert Sandbox.delete_snapshot(name, **fleet.gateway.options)
+    assert_error(try_create(fleet.gateway, templateID=name), 404)
+
+
+def test_a_snapshot_of_a_dead_node_is_not_called_missing(fleet):
+    name = snapshot(fleet.gateway, create_on(fleet, fleet.nodes[1]), memory=False)
+    fleet.nodes[1].kill()
+    assert_error(try_create(fleet.gateway, templateID=name), 503, "node-2")
+    accepted(try_create(fleet.gateway))
+
+
 def test_a_volume_draws_its_sandboxes_to_its_node(fleet):
     names = [fresh_name() for _ in fleet.nodes]
     for node, name in zip(fleet.nodes, names, strict=True):
         made = accepted(node.api.post("/volumes", json={"name": name}))
-        url = fleet.gateways[1].url
         head = {"Authorization": f"Bearer {made['token']}"}
         path = f"/volumecontent/{made['volumeID']}/file"
         accepted(fleet.gateways[1].http.put(path, params={"path": "/note"}, content=name, headers=head))

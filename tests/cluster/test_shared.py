@@ -4,11 +4,11 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from e2b import SandboxException
+from e2b import Sandbox, SandboxException
 from fleets import fresh_name, one_on_each, try_create
-from harness import wait_for
+from harness import Server, wait_for
 from teams import SMALL, Team, succeed
-from travel import accepted, snapshot
+from travel import accepted, post, snapshot
 
 from guest import output
 from wire import assert_error
@@ -167,3 +167,26 @@ def test_changes_that_race_on_different_nodes_leave_all_in_one_state(fleet, team
         return [accepted(node.http.get("/hutch/v1/usage", headers=head))[0]["quota"] for node in fleet.nodes]
 
     wait_for(lambda: (seen := quotas()) == [seen[0]] * 3, "all nodes to agree")
+
+
+def test_a_single_servers_folder_becomes_a_node_with_its_files_and_says_what_it_lost(new_fleet):
+    fleet = new_fleet(nodes=1, gateways=1)
+    node = fleet.add_node()
+    single = Server(node.state_dir, node.settings, ephemeral=False).start()
+    try:
+        team, sandbox = Team(single), single.create(metadata=SMALL)
+        sandbox.files.write("note", "kept")
+        name = snapshot(single, sandbox, memory=False)
+        accepted(post(single, sandbox, "pause", memory=False))
+    finally:
+        single.stop()
+    node.start()
+    fleet.wait_until_whole()
+    for heir in (
+        fleet.gateway.create(template=name),
+        Sandbox.connect(sandbox.sandbox_id, **fleet.gateway.options),
+    ):
+        assert heir.files.read("note") == "kept"
+    assert statuses([node, fleet.gateway], team.key) == {401}
+    assert "do not hold in a fleet: make them again" in node.log
+    assert "do not hold" not in fleet.nodes[0].log

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "sandbox/fence.h"
 #include "sandbox/snapshots.h"
+#include "template/catalog.h"
 
 #define ORDER_KEPT_MS 10000LL
 
@@ -66,15 +67,20 @@ static json_t *agreed_order(const json_t *body)
     return json_object_get(older, key) ?: json_object_get(newer, key);
 }
 
-static bool holds(const json_t *body)
+static bool holds(const json_t *body, json_int_t *ret_made_at_ms)
 {
     const char *team = json_get_text(body, "team"), *kind = json_get_text(body, "kind"),
                *name = json_get_text(body, "name");
     _auto_snapshot_ struct snapshot *snapshot =
         text_equal(kind, "snapshot") ? snapshot_find(team, name) : NULL;
     _auto_volume_ struct volume *volume = text_equal(kind, "volume") ? volume_find(team, name) : NULL;
+    _auto_template_ struct sandbox_template *from = NULL;
+    struct error ignored;
 
-    return snapshot || volume || (text_equal(kind, "receipt") && idempotency_key_is_known(team, name)) ||
+    *ret_made_at_ms = snapshot ? snapshot->created_at_ms : 0;
+    return snapshot || volume ||
+           (text_equal(kind, "template") && catalog_resolve(team, name, &from, &ignored) == 0) ||
+           (text_equal(kind, "receipt") && idempotency_key_is_known(team, name)) ||
            (text_equal(kind, "session") && holds_session(body, name));
 }
 
@@ -84,8 +90,12 @@ int handle_node_holds(struct request *request, struct error *err)
         return err->code;
 
     json_t *order = json_object_get(request->body, "order") ? agreed_order(request->body) : NULL;
-    return replied(http_reply_json(request->http, 200,
-                                   json_pack("{sb sO*}", "holds", holds(request->body), "order", order)));
+    json_int_t made_at_ms;
+    bool is_here = holds(request->body, &made_at_ms);
+
+    return replied(http_reply_json(
+        request->http, 200,
+        json_pack("{sb sI sO*}", "holds", is_here, "made_at_ms", made_at_ms, "order", order)));
 }
 
 /* It takes the method and the query of the signed URL. */
