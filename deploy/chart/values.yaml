@@ -33,7 +33,8 @@ node:
   configSecret: ""
   # On each host, on ext4, XFS or btrfs. The default is /var/lib/hutch-fleet/NAMESPACE.
   stateFolder: ""
-  # A node saves all its sandboxes' memory when it is told to stop. What is not saved by then is lost.
+  # A node that is told to stop waits up to half of this for its sandboxes to move, if it is cordoned. It then
+  # saves the memory of the rest. What is not saved in time is lost.
   terminationGracePeriodSeconds: 900
   # Sandboxes run inside the pod, so its limits bound their sum.
   resources:

@@ -56,12 +56,12 @@ def test_each_account_has_only_the_rights_that_it_needs(control_plane, installed
         everybodys = rights_of(control_plane, f"{installed}:nobody", where)
         return rights_of(control_plane, f"{installed}:{account}", where) - everybodys
 
-    keeping = ["get", "list", "watch", "create", "update", "delete"]
+    keeping = ["list", "watch", "create", "update", "delete"]
     nodes = {("nodes", "list"), ("nodes", "watch")}
     assert granted("hutch-node", installed) == {("records", verb) for verb in keeping}
     assert granted("hutch-node", "default") == set()
     assert granted("hutch-gateway", installed) == {
-        *(("moves", verb) for verb in keeping),
+        *(("moves", verb) for verb in ["get", *keeping]),
         ("pods", "list"),
         ("pods", "watch"),
         *nodes,

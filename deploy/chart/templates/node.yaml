@@ -52,6 +52,8 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: FLEET_URL
+              value: {{ include "hutch.publicUrl" . | replace "$" "$$" | quote }}
           ports:
             - {name: api, containerPort: 3000}
           # It makes namespaces, cgroups, mounts and a loop device.
@@ -69,6 +71,17 @@ spec:
             httpGet: {path: /health, port: api, scheme: HTTPS}
             periodSeconds: 5
             timeoutSeconds: 5
+          # On a cordoned node, half of the grace is for sandboxes to move away. Those that are left when the
+          # hook ends, however it ends, are saved to this node's disk in the other half.
+          lifecycle:
+            preStop:
+              exec:
+                command:
+                  - sh
+                  - -c
+                  - >-
+                    E2B_API_URL=$FLEET_URL E2B_API_KEY=$(grep -o 'e2b_[0-9a-f]*' /etc/hutch/credentials/api-key)
+                    timeout {{ div $node.terminationGracePeriodSeconds 2 }} hutch node wait "$NODE_NAME" || true
           resources: {{ toJson $node.resources }}
           volumeMounts:
             - {name: state, mountPath: /var/lib/hutch}

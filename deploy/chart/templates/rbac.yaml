@@ -11,7 +11,7 @@ metadata:
   {{- include "hutch.metadata" $it | nindent 2 }}
 rules:
   {{- if eq $component "node" }}
-  - {apiGroups: [hutch.dev], resources: [records], verbs: [get, list, watch, create, update, delete]}
+  - {apiGroups: [hutch.dev], resources: [records], verbs: [list, watch, create, update, delete]}
   {{- else }}
   - {apiGroups: [hutch.dev], resources: [moves], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}

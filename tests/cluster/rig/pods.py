@@ -54,8 +54,10 @@ class Pod:
 
     def arguments_on_host(self):
         """The same for a process that has no root of its own, and so finds its volumes where they are."""
-        arguments = [*self.arguments(), "--set", f"cluster.service_account={SERVICE_ACCOUNT}"]
-        mounted = re.compile(f"(^|(?<==))({'|'.join(map(re.escape, self.mounts))})(?=/|$)")
+        return self.on_host([*self.arguments(), "--set", f"cluster.service_account={SERVICE_ACCOUNT}"])
+
+    def on_host(self, arguments):
+        mounted = re.compile(f"(^|(?<=[= ]))({'|'.join(map(re.escape, self.mounts))})(?=/|$)")
         return [mounted.sub(lambda match: str(self.mounts[match[2]]), argument) for argument in arguments]
 
     def report(self, ip, ready):
