@@ -20,9 +20,7 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed:
         for fleet in _fleets:
-            for member in fleet.nodes + fleet.gateways:
-                if member.log_path.exists():
-                    report.sections.append((f"end of the log of {member.name}", member.log[-1500:]))
+            report.sections += fleet.ends_of_logs()
     return report
 
 

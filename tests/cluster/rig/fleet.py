@@ -47,7 +47,17 @@ class Fleet:
     Fleets that exist together share their Node objects, so a cordon holds for both.
     """
 
-    def __init__(self, control_plane, nodes=3, gateways=2, settings=None, values=None, image=None):
+    def __init__(
+        self,
+        control_plane,
+        nodes=3,
+        gateways=2,
+        settings=None,
+        values=None,
+        image=None,
+        shares_loopback=False,
+    ):
+        self.shares_loopback = shares_loopback
         self.control_plane, self.namespace = control_plane, next(_namespaces)
         self.nodes, self.gateways, self.image = [], [], image
         self.settings = {**SMALL_POOL, **(TIER_SETTINGS if TIER != "container" else {}), **(settings or {})}
@@ -101,10 +111,11 @@ class Fleet:
 
     def upgrade(self):
         """`helm upgrade`, with `settings` and `values` as they are now. It holds from each next start."""
+        insecure = f"{self.registry.ip}, 127.0.0.1" if self.shares_loopback else self.registry.ip
         own = {
             "publicUrl": f"http://127.0.0.1:{self.port}",
             "registry": {"repository": f"{self.registry.host}/hutch", "loginSecret": "registry"},
-            "node": {"settings": {"registry.insecure": self.registry.ip, **self.settings}},
+            "node": {"settings": {"registry.insecure": insecure, **self.settings}},
         }
         self.control_plane.install(self.namespace, merged(own, self.values))
 
@@ -144,6 +155,11 @@ class Fleet:
             for event in self.control_plane.requests()
             if event["responseStatus"]["code"] == 403 and f":{self.namespace}:" in event["user"]["username"]
         ]
+
+    def ends_of_logs(self):
+        """As sections of a failed test's report."""
+        members = [member for member in self.nodes + self.gateways if member.log_path.exists()]
+        return [(f"end of the log of {member.name}", member.log[-1500:]) for member in members]
 
     def credentials(self, component):
         return self.control_plane.secret(self.namespace, f"hutch-{component}")

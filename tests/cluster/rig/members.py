@@ -13,7 +13,7 @@ from harness import HUTCH, add_tiers, copy_state, next_port, plain_client, state
 
 from .network import Machine
 from .pods import Pod
-from .processes import Daemon
+from .processes import Daemon, run
 
 CONTAIN = Path(__file__).with_name("contain")
 API_PORT = 3000
@@ -84,6 +84,14 @@ class Member:
         self._delete_pod()
         return status
 
+    def run_pre_stop_hook(self):
+        """With the pod's variables and volumes, but beside the tests, where the fleet's public address is."""
+        self.pod.begin_deletion()
+        command = self.pod.on_host(self.pod.container["lifecycle"]["preStop"]["exec"]["command"])
+        environment = self.pod.environment()
+        environment["PATH"] = f"{self.folder}:{environment['PATH']}"
+        run(*command, env=environment)
+
     def kill(self, noticed=True):
         """SIGKILL for all that is in the pod. Unless `noticed`, Kubernetes still calls it ready."""
         self.daemon.end()
@@ -140,6 +148,8 @@ class Node(Member):
         name = f"node-{number}"
         self.machine = Machine(fleet.folder / f"{name}.log")
         super().__init__(fleet, name, self.machine.forward(API_PORT))
+        if fleet.shares_loopback:
+            self.machine.share_loopback(API_PORT)
         self.state_dir, self.path = self.folder / "state", f"/api/v1/nodes/{name}"
         # Each has a table of ranges of its own, and all share one kernel.
         self.settings = {

@@ -25,6 +25,13 @@ def require_isolation():
     )
 
 
+def forward_packets():
+    """Lets nodes reach the test hosts. These settings belong to the tests' own namespace."""
+    require_isolation()
+    for name in ("ipv4/ip_forward", "ipv6/conf/all/forwarding", "ipv4/conf/all/route_localnet"):
+        Path("/proc/sys/net", name).write_text("1")
+
+
 class HubAddress:
     """A further address of the tests' namespace, which nodes can reach."""
 
@@ -48,6 +55,7 @@ class Machine:
         subnet = next(_subnets)
         self.link, self.prefix, self.hub_ip = f"fleet{subnet}", f"10.77.{subnet}", f"10.77.{subnet}.1"
         self.ip, self._hosts, self._is_cut_off = None, itertools.cycle(range(2, 255)), False
+        self.prefix6, self._further_routes = f"fd77:{subnet}", []
         self._holder = Daemon(["unshare", "--net", "sleep", "infinity"], log_path)
         self.namespace = f"/proc/{self._holder.pid}/ns/net"
         wait_for(lambda: not os.path.samefile(self.namespace, "/proc/self/ns/net"), "a network namespace")
@@ -65,7 +73,26 @@ class Machine:
         self.ip = f"{self.prefix}.{next(self._hosts)}"
         self._inside("address flush dev eth0")
         self._inside(f"address add {self.ip}/24 dev eth0", f"route add default via {self.hub_ip}")
+        self._inside(*self._further_routes)
         self.set_cut_off(self._is_cut_off)
+
+    def share_loopback(self, own_port):
+        """After forward_packets(). TCP to its loopback goes to the hub's, where tests start registries."""
+        switches = [f"net.ipv4.conf.eth0.{name}=1" for name in ("route_localnet", "accept_local")]
+        run("nsenter", f"--net={self.namespace}", "sysctl", *switches)
+        self._outside(f"address add {self.prefix6}::1/64 dev {self.link} nodad")
+        self._inside(
+            f"rule add priority 1 sport {own_port} lookup local",
+            f"rule add priority 1 dport {own_port} lookup local",
+            "rule add priority 2 to 127.0.0.0/8 ipproto tcp iif lo lookup 100",
+            "rule add priority 3 lookup local",
+            "rule del priority 0",
+        )
+        self._further_routes = [
+            f"route add 127.0.0.0/8 via {self.hub_ip} table 100",
+            f"address add {self.prefix6}::2/64 dev eth0 nodad",
+            f"route replace ::/0 via {self.prefix6}::1",
+        ]
 
     def set_cut_off(self, cut_off):
         """Frames for nobody are dropped in silence. A link that is down would tell the sender at once."""
