@@ -17,6 +17,9 @@ struct bench {
     const char *hutch;           /* the program, which builds templates */
     struct address registry;     /* holds what bench/fill-registry pushes */
     const char *short_trail_dir; /* for audit: another server's state folder */
+    struct address gateway;      /* for that measure: it stands before the server, which is its only node */
+    pid_t gateway_pid;
+    const char *fleet_ca;
     bool quick;
     bool alone;   /* no other runtime is run */
     size_t count; /* replaces each measure's own, unless 0 */
@@ -39,4 +42,4 @@ typedef int measure_function(const struct bench *bench, struct report *report, s
 measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
     measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback,
     measure_episodes, measure_gvisor, measure_microvm, measure_tiers, measure_pull, measure_rebuild,
-    measure_size, measure_warm, measure_workspace, measure_cell, measure_audit;
+    measure_size, measure_warm, measure_workspace, measure_cell, measure_audit, measure_gateway;

@@ -1,6 +1,7 @@
 #include "client.h"
 
 #include "base/text.h"
+#include "client_tls.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -94,7 +95,7 @@ int client_connect(struct client *client, struct error *err)
     else
         client_adopt(client, take_fd(&fd), HTTP_RESPONSE);
     freeaddrinfo(found);
-    return r;
+    return r == 0 && client->trust ? client_start_tls(client, client->trust, client->tls_host, err) : r;
 }
 
 int client_send(struct client *client, const struct request *request, struct error *err)

@@ -9,6 +9,8 @@ struct client {
     struct address address;
     const char *api_key;
     int fd;
+    struct ssl_ctx_st *trust; /* if set, each connection is TLS, to `tls_host` */
+    const char *tls_host;
     struct ssl_st *tls; /* NULL until client_start_tls() */
     struct http_reader reader;
     bool keep_alive; /* the last reply allows another request */

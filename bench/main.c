@@ -22,8 +22,8 @@ static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
     "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
-    "episodes, gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell, audit. With none, all "
-    "run.\n"
+    "episodes, gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell, audit, gateway.\n"
+    "With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
@@ -33,6 +33,9 @@ static const char usage[] =
     "build cache\n"
     "  --registry URL    one that bench/fill-registry has filled, for pull and size\n"
     "  --short-trail DIR the state folder of a second server, for audit. scripts/bench fills both trails\n"
+    "  --gateway URL     one whose only node is the server, for gateway. That also needs:\n"
+    "  --gateway-pid N   its process\n"
+    "  --fleet-ca FILE   the certificate that has signed the node's\n"
     "  --alone           run no other runtime, for profiling\n"
     "  --count N         rounds (burst, stream, egress), sandboxes (idle, many) or samples (the rest)\n"
     "  --quick           small counts and sizes: shows that the measures work, but proves no bar\n"
@@ -71,6 +74,7 @@ static const struct measure {
     {"workspace", measure_workspace, .builds = true},
     {"cell", measure_cell, .runs_others = false},
     {"audit", measure_audit, .runs_others = false},
+    {"gateway", measure_gateway, .runs_others = false},
 };
 
 #define MEASURE_COUNT ARRAY_SIZE(measures)
@@ -103,6 +107,9 @@ static int read_measures(char **names, const struct bench *bench, struct options
             return error_set(err, -EINVAL, "%s needs --ca-dir", measures[i].name);
         if (options->wanted[i] && measures[i].run == measure_audit && !bench->short_trail_dir)
             return error_set(err, -EINVAL, "audit needs --short-trail");
+        if (options->wanted[i] && measures[i].run == measure_gateway &&
+            !(*bench->gateway.host && bench->gateway_pid && bench->fleet_ca))
+            return error_set(err, -EINVAL, "gateway needs --gateway, --gateway-pid and --fleet-ca");
         options->builds |= options->wanted[i] && measures[i].builds;
         if (options->builds && (!bench->hutch || !options->rootfs))
             return error_set(err, -EINVAL, "%s needs --hutch and --rootfs", measures[i].name);
@@ -125,6 +132,9 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
         {"hutch", required_argument, NULL, 'p'},
         {"registry", required_argument, NULL, 'g'},
         {"short-trail", required_argument, NULL, 't'},
+        {"gateway", required_argument, NULL, 'G'},
+        {"gateway-pid", required_argument, NULL, 'P'},
+        {"fleet-ca", required_argument, NULL, 'C'},
         {"alone", no_argument, NULL, 'a'},
         {"count", required_argument, NULL, 'c'},
         {"quick", no_argument, NULL, 'q'},
@@ -157,6 +167,18 @@ static int read_options(int argc, char **argv, struct bench *bench, struct optio
             break;
         case 't':
             bench->short_trail_dir = optarg;
+            break;
+        case 'G':
+            if (!address_parse_url(optarg, &bench->gateway) || bench->gateway.tls)
+                return error_set(err, -EINVAL, "--gateway must be a URL such as http://127.0.0.1:3001");
+            break;
+        case 'P':
+            if (!text_to_u64(cursor_of_string(optarg), &count) || count > INT32_MAX)
+                return error_set(err, -EINVAL, "--gateway-pid must be a process's number");
+            bench->gateway_pid = (pid_t)count;
+            break;
+        case 'C':
+            bench->fleet_ca = optarg;
             break;
         case 'a':
             bench->alone = true;

@@ -1,4 +1,6 @@
 /* A large body up, down and on stdout, against a plain copy over loopback by the same client code. */
+#include "measure_stream.h"
+
 #include "base/units.h"
 #include "bench.h"
 #include "command.h"
@@ -31,8 +33,8 @@ static int get_ready(struct client *client, struct error *err)
     return settle(STREAM_SETTLE_MS, err) < 0 ? err->code : client_connect(client, err);
 }
 
-static int time_upload(struct client *client, const char *fields, uint64_t size, struct samples *samples,
-                       struct error *err)
+int time_upload(struct client *client, const char *fields, uint64_t size, struct samples *samples,
+                struct error *err)
 {
     _auto_buffer_ struct buffer reply = {0};
     struct request request = {"POST", FILE_TARGET, fields, "application/octet-stream", .more = size};
@@ -53,8 +55,8 @@ static int time_upload(struct client *client, const char *fields, uint64_t size,
     return 0;
 }
 
-static int time_download(struct client *client, const char *fields, uint64_t size, struct samples *samples,
-                         struct error *err)
+int time_download(struct client *client, const char *fields, uint64_t size, struct samples *samples,
+                  struct error *err)
 {
     struct request request = {.method = "GET", .target = FILE_TARGET, .fields = fields};
 
@@ -69,8 +71,7 @@ static int time_download(struct client *client, const char *fields, uint64_t siz
     return 0;
 }
 
-static int time_stdout(const struct sandbox *sandbox, uint64_t size, struct samples *samples,
-                       struct error *err)
+int time_stdout(const struct sandbox *sandbox, uint64_t size, struct samples *samples, struct error *err)
 {
     char count[32];
     const char *argv[] = {"/bin/dd", "if=/dev/zero", "bs=1M", count, "iflag=fullblock", "status=none", NULL};
