@@ -4,13 +4,17 @@
 
 The fleet stands in for each server that tests share. No test is named here. One is left out if
   - it needs no shared server, so that it would never meet the gateway;
+  - it is marked one_host, being about a documented difference between a server and a fleet;
   - it starts a server of its own, or one that differs by more than settings; or
   - it asks for the server's host: its folder, processes, log or cgroups.
 The last two show only as a test runs. What has failed by then counts.
 """
 
 import collections
+import contextlib
 import inspect
+import os
+from pathlib import Path
 
 import host
 import pytest
@@ -21,10 +25,12 @@ from travel import delete_all
 
 from .control_plane import ControlPlane
 from .fleet import Fleet
+from .members import children_of
 from .network import forward_packets
 
 OWN_SERVER, HOST = "starts a server of its own", "looks at the server's host"
-SETTINGS = {"sandbox.disk": "1G", "build.disk": "1G", "storage.headroom": "1G"}
+ONE_HOST = "is marked one_host"
+SETTINGS = {"sandbox.disk": None, "build.disk": "4G", "storage.headroom": "2G"}
 CLIENTS_SIDE = {"url", "port", "env", "options", "http", "api", "create"}
 HOSTS_SIDE = {*dir(Server), *vars(Server("state"))} - CLIENTS_SIDE
 
@@ -44,11 +50,11 @@ class Front:
     host = "127.0.0.1"
 
     def __init__(self, fleet):
-        self._fleet = fleet
+        self._gateway, self.members = fleet.gateway, fleet.nodes + fleet.gateways
 
     def __getattr__(self, name):
         if name in CLIENTS_SIDE:
-            return getattr(self._fleet.gateway, name)
+            return getattr(self._gateway, name)
         if name in HOSTS_SIDE:
             pytest.skip(HOST)
         raise AttributeError(name)
@@ -75,11 +81,37 @@ class Stage:
 # --- The rule
 
 
+def processes_of(front):
+    """Fixtures compare these before and after a test, since a restart would hide a crash."""
+    return {member.name: [member.pid, *children_of(member.pid)] for member in front.members}
+
+
+def agent_pid(sandbox_id):
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_first = host.parse_status((folder / "status").read_text())["NSpid"].endswith("\t1")
+            if is_first and f"/{sandbox_id}" in (folder / "cgroup").read_text():
+                return int(folder.name)
+    raise AssertionError(f"sandbox {sandbox_id} has no agent")
+
+
+def around_tests(function):
+    """Fixtures may call it, but a test itself may not."""
+
+    def guarded(*arguments):
+        if os.environ["PYTEST_CURRENT_TEST"].endswith("(call)"):
+            pytest.skip(HOST)
+        return function(*arguments)
+
+    return guarded
+
+
 def pytest_configure():
     Server.launch = leave_out(OWN_SERVER)
     for name, function in inspect.getmembers(host, inspect.isfunction):
         if function.__module__ == "host" and name != "parse_status":
             setattr(host, name, leave_out(HOST))
+    host.children, host.agent_pid = around_tests(processes_of), around_tests(agent_pid)
 
 
 @pytest.hookimpl(trylast=True)
@@ -87,6 +119,8 @@ def pytest_collection_modifyitems(config, items):
     def obstacle(item):
         if {"new_server", "start_server", "recipe_server"} & set(item.fixturenames):
             return OWN_SERVER
+        if item.get_closest_marker("one_host"):
+            return ONE_HOST
         return None if "stage" in item.fixturenames else "needs no shared server"
 
     left_out.update(filter(None, map(obstacle, items)))
