@@ -26,6 +26,7 @@ struct call {
     struct buffer fields;   /* those that nodes get */
     struct buffer body;
     bool is_repeatable; /* that is its whole body */
+    bool may_take_long; /* so it must not keep its team's other calls waiting */
     char team[32];      /* see call_find_team() */
 
     enum setback setback; /* of the last try */

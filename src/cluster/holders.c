@@ -5,6 +5,7 @@
 #include "cluster/merge.h"
 #include "cluster/moves.h"
 #include "fleet/headers.h"
+#include "http/mcp.h"
 
 #define MOVE_AWAITED_MS 30000
 #define LOOK_AGAIN_MS 200
@@ -229,6 +230,18 @@ int route_to_build(struct call *call, struct error *err)
     return call_relay_to_first(call, &order, SETBACK_NOT_FOUND, err);
 }
 
+/* A tool calls only its own node, so that must learn beforehand what the team holds on the others. */
+static int hold_mcp_message(struct call *call, struct error *err)
+{
+    int64_t length = call->http->request.body_length;
+
+    if (length > (int64_t)MCP_MESSAGE_SIZE_MAX || text_equal(call->http->request.method, "DELETE"))
+        return 0;
+    call->may_take_long = true;
+    http_add_field(&call->fields, HEADER_MAY_GROW, "1");
+    return call_read_body(call, MCP_MESSAGE_SIZE_MAX, err);
+}
+
 int route_mcp(struct call *call, struct error *err)
 {
     const char *id = http_header(&call->http->request, "Mcp-Session-Id");
@@ -237,6 +250,11 @@ int route_mcp(struct call *call, struct error *err)
         return err->code;
     if (!*call->team)
         return call_relay_home(call, err);
+    if (hold_mcp_message(call, err) < 0)
+        return err->code;
+    buffer_add_text(&call->id, query_get(&call->query, "sandbox") ?: "");
+    if (call->id.size > 0)
+        return route_to_sandbox(call, err);
     if (id && !query_get(&call->query, "session"))
         return relay_by_mark(call, "the MCP session", id, err);
 
@@ -250,6 +268,12 @@ int route_mcp(struct call *call, struct error *err)
                        json_pack("{ss so so}", "kind", "session", "name", json_bytes(call->http->query),
                                  "secret", json_text(call_secret(call))),
                        &holders);
+
+    const char *template = query_get(&call->query, "template");
+    struct node *silent;
+    if (holders.count == 0 && template &&
+        find_holders(call, "snapshot", template, &holders, &silent, err) < 0)
+        return err->code;
     return call_relay_to_first(call, holders.count > 0 ? &holders : &choice, 0, err);
 }
 

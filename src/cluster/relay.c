@@ -159,6 +159,8 @@ int call_relay(struct call *call, struct node *node, unsigned unwanted, struct e
         _auto_buffer_ struct buffer elsewhere = {0};
 
         sum_elsewhere(attempt.team_near_quota, node, &elsewhere);
+        if (call->may_take_long)
+            lock_release(&turn);
         r = try_once(&attempt, buffer_text(&elsewhere), err);
     }
     if (call->setback & (SETBACK_UNREACHED | SETBACK_BROKEN)) {

@@ -12,6 +12,8 @@
 #define HEADER_NEEDS_USE FLEET_HEADER_PREFIX "Needs-Use"
 /* What the team holds on all other nodes, as a JSON array by enum quota. */
 #define HEADER_ELSEWHERE FLEET_HEADER_PREFIX "Elsewhere"
+/* An MCP message, whose tool may make sandboxes. The node may answer it with HEADER_NEEDS_USE. */
+#define HEADER_MAY_GROW FLEET_HEADER_PREFIX "May-Grow"
 /* Every node would refuse it. */
 #define HEADER_FINAL FLEET_HEADER_PREFIX "Final"
 /* The node has no such sandbox. */

@@ -42,7 +42,7 @@ static bool may_grow(const struct request *request)
     for (size_t i = 0; i < ARRAY_SIZE(if_paused); i++)
         if (text_equal(action, if_paused[i]))
             return sandbox_is_paused(request->sandbox);
-    return false;
+    return from_gateway(request, HEADER_MAY_GROW);
 }
 
 int relayed_weigh_use(const struct request *request, struct error *err)

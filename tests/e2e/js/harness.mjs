@@ -11,7 +11,8 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 
 import { Sandbox } from "e2b";
 
-const { HUTCH_BIN, HUTCH_SHARED } = process.env;
+// With HUTCH_GATEWAY it starts none: E2B_* name a fleet, whose hosts a test cannot look at.
+const { HUTCH_BIN, HUTCH_SHARED, HUTCH_GATEWAY } = process.env;
 
 const stateFolder = (...words) =>
   execFileSync(join(import.meta.dirname, "../state-folder"), words, { encoding: "utf8" }).trim();
@@ -51,6 +52,10 @@ export function recipeServer() {
 }
 
 before(async () => {
+  if (HUTCH_GATEWAY) {
+    server.url = process.env.E2B_API_URL;
+    return;
+  }
   // This hook begins at once, before the top of the importing file has run.
   await nextTurn();
   assert.ok(HUTCH_BIN && HUTCH_SHARED, "HUTCH_BIN or HUTCH_SHARED is not set: use scripts/test");
@@ -97,6 +102,9 @@ after(async () => {
 export function sandboxTest(name, body, options = {}) {
   test(name, { timeout: 90_000 }, async () => body(await Sandbox.create(options)));
 }
+
+// The same for one that uses the server's state folder.
+export const hostTest = HUTCH_GATEWAY ? () => {} : sandboxTest;
 
 export async function output(sandbox, command, options) {
   return (await sandbox.commands.run(command, options)).stdout.trim();

@@ -8,7 +8,7 @@ import { text } from "node:stream/consumers";
 import { AuthenticationError, Sandbox, SandboxNotFoundError, TimeoutError } from "e2b";
 import { WebSocket } from "ws";
 
-import { output, sandboxTest, server, waitFor } from "./harness.mjs";
+import { hostTest, output, sandboxTest, server, waitFor } from "./harness.mjs";
 
 // Greets over HTTP. After a WebSocket upgrade, it echoes one short frame.
 const GUEST_SERVER = `
@@ -142,7 +142,7 @@ sandboxTest(
   { network: { allowPublicTraffic: false } },
 );
 
-sandboxTest("the SDK works over TLS with the exported CA", async (sandbox) => {
+hostTest("the SDK works over TLS with the exported CA", async (sandbox) => {
   const ca = `${server.stateDir}.pem`;
   writeFileSync(ca, server.hutch("env", "--ca"));
   const url = server.url.replace("http:", "https:");

@@ -258,6 +258,7 @@ def test_an_attached_sandbox_that_would_pause_again_is_resumed(server):
 
 
 @pytest.mark.only("container")
+@pytest.mark.one_host("it mounts a folder")
 def test_a_rollback_names_the_folder_that_it_cannot_take_back(server, tmp_path):
     started = succeed(server, "run", "--workspace", tmp_path, "--write", "--keep", "--json", "--", "true")
     id = find(r'"id":"(\w+)"', started)
@@ -294,6 +295,7 @@ def test_calls_pass_the_quotas_and_the_audit_trail_of_their_key(server):
     team.clear()
 
 
+@pytest.mark.one_host("each node has this limit for itself")
 def test_sessions_and_jobs_are_bounded(server):
     key = Team(server).key
     working, idle = Bare(server, key), Bare(server, key)

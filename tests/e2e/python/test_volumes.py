@@ -219,6 +219,7 @@ def test_a_volume_is_outside_snapshots_rollbacks_and_diffs(server, volume, mount
     assert volume.read_file("/note") == "new++++"
 
 
+@pytest.mark.one_host("snapshots and volumes stay on their nodes")
 def test_only_a_copy_without_memory_can_have_other_volumes(server, volume, mounted):
     Volume.create("other").write_file("/note", "other")
     full, files = snapshot(server, mounted), snapshot(server, mounted, memory=False)
@@ -273,6 +274,7 @@ def test_an_unknown_volume_is_named(server):
     assert "no-such-volume" in reply.json()["message"]
 
 
+@pytest.mark.one_host("snapshots and volumes stay on their nodes")
 def test_a_place_that_the_sandbox_made_a_symlink_is_refused(server, volume, sandbox):
     sandbox.commands.run("ln -s /etc place")
     saved = snapshot(server, sandbox, memory=False)

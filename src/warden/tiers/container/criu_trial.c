@@ -30,7 +30,9 @@ __attribute__((noreturn)) static void be_trial_subject(int ready_fd)
         .sin_family = AF_INET, .sin_port = htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (setsid() < 0 || chdir("/") < 0 || dup3(ready_fd, 0, O_CLOEXEC) < 0 || close_range(1, ~0u, 0) < 0)
+    /* CRIU makes a folder of a fixed name where its subject is, so servers that start together must not meet.
+     */
+    if (setsid() < 0 || chdir("/run") < 0 || dup3(ready_fd, 0, O_CLOEXEC) < 0 || close_range(1, ~0u, 0) < 0)
         _exit(EXIT_FAILURE);
 
     int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);

@@ -49,6 +49,9 @@ def far_side():
                 f"address add {SIX}/64 dev far nodad",
                 "link set lo up",
                 "link set far up",
+                # For the nodes of a fleet, which are beyond the near end.
+                f"route add 10.77.0.0/16 via {OWN}",
+                "route add fd77::/16 via 2001:db8::1",
             )
             yield call
         finally:
