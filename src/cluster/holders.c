@@ -270,10 +270,11 @@ int route_mcp(struct call *call, struct error *err)
                        &holders);
 
     const char *template = query_get(&call->query, "template");
-    struct node *silent;
-    if (holders.count == 0 && template &&
-        find_holders(call, "snapshot", template, &holders, &silent, err) < 0)
-        return err->code;
+    struct node *silent, *anchor = holders.count == 0 && template
+                                       ? find_holder(call->team, "snapshot", template, &silent)
+                                       : NULL;
+    if (anchor)
+        choice_add(&holders, anchor, 0);
     return call_relay_to_first(call, holders.count > 0 ? &holders : &choice, 0, err);
 }
 
