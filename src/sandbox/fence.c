@@ -22,6 +22,13 @@ int check_sandbox_is_here(const struct sandbox *sandbox, struct error *err)
     return sandbox->state == SANDBOX_GONE ? sandbox_not_found(sandbox, err) : 0;
 }
 
+bool sandbox_lies_on_node(const struct sandbox *sandbox)
+{
+    enum isolation tier = sandbox->isolation;
+
+    return tier == ISOLATION_CONTAINER || tier == ISOLATION_GVISOR || isolation_is_machine(tier);
+}
+
 json_t *moves_describe_fenced(void)
 {
     json_t *list = json_array();
@@ -38,18 +45,17 @@ json_t *moves_describe_fenced(void)
 
 const char *move_obstacle(const struct sandbox *sandbox)
 {
-    enum isolation tier = sandbox->isolation;
     bool has_processes = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_FROZEN;
 
     if (sandbox_is_hidden(sandbox))
         return "it belongs to a build";
-    if (tier != ISOLATION_CONTAINER && tier != ISOLATION_GVISOR && !isolation_is_machine(tier))
+    if (!sandbox_lies_on_node(sandbox))
         return "its tier keeps no files on the node";
     if (json_array_size(sandbox->options.volumes) > 0)
         return "it mounts a volume, and volumes stay on their node";
     if (json_array_size(sandbox->options.shares) > 0)
         return "a folder of its node is shared with it";
-    if (has_processes && this_server->tiers[tier].memory_refusal.code < 0)
+    if (has_processes && this_server->tiers[sandbox->isolation].memory_refusal.code < 0)
         return "its node cannot save memory, as \"hutch doctor\" explains";
     return NULL;
 }

@@ -15,6 +15,9 @@ bool sandbox_is_arriving(const struct sandbox *sandbox);
 /* For whoever has its turn and is about to change it: -ENOENT if it has gone, or -ESANDBOXMOVING. */
 int check_sandbox_is_here(const struct sandbox *sandbox, struct error *err);
 
+/* Whether its files and processes are on this machine. */
+bool sandbox_lies_on_node(const struct sandbox *sandbox);
+
 /* [{"id", "ticket", "departing"}], of those that have a parcel. */
 json_t *moves_describe_fenced(void);
 /* NULL, or why it cannot move. */
