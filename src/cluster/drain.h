@@ -1,4 +1,4 @@
-/* Empties cordoned nodes, takes up moves that have stalled, and clears away what moves leave behind. */
+/* Empties cordoned nodes. What cannot leave is parked, and resumes when its node is uncordoned. */
 #pragma once
 
 #include "kube/client.h"

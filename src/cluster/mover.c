@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cluster/link.h"
 #include "cluster/moves.h"
+#include "http/url.h"
 
 #define MOVE_VERSION 1
 #define RESOURCE "moves"
@@ -73,8 +74,10 @@ static int order(struct node *node, const char *path, json_t *body, json_t **ret
         json_decref(body);
         return error_set(err, -EHOSTUNREACH, "its node is not in the fleet");
     }
-    if (node_call(node, "POST", path, body, &answer) < 0)
-        return (*err = answer.failure).code;
+    if (node_call(node, "POST", path, body, &answer) < 0) {
+        *err = answer.failure;
+        return err->code = answer.head.status == 409 ? -ESTALE : err->code;
+    }
     if (ret)
         *ret = json_incref(answer.json);
     return 0;
@@ -111,17 +114,48 @@ struct choice move_targets(const struct node *from, const char *isolation, bool 
     return targets;
 }
 
+/* Any node can do that. */
+static int delete_parcel(const struct move *move, struct error *err)
+{
+    _auto_choice_ struct choice any = choice_of_home(move->id);
+
+    if (!*field(move, "parcel"))
+        return 0;
+    return order(any.count > 0 ? any.items[0].node : NULL, "parcels/delete",
+                 json_pack("{ss}", "parcel", field(move, "parcel")), NULL, err);
+}
+
+static void warn_of_parcel(const struct move *move)
+{
+    log_warn("the parcel %s of sandbox %s stays in the registry: delete it there", field(move, "parcel"),
+             move->id);
+}
+
+/*
+ * Shipped must replace a Move that was there before the departure. To find none, before and after, would not
+ * show that the sandbox has not moved and come back meanwhile.
+ */
 static int ship(struct move *move, const struct errand_of_move *errand, struct error *err)
 {
+    const bool is_first = !move->revision;
     _auto_json_ json_t *parcel = NULL;
+    struct error other;
 
-    return order_copy(errand->node, move->id, "depart", NULL, &parcel, err)
-               ?: swap(move,
-                       json_pack("{ss ss ss ss ss ss ss ss}", "phase", "Shipped", "from", errand->node->name,
-                                 "fromTicket", json_get_text(parcel, "ticket"), "parcel",
-                                 json_get_text(parcel, "parcel"), "isolation", errand->isolation ?: "",
-                                 "node", "", "ticket", "", "reason", ""),
-                       err);
+    if (is_first && swap(move, json_pack("{ss ss}", "phase", "Settled", "node", errand->node->name), err) < 0)
+        return err->code;
+    if (order_copy(errand->node, move->id, "depart", NULL, &parcel, err) < 0) {
+        if (is_first && err->code == -ENOENT)
+            move_forget(move->kube, move->id, move->revision, &other);
+        return err->code;
+    }
+    if (delete_parcel(move, &other) < 0)
+        warn_of_parcel(move);
+    return swap(move,
+                json_pack("{ss ss ss ss ss ss ss ss}", "phase", "Shipped", "from", errand->node->name,
+                          "fromTicket", json_get_text(parcel, "ticket"), "parcel",
+                          json_get_text(parcel, "parcel"), "isolation", errand->isolation, "node", "",
+                          "ticket", "", "reason", ""),
+                err);
 }
 
 /* Returns 1 if the node has not taken it. */
@@ -169,29 +203,72 @@ static int land(struct move *move, struct error *err)
         return r;
     /* Its parcel is then all that is left of it, so it waits for a node. */
     if (!from || !from->answers)
-        return err->code;
+        return err->code = -EHOSTUNREACH;
     return swap(move,
                 json_pack("{ss ss ss so}", "phase", "Landed", "node", from->name, "ticket",
                           field(move, "fromTicket"), "reason", json_text(is_called_off ? "" : err->message)),
                 err);
 }
 
-/* Copies and parcels that this misses are swept up later. */
+/* From Kubernetes itself, since this gateway's list may lack a new node. */
+static int check_node_has_left(const struct move *move, const char *name, struct error *err)
+{
+    _auto_buffer_ struct buffer path = {0};
+    _auto_json_ json_t *list = NULL;
+
+    buffer_add_text(&path, "/api/v1/nodes?fieldSelector=metadata.name%3D");
+    url_encode(&path, name);
+    if (kube_call(move->kube, "GET", buffer_text(&path), NULL, &list, err) < 0)
+        return err->code;
+    return json_array_size(json_object_get(list, "items")) == 0
+               ? 0
+               : error_set(err, -EHOSTUNREACH, "node %.100s is not known to this gateway yet", name);
+}
+
+/*
+ * If the copy is gone or has another ticket, this has been done before. One whose node has left the fleet may
+ * have run there, so the sandbox ends with that node.
+ */
+static int lift_fence(const struct move *move, struct node *node, struct error *err)
+{
+    if (!node)
+        return check_node_has_left(move, field(move, "node"), err);
+
+    int r = order_copy(node, move->id, "settle", field(move, "ticket"), NULL, err);
+    return r == -ENOENT || r == -ESTALE ? 0 : r;
+}
+
+static json_t *left_on_with(const struct move *move, const char *name)
+{
+    json_t *names = json_pack("[s]", name), *other;
+    size_t i;
+
+    json_array_foreach (json_object_get(move->spec, "leftOn"), i, other)
+        if (!json_equal(other, json_array_get(names, 0)))
+            json_array_append(names, other);
+    return names;
+}
+
+/* The copy and the parcel that this cannot remove are swept up later. */
 static int settle(struct move *move, struct error *err)
 {
     struct node *node = node_by_name(field(move, "node")), *from = node_by_name(field(move, "from"));
+    const bool has_moved = !text_equal(field(move, "node"), field(move, "from"));
     struct error other;
 
-    if (order_copy(node, move->id, "settle", field(move, "ticket"), NULL, err) < 0 && err->code != -ENOENT)
+    if (lift_fence(move, node, err) < 0)
         return err->code;
-    if (from && from != node && from->answers)
-        order_copy(from, move->id, "discard", field(move, "fromTicket"), NULL, &other);
-    if (order(node, "parcels/delete", json_pack("{ss}", "parcel", field(move, "parcel")), NULL, &other) < 0)
-        log_warn("the parcel %s stays in the registry: %s", field(move, "parcel"), other.message);
-    if (from != node)
+
+    json_t *changes = json_pack("{ss}", "phase", "Settled");
+    if (has_moved && (!from || !from->answers ||
+                      order_copy(from, move->id, "discard", field(move, "fromTicket"), NULL, &other) < 0))
+        json_object_set_new(changes, "leftOn", left_on_with(move, field(move, "from")));
+    if (delete_parcel(move, &other) == 0)
+        json_object_set_new(changes, "parcel", json_string(""));
+    if (swap(move, changes, err) < 0)
+        return err->code;
+    if (has_moved)
         log_info("sandbox %s has moved from %s to %s", move->id, field(move, "from"), field(move, "node"));
-    if (swap(move, json_pack("{ss}", "phase", "Settled"), err) < 0)
-        return err->code;
     return *field(move, "reason") ? error_set(err, -EREMOTEIO, "%s", field(move, "reason")) : 0;
 }
 
@@ -222,6 +299,31 @@ int move_carry_out(struct kube *kube, const struct errand_of_move *errand, struc
         ((phase_is(move.spec, "Shipped") || phase_is(move.spec, "Claimed")) && land(&move, err) < 0))
         return err->code;
     return phase_is(move.spec, "Landed") ? settle(&move, err) : 0;
+}
+
+static int drop_parcel(struct kube *kube, const char *id, bool deletes, struct error *err)
+{
+    _auto_(move_free) struct move move = {.kube = kube, .id = id};
+
+    if (read_move(&move, err) < 0)
+        return err->code;
+    if (!phase_is(move.spec, "Settled") || !*field(&move, "parcel"))
+        return 0;
+    if (!deletes)
+        warn_of_parcel(&move);
+    else if (delete_parcel(&move, err) < 0)
+        return err->code;
+    return swap(&move, json_pack("{ss}", "parcel", ""), err);
+}
+
+int move_delete_parcel(struct kube *kube, const struct errand_of_move *errand, struct error *err)
+{
+    return drop_parcel(kube, errand->id, true, err);
+}
+
+int move_abandon_parcel(struct kube *kube, const struct errand_of_move *errand, struct error *err)
+{
+    return drop_parcel(kube, errand->id, false, err);
 }
 
 int move_forget(struct kube *kube, const char *id, int64_t revision, struct error *err)

@@ -11,9 +11,10 @@ static void keep(json_t *move)
 {
     json_t *spec = json_copy(json_object_get(move, "spec"));
 
-    /* A fleet may have a million, and the parcel is half of each. */
-    if (phase_is(spec, "Settled")) {
-        json_t *brief = json_pack("{ss ss}", "phase", "Settled", "node", json_get_text(spec, "node"));
+    /* A fleet may have a million of these. */
+    if (phase_is(spec, "Settled") && !*json_get_text(spec, "parcel")) {
+        json_t *brief = json_pack("{ss ss sO*}", "phase", "Settled", "node", json_get_text(spec, "node"),
+                                  "leftOn", json_object_get(spec, "leftOn"));
 
         json_decref(spec);
         spec = brief;

@@ -3,8 +3,11 @@
  * very version that its gateway has read, and a copy runs only once a Move has Landed with its ticket. So
  * any gateway can take up any move at any time, and no sandbox runs twice.
  *
- *   Shipped -> Claimed -> Landed -> Settled
- *              (again, for each node that refuses)
+ *   Settled -> Shipped -> Claimed -> Landed -> Settled
+ *                         (again, for each node that refuses)
+ *
+ * A Settled one still has its `parcel` until that is deleted. `leftOn` names the nodes that could not be told
+ * to discard their copy.
  */
 #pragma once
 
