@@ -17,6 +17,7 @@
 #include "sandbox/lifecycle.h"
 #include "sandbox/network.h"
 #include "sandbox/oversight.h"
+#include "sandbox/parking.h"
 #include "sandbox/survey.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
@@ -67,6 +68,8 @@ static void serve(void *argument)
     node_open();
     fleet_start();
     http_serve(&run->server);
+    if (stop_signal_value() == API_STOP_AND_PARK)
+        sandboxes_park_all();
     exports_close();
     approvals_withdraw(NULL, "the server stopped");
     mcp_close();

@@ -76,6 +76,7 @@ api_sources = files(
   'native/templates.c',
   'native/travel.c',
   'node/lookups.c',
+  'node/moves.c',
   'node/relayed.c',
   'node/status.c',
   'node/use.c',

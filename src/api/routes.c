@@ -5,6 +5,7 @@
 #include "api/mcp/mcp.h"
 #include "api/native/handlers.h"
 #include "api/node/handlers.h"
+#include "api/node/moves.h"
 
 /* clang-format off */
 const struct route control_routes[] = {
@@ -119,6 +120,13 @@ const struct route control_routes[] = {
     {"POST",   "/hutch/v1/node/holds",             SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_holds},
     {"GET",    "/hutch/v1/node/signed",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_signed},
     {"POST",   "/hutch/v1/node/signed",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_node_signed},
+    {"POST",   "/hutch/v1/node/sandboxes/{name}/depart", SCOPE_GATEWAY, DIALECT_CONTROL, NULL,      handle_depart},
+    {"POST",   "/hutch/v1/node/arrivals",         SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_arrival},
+    {"POST",   "/hutch/v1/node/sandboxes/{name}/settle", SCOPE_GATEWAY, DIALECT_CONTROL, NULL,      handle_settle},
+    {"POST",   "/hutch/v1/node/sandboxes/{name}/discard", SCOPE_GATEWAY, DIALECT_CONTROL, NULL,     handle_discard},
+    {"POST",   "/hutch/v1/node/sandboxes/{name}/park", SCOPE_GATEWAY, DIALECT_CONTROL, NULL,        handle_park},
+    {"POST",   "/hutch/v1/node/unpark",            SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_unpark},
+    {"POST",   "/hutch/v1/node/parcels/delete",   SCOPE_GATEWAY, DIALECT_CONTROL, NULL,             handle_delete_parcel},
     {0},
 };
 

@@ -5,9 +5,21 @@
 #include <event2/event.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
+
+static int value;
+
+int stop_signal_value(void)
+{
+    return value;
+}
 
 static void on_stop_signal(evutil_socket_t fd, short what, void *fiber)
 {
+    struct signalfd_siginfo signal;
+
+    if (read(fd, &signal, sizeof signal) == sizeof signal)
+        value = signal.ssi_int;
     fiber_cancel(fiber);
 }
 

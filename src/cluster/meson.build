@@ -5,6 +5,7 @@ cluster_sources = files(
   'gateway.c',
   'gathering.c',
   'holders.c',
+  'jobs.c',
   'link.c',
   'members.c',
   'merge.c',
@@ -18,5 +19,6 @@ cluster_sources = files(
   'routes.c',
   'status.c',
   'sums.c',
+  'sweep.c',
   'trail.c',
 )

@@ -47,6 +47,7 @@ int sandbox_shed(struct sandbox *sandbox, struct error *err);
 void sandbox_on_channel_lost(void *sandbox, const char *why);
 /* In pause.c. */
 int sandbox_pause_now(struct sandbox *sandbox, bool keep_memory, struct error *err);
+int sandbox_resume_now(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err);
 int sandbox_hibernate(struct sandbox *sandbox, struct error *err);
 /* In timers.c. After each change of state: accounts for the last, and sets its timer for what is due next. */
 void sandbox_plan(struct sandbox *sandbox);

@@ -10,6 +10,7 @@
 #include "sandbox/furnish.h"
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
+#include "sandbox/parking.h"
 #include "sandbox/run.h"
 #include "sandbox/shares.h"
 #include "sandbox/starter.h"
@@ -129,7 +130,7 @@ void sandbox_on_channel_lost(void *argument, const char *why)
     fiber_spawn(mourn, sandbox_ref(sandbox));
 }
 
-static int add_row(const struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
+int sandbox_add_row(const struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
     _auto_buffer_ struct buffer options = {0};
 
@@ -152,7 +153,7 @@ static int add_row(const struct sandbox *sandbox, const struct receipt_row *rece
 static int add_row_late(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
     sandbox->end_at_ms = clock_unix_ms() + sandbox->options.timeout_ms;
-    return add_row(sandbox, receipt, err);
+    return sandbox_add_row(sandbox, receipt, err);
 }
 
 /* The row is written while the warden works. After a crash, either one without the other is removed. */
@@ -162,7 +163,7 @@ static int start_quickly(struct sandbox *sandbox, const struct receipt_row *rece
 
     warden_send(&call, body_request(sandbox, sandbox->body, WARDEN_CREATE));
 
-    int r = add_row(sandbox, receipt, err);
+    int r = sandbox_add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)
         r = warden_failed(err);
     return r ?: body_connect(sandbox, &call, CHANNEL_NEW, err);
@@ -237,20 +238,26 @@ static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receip
     return r < 0 ? r : add_row_late(sandbox, receipt, err);
 }
 
-int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const struct receipt_row *receipt,
-                  struct error *err)
+int check_room_for_one_more(struct error *err)
 {
-    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
-    _auto_admission_ struct sandbox *admitted = NULL;
     uint64_t most = this_server->config.max_sandboxes;
-    struct team *team = team_find(sandbox->team);
-    struct error leftover;
 
     if (registry_count() >= most)
         return error_set(err, -EUSERS,
                          "the server has its most of %llu sandboxes: kill some, or raise sandbox.max_count",
                          (unsigned long long)most);
-    if (admission_begin(sandbox, &admitted, err) < 0)
+    return check_node_is_staying(err);
+}
+
+int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const struct receipt_row *receipt,
+                  struct error *err)
+{
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+    _auto_admission_ struct sandbox *admitted = NULL;
+    struct team *team = team_find(sandbox->team);
+    struct error leftover;
+
+    if (check_room_for_one_more(err) < 0 || admission_begin(sandbox, &admitted, err) < 0)
         return err->code;
     registry_add(sandbox);
 
@@ -282,7 +289,10 @@ static void hurry_kill(void *argument)
 
 int sandbox_kill_for(struct sandbox *sandbox, const char *reason, struct error *err)
 {
-    if (sandbox->turn.held && sandbox->isolation != ISOLATION_CONTAINER)
+    /* A departure that is under way then gives up. */
+    if (sandbox_is_fenced(sandbox))
+        sandbox->options.passage.is_doomed = true;
+    else if (sandbox->turn.held && sandbox->isolation != ISOLATION_CONTAINER)
         fiber_spawn(hurry_kill, sandbox_ref(sandbox));
 
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);

@@ -11,6 +11,9 @@
 /* `origin` and `receipt` may be NULL. */
 int sandbox_start(struct sandbox *sandbox, const struct snapshot *origin, const struct receipt_row *receipt,
                   struct error *err);
+/* The parts of a start that an arrival shares. The row says that it runs. */
+int check_room_for_one_more(struct error *err);
+int sandbox_add_row(const struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err);
 /* Returns once its processes are gone. */
 int sandbox_kill(struct sandbox *sandbox, struct error *err);
 /* The same, with the reason that the audit trail is to give. */

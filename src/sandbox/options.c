@@ -12,10 +12,10 @@ static json_t *passage_encode(const struct passage *passage)
 {
     if (!*passage->ticket && !passage->resumes_for_ms && !passage->parked_at_ms && !passage->needs)
         return NULL;
-    return json_pack("{si ss sb sO* sI sI sO*}", "version", PASSAGE_VERSION, "ticket", passage->ticket,
+    return json_pack("{si ss sb sO* sI sI sI sO*}", "version", PASSAGE_VERSION, "ticket", passage->ticket,
                      "departing", passage->is_departing, "parcel", passage->parcel, "resumes_for_ms",
                      (json_int_t)passage->resumes_for_ms, "parked_at_ms", (json_int_t)passage->parked_at_ms,
-                     "needs", passage->needs);
+                     "parked_with_ms", (json_int_t)passage->parked_with_ms, "needs", passage->needs);
 }
 
 static struct passage passage_decode(const json_t *document)
@@ -24,6 +24,7 @@ static struct passage passage_decode(const json_t *document)
                               .parcel = json_incref(json_object_get(document, "parcel")),
                               .resumes_for_ms = json_get_integer(document, "resumes_for_ms"),
                               .parked_at_ms = json_get_integer(document, "parked_at_ms"),
+                              .parked_with_ms = json_get_integer(document, "parked_with_ms"),
                               .needs = json_incref(json_object_get(document, "needs"))};
 
     text_copy(passage.ticket, sizeof passage.ticket, json_get_text(document, "ticket"));

@@ -28,7 +28,9 @@ struct passage {
     json_t *parcel;         /* a string, once it is fenced and its parcel is whole. Else NULL */
     int64_t resumes_for_ms; /* not 0: the node has paused it, and owes it that much time */
     int64_t parked_at_ms;   /* or 0 */
-    json_t *needs;          /* of the memory that it arrived with, or NULL: see memory_needs.h */
+    int64_t parked_with_ms; /* the time that it had left then, if it was running: see parking.h */
+    json_t *needs;          /* of the memory that it arrived with, or NULL: see cargo.h */
+    bool is_doomed;         /* a kill waits for its turn. This is not stored */
 };
 
 struct sandbox_options {

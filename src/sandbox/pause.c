@@ -7,6 +7,7 @@
 #include "sandbox/body.h"
 #include "sandbox/fence.h"
 #include "sandbox/metrics.h"
+#include "sandbox/parking.h"
 #include "sandbox/starter.h"
 #include "sandbox/tripwires.h"
 
@@ -48,7 +49,8 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
     if (check_sandbox_is_here(sandbox, err) < 0)
         return err->code;
     if (sandbox_is_paused(sandbox))
-        return error_set(err, -EALREADY, "sandbox \"%s\" is already paused", sandbox->id);
+        return sandbox_stay_paused(sandbox, err)
+                   ?: error_set(err, -EALREADY, "sandbox \"%s\" is already paused", sandbox->id);
     return sandbox_pause_now(sandbox, keep_memory || sandbox->options.tripwire, err);
 }
 
@@ -145,9 +147,8 @@ static int refuse_without_memory(const struct sandbox *sandbox, const char *why,
                      sandbox->id, why);
 }
 
-int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err)
+int sandbox_resume_now(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err)
 {
-    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
     _auto_admission_ struct sandbox *admitted = NULL;
     bool thaws = sandbox->state == SANDBOX_FROZEN && !from_disk;
     struct error other;
@@ -162,7 +163,7 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
     if (sandbox->state == SANDBOX_STRANDED && !from_disk)
         return refuse_without_memory(sandbox, "it lost its memory, as happens when the host restarts", err);
 
-    if (admission_begin(sandbox, &admitted, err) < 0)
+    if (check_node_is_staying(err) < 0 || admission_begin(sandbox, &admitted, err) < 0)
         return err->code;
 
     /* Stored last: after a crash it is still paused, and its files are safe. */
@@ -180,4 +181,11 @@ int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, 
     warden_ask(sandbox->state == SANDBOX_FROZEN ? WARDEN_FREEZE : WARDEN_STOP, sandbox->body, &other);
     other = *err;
     return r == -ENOTRECOVERABLE || r == -ENOSYS ? refuse_without_memory(sandbox, other.message, err) : r;
+}
+
+int sandbox_resume(struct sandbox *sandbox, int64_t timeout_ms, bool from_disk, struct error *err)
+{
+    _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
+
+    return sandbox_resume_now(sandbox, timeout_ms, from_disk, err);
 }

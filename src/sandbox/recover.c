@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "sandbox/body.h"
+#include "sandbox/moves.h"
+#include "sandbox/parking.h"
 #include "sandbox/shares.h"
 #include "sandbox/unheard.h"
 #include "sandbox/volumes.h"
@@ -91,7 +93,8 @@ static void adopt_all(void)
         _auto_sandbox_ struct sandbox *sandbox = registry_find(id);
 
         /* It stays listed, so that it can be killed, and the others are served. */
-        if (sandbox && sandbox_adopt(sandbox, &err) < 0)
+        if (sandbox && (sandbox_undo_broken_move(sandbox, &err) < 0 ||
+                        (sandbox->state != SANDBOX_GONE && sandbox_adopt(sandbox, &err) < 0)))
             log_error("cannot take over sandbox %s: %s", id, err.message);
         if (sandbox && sandbox_is_hidden(sandbox))
             sandbox_kill(sandbox, &err);
@@ -103,7 +106,7 @@ static void take_over_due(struct audit_event event, int64_t since_ms)
 {
     _auto_sandbox_ struct sandbox *sandbox = registry_find(event.sandbox);
 
-    if (sandbox && (text_equal(event.type, "process.end") || text_equal(event.type, "terminal.end"))) {
+    if (sandbox && unheard_can_await(event.type)) {
         unheard_await(sandbox, event, since_ms, &(struct excerpt){0});
         return;
     }
@@ -130,5 +133,8 @@ int sandboxes_recover(struct error *err)
     /* Only now has a save that our predecessor began come to its end. */
     remove_all(WARDEN_DELETE_SNAPSHOT, snapshot_ids);
     remove_all(WARDEN_DELETE_VOLUME, volume_ids);
-    return shares_reconcile(err);
+    if (shares_reconcile(err) < 0)
+        return err->code;
+    sandboxes_pay_owed_time();
+    return 0;
 }

@@ -7,6 +7,7 @@
 #include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
+#include "sandbox/parking.h"
 #include "sandbox/starter.h"
 #include "sandbox/tripwires.h"
 
@@ -152,7 +153,8 @@ static int roll_back(struct sandbox *sandbox, const struct snapshot *snapshot, b
     _auto_admission_ struct sandbox *admitted = NULL;
     char fresh[SANDBOX_ID_SIZE];
 
-    if (check_not_frozen_by_tripwire(sandbox, err) < 0 || admission_begin(sandbox, &admitted, err) < 0)
+    if (check_not_frozen_by_tripwire(sandbox, err) < 0 || check_node_is_staying(err) < 0 ||
+        admission_begin(sandbox, &admitted, err) < 0)
         return err->code;
     random_name(fresh, sizeof fresh);
     if (body_copy(fresh, snapshot->id, err) < 0 ||

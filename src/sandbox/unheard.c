@@ -1,6 +1,8 @@
 #include "sandbox/unheard.h"
 
 #include "base/memory.h"
+#include "base/text.h"
+#include "sandbox/fence.h"
 #include "sandbox/lifecycle.h"
 
 /* A hostile agent can say that no command ever ends. Half of a channel's calls are for traffic. */
@@ -72,7 +74,10 @@ static int hear_across_pauses(struct unheard *self, struct command_exit *ret, st
     while (r == -ESANDBOXGONE && sandbox_await_channel(self->sandbox))
         r = hear_to_end(self, ret, err);
     if (r == -ESANDBOXGONE && self->sandbox->state == SANDBOX_GONE)
-        return error_set(err, r, "the sandbox ended first");
+        return error_set(err, r,
+                         sandbox_is_fenced(self->sandbox)
+                             ? "the sandbox is on another node, which records the end"
+                             : "the sandbox ended first");
     if (r == -ESANDBOXGONE || r == -ESRCH)
         return error_set(
             err, r, "it was lost: the sandbox was paused without memory or rolled back, or it never started");
@@ -109,6 +114,11 @@ static void await(void *argument)
     event.due = run;
     audit_record(event);
     excerpt_free(&self->output);
+}
+
+bool unheard_can_await(const char *type)
+{
+    return text_equal(type, "process.end") || text_equal(type, "terminal.end");
 }
 
 void unheard_await(struct sandbox *sandbox, struct audit_event end, int64_t since_ms, struct excerpt *heard)

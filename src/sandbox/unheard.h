@@ -9,3 +9,5 @@
  * what has been heard so far.
  */
 void unheard_await(struct sandbox *sandbox, struct audit_event end, int64_t since_ms, struct excerpt *heard);
+/* Whether events of that type are such ends. */
+bool unheard_can_await(const char *type);

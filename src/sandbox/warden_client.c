@@ -90,13 +90,17 @@ static enum warden_lane lane_for(const struct warden_request *request)
     case WARDEN_DELETE_SNAPSHOT:
     case WARDEN_CREATE_VOLUME:
     case WARDEN_SYNC_TREES:
+    case WARDEN_PACK_FILES:
+    case WARDEN_PACK_MEMORY:
+    case WARDEN_UNPACK_FILES:
+    case WARDEN_UNPACK_MEMORY:
         return WARDEN_LANE_HEAVY;
     default:
         return WARDEN_LANE_SLOW;
     }
 }
 
-void warden_send(struct warden_call *call, struct warden_request request)
+void warden_send_with_fd(struct warden_call *call, struct warden_request request, int fd)
 {
     struct socket *lane = lanes[lane_for(&request)];
     int r;
@@ -106,10 +110,15 @@ void warden_send(struct warden_call *call, struct warden_request request)
     call->reply.serial = request.serial;
     waiters_init(&call->waiters);
     list_append(&pending, &call->link);
-    while ((r = message_send(lane->fd, &request, sizeof request, NULL, 0)) == -EAGAIN)
+    while ((r = message_send(lane->fd, &request, sizeof request, &fd, fd >= 0)) == -EAGAIN)
         waiters_wait_always(&lane->writable);
     if (r < 0)
         lose_warden(r);
+}
+
+void warden_send(struct warden_call *call, struct warden_request request)
+{
+    warden_send_with_fd(call, request, -1);
 }
 
 int warden_wait(struct warden_call *call, struct error *err)

@@ -22,6 +22,7 @@ void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);
 
 /* Other work can be done between the two. Every send must be followed by a wait. */
 void warden_send(struct warden_call *call, struct warden_request request);
+void warden_send_with_fd(struct warden_call *call, struct warden_request request, int fd);
 int warden_wait(struct warden_call *call, struct error *err);
 bool warden_answers_within(struct warden_call *call, int64_t duration_ms);
 /* Whether that many descriptors came with the reply. */

@@ -77,10 +77,13 @@ static int add(void *argument, struct error *err)
 {
     static struct statement sent = {.sql =
                                         "UPDATE sandboxes SET sent_bytes = max(sent_bytes, ?) WHERE id = ?"};
+    static struct statement clear = {.sql = "DELETE FROM decisions WHERE sandbox_id = ?"};
     const struct traffic_report *report = argument;
     int64_t lines[2] = {-1, -1};
     int r = statement_run(&sent, err, "it", report->sent_bytes, report->sandbox_id);
 
+    if (r == 0 && report->replaces_all)
+        r = statement_run(&clear, err, "t", report->sandbox_id);
     for (size_t i = 0; i < report->count && r == 0; i++)
         r = add_decision(report, report->decisions[i], lines, err);
     return r < 0 ? r : sweep(err);

@@ -124,6 +124,7 @@ struct traffic_report {
     size_t count;
     /* Turns one for which there is no room into one of a few that stand for all the rest. */
     void (*summarise)(struct decision_row *row);
+    bool replaces_all; /* for a sandbox that comes back from another node */
 };
 
 /* Decisions outlive their sandbox by a day. */

@@ -22,6 +22,7 @@
 #define EGRESS_NAME "hutch-egress"
 #define EGRESS_PLACE 0
 #define GRACE_MS 10000
+#define PARKING_GRACE_MS 3600000 /* the pod's own grace ends first */
 
 /* Returns 0 in the child. */
 static pid_t add_member(struct crew *crew, const char *name)
@@ -264,9 +265,9 @@ bool crew_lost_member(struct crew *crew, struct error *ret_how)
 }
 
 /* Workers leave by themselves once api is gone and their queue is empty. */
-void crew_stop(struct crew *crew)
+void crew_stop(struct crew *crew, enum api_stop how)
 {
-    int64_t kill_at_ms = clock_monotonic_ms() + GRACE_MS;
+    int64_t kill_at_ms = clock_monotonic_ms() + (how == API_STOP_AND_PARK ? PARKING_GRACE_MS : GRACE_MS);
     struct error ignored;
 
     close_fd(&crew->egress_door_fd);
@@ -282,7 +283,7 @@ void crew_stop(struct crew *crew)
                 text_equal(member->name, DOOR_NAME) || clock_monotonic_ms() > kill_at_ms)
                 kill(member->pid, SIGKILL);
             else if (member->pid == crew->api && first)
-                kill(member->pid, SIGTERM);
+                sigqueue(member->pid, SIGTERM, (union sigval){.sival_int = how});
         }
         usleep(2000);
         crew_lost_member(crew, &ignored);

@@ -37,4 +37,4 @@ int crew_start_egress(struct crew *crew, const struct crew_orders *orders, struc
 /* Reaps without waiting. Returns whether a member other than egress has ended, and if so says how. */
 bool crew_lost_member(struct crew *crew, struct error *ret_how);
 /* Lets api and the workers finish what they are doing for a while, and then kills them. */
-void crew_stop(struct crew *crew);
+void crew_stop(struct crew *crew, enum api_stop how);

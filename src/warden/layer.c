@@ -12,7 +12,7 @@
 
 /* The quota counts btrfs's own bookkeeping and reservations too, and all of the promised size must be usable.
  */
-static uint64_t with_overhead(uint64_t size)
+uint64_t layer_allowance(uint64_t size)
 {
     return size + size / 64 + 2 * MIB;
 }
@@ -69,7 +69,7 @@ int layer_generation(const struct pool *pool, enum shelf shelf, const char *id, 
 int layer_limit(const struct pool *pool, enum shelf shelf, const char *id, uint64_t size, struct error *err)
 {
     struct btrfs_ioctl_qgroup_limit_args limit = {
-        .lim = {.flags = BTRFS_QGROUP_LIMIT_MAX_RFER, .max_rfer = size ? with_overhead(size) : UINT64_MAX},
+        .lim = {.flags = BTRFS_QGROUP_LIMIT_MAX_RFER, .max_rfer = size ? layer_allowance(size) : UINT64_MAX},
     };
     _auto_close_ int fd = open_layer(pool, shelf, id);
 

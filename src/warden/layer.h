@@ -14,6 +14,8 @@ int layer_generation(const struct pool *pool, enum shelf shelf, const char *id, 
                      struct error *err);
 /* `size` is what files may take; 0 lifts the limit. */
 int layer_limit(const struct pool *pool, enum shelf shelf, const char *id, uint64_t size, struct error *err);
+/* What a layer with that limit may measure. */
+uint64_t layer_allowance(uint64_t size);
 int layer_measure(const struct pool *pool, enum shelf shelf, const char *id, uint64_t *ret_used,
                   struct error *err);
 /* One that does not exist is no error. The kernel frees its blocks in the background. */

@@ -1,6 +1,11 @@
 warden_sources = files(
+  '../tree/walk.c',
   'base_digest.c',
   'base_template.c',
+  'cargo/cargo.c',
+  'cargo/pack.c',
+  'cargo/porter.c',
+  'cargo/unpack.c',
   'cgroup.c',
   'cgroup_home.c',
   'confine.c',

@@ -216,7 +216,7 @@ static void block_signals(struct supervisor *self)
     sigprocmask(SIG_BLOCK, &self->signals, NULL);
 }
 
-static int keep_crew_running(struct supervisor *self, struct error *err)
+static int keep_crew_running(struct supervisor *self, bool ephemeral, struct error *err)
 {
     for (;;) {
         int64_t started_ms = clock_monotonic_ms();
@@ -225,7 +225,8 @@ static int keep_crew_running(struct supervisor *self, struct error *err)
         int r = crew_start(&self->crew, &self->orders, err);
         if (r == 0)
             r = watch_crew(self, err);
-        crew_stop(&self->crew);
+        crew_stop(&self->crew,
+                  r == 0 && *self->config->cluster.node && !ephemeral ? API_STOP_AND_PARK : API_STOP);
         if (r <= 0)
             return r;
 
@@ -235,7 +236,7 @@ static int keep_crew_running(struct supervisor *self, struct error *err)
     }
 }
 
-static void destroy_all(const struct site *site)
+static void end_all(const struct site *site, bool with_files)
 {
     _auto_buffer_ struct buffer ids = {0};
     struct error err;
@@ -244,8 +245,9 @@ static void destroy_all(const struct site *site)
     if (lifecycle_list(site, &ids, &err) < 0)
         log_error("%s", err.message);
     for (struct cursor rest = buffer_cursor(&ids); cursor_string(&rest, &id);)
-        if (lifecycle_end_processes(site, id, &err) < 0 || lifecycle_release(site, id, &err) < 0 ||
-            lifecycle_delete_layer(site, id, &err) < 0)
+        if (lifecycle_end_processes(site, id, &err) < 0 ||
+            (with_files &&
+             (lifecycle_release(site, id, &err) < 0 || lifecycle_delete_layer(site, id, &err) < 0)))
             log_error("%s", err.message);
 }
 
@@ -263,9 +265,11 @@ int supervisor_run(struct config *config, const char *state_dir, bool ephemeral,
     } else {
         if ((r = open_for_business(&self, err)) == 0) {
             block_signals(&self);
-            r = publish(&self, err) ?: keep_crew_running(&self, err);
-            if (ephemeral)
-                destroy_all(site);
+            r = publish(&self, err) ?: keep_crew_running(&self, ephemeral, err);
+            /* They die with a pod's first process, but on cgroup v1 a frozen one would keep that from ending.
+             */
+            if (ephemeral || (*config->cluster.node && getpid() == 1))
+                end_all(site, ephemeral);
             syncfs(site->pool.root_fd);
         }
         door_remove(self.orders.handover.door);

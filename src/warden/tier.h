@@ -63,6 +63,11 @@ struct tier {
     /* As `start`, from such a folder, on the layer that goes with it. */
     int (*restore)(const struct site *site, const struct launch *launch, const char *folder,
                    int ret_channel[CHANNEL_ENDS], struct error *err);
+    /* Optional, and all three return 0 or -errno. What another host must have the same of, to restore. */
+    int (*describe_runtime)(struct buffer *out);
+    /* Where saved memory maps the file of the "agent" in its details: the way out and the way in for that. */
+    int (*read_agent)(const char *name, struct buffer *out);
+    int (*keep_agent)(const struct site *site, const char *name, struct cursor program);
     /* Optional. -EOWNERDEAD with the reason, if it knows why the guest has ended. */
     int (*explain)(const struct site *site, const struct record *record, struct error *err);
     /* Returns when no process of it is left. */

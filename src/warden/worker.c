@@ -3,6 +3,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "warden/cargo/cargo.h"
+#include "warden/cargo/porter.h"
 #include "warden/layer.h"
 #include "warden/lifecycle.h"
 #include "warden/program.h"
@@ -25,6 +27,7 @@ struct answer {
     struct warden_reply reply;
     int fds[WARDEN_REPLY_FDS];
     bool has_started;
+    int api_fd; /* what came with the request, or -1 */
 };
 
 static bool limits_are_allowed(const struct limits *asked, const struct limits *most)
@@ -209,6 +212,35 @@ static int claim_share(const struct site *site, const char *id, struct answer *a
     return r < 0 ? error_system(err, r, "pass on a share") : 0;
 }
 
+static int handle_cargo(const struct worker *worker, const struct warden_request *request,
+                        struct answer *answer, struct error *err)
+{
+    const uint32_t operation = request->operation;
+    struct launch launch;
+
+    if (!worker->is_heavy || answer->api_fd < 0 || request->size > INT64_MAX ||
+        !tier_is_available(worker->abilities, request->isolation) ||
+        (operation == WARDEN_UNPACK_MEMORY && !is_id(request->snapshot_id)))
+        return error_set(err, -EINVAL, "the warden was given a malformed order to pack or unpack");
+    return read_launch(worker, request, &launch, err)
+               ?: cargo_handle(worker->site, request, answer->api_fd, &answer->reply.usage.disk, err);
+}
+
+static int describe_runtime(const struct worker *worker, enum isolation isolation, struct answer *answer,
+                            struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+    const struct tier *tier;
+
+    if (!tier_is_available(worker->abilities, isolation) || tier_find(isolation, &tier, err) < 0 ||
+        !tier->describe_runtime)
+        return error_set(err, -EINVAL, "the warden was given a wrong tier");
+
+    int r =
+        tier->describe_runtime(&text) ?: (answer->fds[0] = memory_file(cursor_trim(buffer_cursor(&text))));
+    return r < 0 ? error_system(err, r, "find the version of the %s tier", isolation_name(isolation)) : 0;
+}
+
 static int carry_out(const struct worker *worker, const struct warden_request *request, struct answer *answer,
                      struct error *err)
 {
@@ -219,6 +251,8 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return list(site, request->operation, answer, err);
     if (request->operation == WARDEN_READY)
         return kill(worker->supervisor, SIGNAL_API_READY) < 0 ? error_errno(err, "tell the supervisor") : 0;
+    if (request->operation == WARDEN_DESCRIBE_RUNTIME)
+        return describe_runtime(worker, request->isolation, answer, err);
     if (!is_id(id) || (request->operation >= WARDEN_SNAPSHOT && request->operation <= WARDEN_RESTORE &&
                        !is_id(request->snapshot_id)))
         return error_set(err, -EINVAL, "the warden was given a malformed id");
@@ -276,18 +310,25 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
         return claim_share(site, id, answer, err);
     case WARDEN_DELETE_SHARE:
         return share_delete(&site->pool, id, err);
+    case WARDEN_PACK_FILES:
+    case WARDEN_PACK_MEMORY:
+    case WARDEN_UNPACK_FILES:
+    case WARDEN_UNPACK_MEMORY:
+        return handle_cargo(worker, request, answer, err);
     default:
         return error_set(err, -EINVAL, "the warden knows no operation %u", request->operation);
     }
 }
 
-static void serve(const struct worker *worker, const struct warden_request *request)
+/* Takes the descriptor. */
+static void serve(const struct worker *worker, const struct warden_request *request, int api_fd)
 {
-    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1, -1}};
+    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1, -1}, .api_fd = api_fd};
     size_t fd_count = 0;
     struct error err;
 
     int r = carry_out(worker, request, &answer, &err);
+    close_fd(&answer.api_fd);
     if (r < 0)
         error_write(&answer.reply.error, r, "%s", err.message);
     while (fd_count < WARDEN_REPLY_FDS && answer.fds[fd_count] >= 0)
@@ -316,7 +357,8 @@ static int prepare(const struct worker *worker, struct error *err)
             tier_find(isolation, &tiers[isolation], err) == 0 && can_save(worker, isolation) &&
             tiers[isolation]->extra_host_path)
             host_paths[count++] = tiers[isolation]->extra_host_path;
-    if (stage_enter(worker->site, worker->is_heavy ? host_paths : (const char *[]){"/usr", NULL}, err) < 0 ||
+    if ((worker->is_heavy && porters_prepare(worker->site->config, err) < 0) ||
+        stage_enter(worker->site, worker->is_heavy ? host_paths : (const char *[]){"/usr", NULL}, err) < 0 ||
         common_prepare(err) < 0)
         return err->code;
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++)
@@ -339,8 +381,8 @@ void worker_run(const struct site *site, enum warden_lane lane, int lane_fd,
         log_error("%s", err.message);
         _exit(EXIT_FAILURE);
     }
-    while (message_receive(lane_fd, &request, sizeof request, NULL, 0) == 0) {
-        serve(&worker, &request);
+    for (int api_fd; message_receive(lane_fd, &request, sizeof request, &api_fd, 1) == 0;) {
+        serve(&worker, &request, api_fd);
         child_follow_parent(worker.supervisor);
     }
     _exit(EXIT_SUCCESS);

@@ -49,6 +49,13 @@ enum warden_operation {
     WARDEN_CLAIM_SHARE, /* `id` is an offer's; the reply carries a file with its struct share_facts */
     WARDEN_DELETE_SHARE,
 
+    /* The next four come with a socket, for a sealed stream. Packing replies with usage.disk. */
+    WARDEN_PACK_FILES,
+    WARDEN_PACK_MEMORY,
+    WARDEN_UNPACK_FILES,     /* into a new layer */
+    WARDEN_UNPACK_MEMORY,    /* makes that snapshot of the layer, with it */
+    WARDEN_DESCRIBE_RUNTIME, /* the reply carries a file with what the tier's saved memory depends on */
+
     WARDEN_LIST_SANDBOXES, /* the reply carries a file of ids, each followed by a NUL */
     WARDEN_LIST_SNAPSHOTS,
     WARDEN_LIST_TREES,
@@ -128,6 +135,7 @@ struct warden_request {
     uint32_t isolation;
     uint32_t attachment_count;
     struct limits limits;
+    uint64_t size; /* of what is to be unpacked */
     char id[SANDBOX_ID_SIZE];
     char snapshot_id[SANDBOX_ID_SIZE];
     char template_id[SANDBOX_ID_SIZE]; /* a tree */
@@ -184,6 +192,12 @@ static inline bool tier_is_available(const struct api_handover *server, enum iso
     return isolation >= server->config.minimum_isolation && isolation < ISOLATION_COUNT &&
            server->tiers[isolation].refusal.code == 0;
 }
+
+/* The value that comes with api's SIGTERM. A node's pod is about to lose all its processes. */
+enum api_stop {
+    API_STOP,
+    API_STOP_AND_PARK
+};
 
 /* The descriptors that api starts with. */
 enum {

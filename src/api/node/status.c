@@ -9,6 +9,7 @@
 #include "sandbox/admission.h"
 #include "sandbox/fence.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/parking.h"
 #include "template/catalog.h"
 #include "wire/sha256.h"
 
@@ -66,7 +67,7 @@ int handle_node_status(struct request *request, struct error *err)
 {
     const struct config *config = &request->server->config;
     _auto_template_ struct sandbox_template *base = NULL;
-    json_int_t held = 0, live = 0;
+    json_int_t held = 0, live = 0, parked = 0;
     struct host_memory memory;
     struct error ignored;
 
@@ -77,6 +78,7 @@ int handle_node_status(struct request *request, struct error *err)
                            false);
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age) {
         held += is_held(sandbox);
+        parked += sandbox_parked_time(sandbox) > 0;
         live += sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_FROZEN;
     }
 
@@ -87,6 +89,7 @@ int handle_node_status(struct request *request, struct error *err)
                   "sandboxes", held, "live", live, "max_sandboxes", (json_int_t)config->max_sandboxes,
                   "memory", (json_int_t)memory.total, "memory_available", (json_int_t)memory.available,
                   "teams", use_describe_all(), "fenced", moves_describe_fenced());
+    json_object_set_new(status, "parked", json_integer(parked));
     add_holdings_unless_known(status, json_get_text(request->body, "digest"));
     return replied(http_reply_json(request->http, 200, status));
 }

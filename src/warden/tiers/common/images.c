@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define MANIFEST "hutch.json"
 #define MANIFEST_VERSION 1
 
 /* A jail may have made it, so it is never followed. */
@@ -36,13 +35,13 @@ int images_finish(const char *folder, json_t *details, struct error *err)
             return error_errno(err, "take over the saved memory");
     json_write(&text, manifest);
 
-    int r = file_create(dirfd(images), MANIFEST, buffer_cursor(&text), 0444);
+    int r = file_create(dirfd(images), IMAGES_MANIFEST, buffer_cursor(&text), 0444);
     return r < 0 ? error_system(err, r, "finish the saved memory") : 0;
 }
 
 int images_read_details(const char *folder, json_t **ret, struct error *err)
 {
-    _auto_free_ char *path = xasprintf("%s/" MANIFEST, folder);
+    _auto_free_ char *path = xasprintf("%s/" IMAGES_MANIFEST, folder);
     _auto_buffer_ struct buffer text = {0};
     _auto_json_ json_t *manifest = NULL;
 

@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+#define IMAGES_MANIFEST "hutch.json"
+
 /* Takes the files over for root, lets any sandbox that is given the folder read them, and adds the manifest.
  * Takes the reference. */
 int images_finish(const char *folder, json_t *details, struct error *err);

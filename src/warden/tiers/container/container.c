@@ -62,12 +62,16 @@ static int probe(const struct config *config, const char *state_dir, struct erro
 }
 
 /* Its processes map this very file, so their memory can be restored only with it, whatever upgrades come. */
-static int equip(const struct site *site, struct error *err)
+static int keep_agent(const struct site *site, const char *name, struct cursor program)
 {
     int folder = site->pool.shelves[SHELF_AGENTS];
-    int r = faccessat(folder, agent_name(), F_OK, 0) == 0
-                ? 0
-                : file_replace(folder, agent_name(), embedded_agent(), 0444);
+
+    return faccessat(folder, name, F_OK, 0) == 0 ? 0 : file_replace(folder, name, program, 0444);
+}
+
+static int equip(const struct site *site, struct error *err)
+{
+    int r = keep_agent(site, agent_name(), embedded_agent());
 
     return r < 0 ? error_system(err, r, "keep a copy of the agent") : 0;
 }
@@ -209,5 +213,8 @@ const struct tier container_tier = {
     .set_frozen = first_process_set_frozen,
     .save = container_save,
     .restore = container_restore,
+    .describe_runtime = system_mounts_describe,
+    .read_agent = system_mounts_read_agent,
+    .keep_agent = keep_agent,
     .stop = first_process_stop,
 };

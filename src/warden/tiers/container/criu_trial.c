@@ -30,8 +30,7 @@ __attribute__((noreturn)) static void be_trial_subject(int ready_fd)
         .sin_family = AF_INET, .sin_port = htons(1), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* CRIU makes a folder of a fixed name where its subject is, so servers that start together must not meet.
-     */
+    /* CRIU makes a folder of a fixed name where it stands, so servers that start together need their own. */
     if (setsid() < 0 || chdir("/run") < 0 || dup3(ready_fd, 0, O_CLOEXEC) < 0 || close_range(1, ~0u, 0) < 0)
         _exit(EXIT_FAILURE);
 

@@ -214,15 +214,30 @@ void system_mounts_each_external(external_visitor *visit, void *argument)
     }
 }
 
+/* A restore brings back the masks that were saved, so this kernel must have those files and no more. */
+int system_mounts_describe(struct buffer *out)
+{
+    buffer_add_text(out, "a kernel whose /proc has");
+    for (size_t i = 0; i < mask_count; i++)
+        buffer_printf(out, " %s", masks[i].name);
+    return 0;
+}
+
+int system_mounts_read_agent(const char *name, struct buffer *out)
+{
+    _auto_free_ char *path = xasprintf(STAGE_POOL "/agents/%s", name);
+
+    return file_read(AT_FDCWD, path, 16 * MIB, out);
+}
+
 int system_mounts_stand_in(const char *boot_id, const char *agent, struct error *err)
 {
-    _auto_free_ char *path = xasprintf(STAGE_POOL "/agents/%s", agent);
     _auto_buffer_ struct buffer program = {0};
 
     if (write_boot_id(boot_id) < 0)
         return error_errno(err, "write the copy's boot id");
     if (!text_equal(agent, agent_name())) {
-        int r = file_read(AT_FDCWD, path, 16 * MIB, &program);
+        int r = system_mounts_read_agent(agent, &program);
 
         if (r < 0)
             return error_system(err, r, "read the agent that the memory was saved with");

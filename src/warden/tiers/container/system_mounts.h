@@ -1,6 +1,7 @@
 /* A container's /dev, /proc and /sys. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 
 #include <stdint.h>
@@ -19,5 +20,8 @@ int system_mounts_enter(int root_fd, struct error *err);
  * worker. */
 typedef void external_visitor(const char *path, const char *key, const char *source, void *argument);
 void system_mounts_each_external(external_visitor *visit, void *argument);
+/* As a tier's `describe_runtime` and `read_agent`. */
+int system_mounts_describe(struct buffer *out);
+int system_mounts_read_agent(const char *name, struct buffer *out);
 /* In a mount namespace made for one restore: makes those sources what they were for the saved container. */
 int system_mounts_stand_in(const char *boot_id, const char *agent, struct error *err);

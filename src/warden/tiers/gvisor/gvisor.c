@@ -1,5 +1,6 @@
 #include "warden/tiers/gvisor/gvisor.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "warden/embedded.h"
@@ -14,6 +15,10 @@
 #include "warden/tiers/gvisor/bundle.h"
 #include "warden/tiers/jail/jail.h"
 #include "warden/tiers/jail/requests.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
 
 #define FOLDER STAGE_TIERS "/gvisor"
 #define LAYER_NAME "gvisor"
@@ -109,15 +114,17 @@ static void add_arguments(struct jail *jail, bool is_restore)
     jail_add_argument(jail, JAIL_RUNSC_ID);
 }
 
+/* `its_agent` is the one that it runs, which may be older than ours or have come from another node. */
 static int start_jail(const struct site *site, const struct launch *launch, const char *saved,
-                      int ret_channel[CHANNEL_ENDS], struct error *err)
+                      const char *its_agent, int ret_channel[CHANNEL_ENDS], struct error *err)
 {
     _auto_(jail_close) struct jail jail = {0};
     _auto_buffer_ struct buffer bundle = {0};
 
     if (jail_open(&jail, site, launch, err) < 0 || add_files(&jail, site, err) < 0)
         return err->code;
-    bundle_write(launch, agent, &bundle);
+    bundle_write(launch, its_agent, &bundle);
+    jail.own_details = json_pack("{ss}", "agent", its_agent);
     jail_add(&jail, (struct jail_entry){JAIL_FILE, .content = buffer_cursor(&bundle)}, "/config.json");
     if (saved)
         jail_add_saved(&jail, saved);
@@ -132,14 +139,15 @@ static int start_jail(const struct site *site, const struct launch *launch, cons
 static int start(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
                  struct error *err)
 {
-    return start_jail(site, launch, NULL, ret_channel, err)
+    return start_jail(site, launch, NULL, agent, ret_channel, err)
                ?: monitor_ask_by_id(site, launch->id, MONITOR_BEGIN, err);
 }
 
 static int save(const struct site *site, const struct record *record, const struct launch *launch,
                 const char *folder, struct error *err)
 {
-    return jail_save(site, record, folder, json_object(), err);
+    return jail_save(site, record, folder,
+                     json_incref(json_object_get(record->details, "own")) ?: json_object(), err);
 }
 
 static int restore(const struct site *site, const struct launch *launch, const char *folder,
@@ -149,7 +157,39 @@ static int restore(const struct site *site, const struct launch *launch, const c
 
     if (images_read_details(folder, &details, err) < 0)
         return err->code;
-    return start_jail(site, launch, folder, ret_channel, err) < 0 ? jail_restore_failed(err) : 0;
+    return start_jail(site, launch, folder, json_string_value(json_object_get(details, "agent")) ?: agent,
+                      ret_channel, err) < 0
+               ? jail_restore_failed(err)
+               : 0;
+}
+
+static int describe_runtime(struct buffer *out)
+{
+    return file_read(AT_FDCWD, FOLDER "/version", KIB, out);
+}
+
+static int read_agent(const char *name, struct buffer *out)
+{
+    _auto_free_ char *path = xasprintf(FOLDER "/tools/%s/hutch-agent", name);
+
+    return file_read(AT_FDCWD, path, 16 * MIB, out);
+}
+
+static int keep_agent(const struct site *site, const char *name, struct cursor program)
+{
+    struct mount_attr writable = {.attr_clr = MOUNT_ATTR_RDONLY};
+    _auto_close_ int tools = mount_of(FOLDER "/tools", true);
+
+    if (tools < 0 || mount_setattr(tools, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0 ||
+        (mkdirat(tools, name, 0755) < 0 && errno != EEXIST))
+        return -errno;
+
+    _auto_close_ int folder = openat(tools, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return -errno;
+    return faccessat(folder, "hutch-agent", F_OK, 0) == 0
+               ? 0
+               : file_replace(folder, "hutch-agent", program, 0755);
 }
 
 const struct tier gvisor_tier = {
@@ -164,6 +204,9 @@ const struct tier gvisor_tier = {
     .set_frozen = jail_set_frozen,
     .save = save,
     .restore = restore,
+    .describe_runtime = describe_runtime,
+    .read_agent = read_agent,
+    .keep_agent = keep_agent,
     .explain = jail_explain,
     .stop = first_process_stop,
 };

@@ -77,8 +77,12 @@ static int attach_snapshots(const struct launch *launch, int disk_fd, struct err
 
 int disk_ready(const struct site *site, const struct launch *launch, const char *blank, struct error *err)
 {
-    _auto_free_ char *path = disk_path(launch);
+    _auto_free_ char *path = disk_path(launch), *own_template = xasprintf("%s" OWN_TEMPLATE_SUFFIX, path);
+    struct stat template = {0};
 
+    if (blank && unlink(own_template) < 0 && errno != ENOENT)
+        return error_errno(err, "delete the template's disk that %s came with", launch->id);
+    lstat(own_template, &template);
     if (launch->layer_is_new) {
         if (layer_create(&site->pool, SHELF_LAYERS, launch->id, err) < 0)
             return err->code;
@@ -95,6 +99,6 @@ int disk_ready(const struct site *site, const struct launch *launch, const char 
     return layer_limit(&site->pool, SHELF_LAYERS, launch->id,
                        2 * filesystem_size_for(launch->attachment_count > 0 ? site->config->ceilings.disk
                                                                             : launch->limits->disk) +
-                           64 * MIB,
+                           64 * MIB + (uint64_t) template.st_size,
                        err);
 }

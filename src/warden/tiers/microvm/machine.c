@@ -139,6 +139,7 @@ static void add_arguments(struct jail *jail, struct shape shape)
 static void add_files(struct jail *jail, struct shape shape, const char *disk)
 {
     static const char *const libraries[] = {"/usr", "/lib", "/lib64"};
+    _auto_free_ char *own_template = xasprintf("%s" OWN_TEMPLATE_SUFFIX, disk);
 
     for (size_t i = 0; i < ARRAY_SIZE(libraries); i++)
         jail_add(jail, (struct jail_entry){JAIL_BORROW, .source = libraries[i]}, "%s", libraries[i]);
@@ -148,8 +149,10 @@ static void add_files(struct jail *jail, struct shape shape, const char *disk)
     if (!shape.is_emulated)
         jail_add_device(jail, "kvm", false);
     jail_add(jail, (struct jail_entry){JAIL_FILE, .content = embedded_ram_shim()}, JAIL_RAM_SHIM);
-    jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = template_disk_mount(jail->launch->template_id)},
-             "/template");
+    jail_add(
+        jail,
+        (struct jail_entry){JAIL_MOUNT, .fd = template_disk_mount(jail->launch->template_id, own_template)},
+        "/template");
     jail_add(jail, (struct jail_entry){JAIL_MOUNT, .fd = mount_of(disk, true)}, "/layer");
 }
 

@@ -1,14 +1,18 @@
 #include "warden/tiers/microvm/microvm.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "warden/embedded.h"
 #include "warden/program.h"
+#include "warden/stage.h"
 #include "warden/tiers/common/first_process.h"
 #include "warden/tiers/common/images.h"
 #include "warden/tiers/jail/jail.h"
 #include "warden/tiers/jail/requests.h"
 #include "warden/tiers/microvm/disk.h"
 #include "warden/tiers/microvm/originals.h"
+
+#include <fcntl.h>
 
 static int run_helper(const char *action, const char *state_dir, struct cursor input, struct error *err)
 {
@@ -91,10 +95,17 @@ static int restore(const struct site *site, const struct launch *launch, const c
     return clone_machine(site, launch, folder, ret_channel, err) < 0 ? jail_restore_failed(err) : 0;
 }
 
+/* Its kernel and its agent are in its memory. */
+static int describe_runtime(struct buffer *out)
+{
+    return file_read(AT_FDCWD, STAGE_TIERS "/microvm/version", KIB, out);
+}
+
 #define OPERATIONS                                                                                           \
     .fix = fix, .equip = equip, .prepare = prepare, .start = start, .reopen = first_process_reopen,          \
     .capture = first_process_capture, .set_frozen = jail_set_frozen, .flush = jail_flush, .save = save,      \
-    .restore = restore, .explain = jail_explain, .stop = first_process_stop
+    .restore = restore, .describe_runtime = describe_runtime, .explain = jail_explain,                       \
+    .stop = first_process_stop
 
 const struct tier microvm_tier = {.probe = probe_kvm, OPERATIONS};
 const struct tier emulated_microvm_tier = {.probe = probe_emulation, OPERATIONS};

@@ -14,9 +14,8 @@
 #define FD_PATH_SIZE 32
 
 /* A workshop made it, so it could be anything. Gives a path to the very file that was checked. */
-static int open_plain_file(const char *tree, const char *name, char ret_path[FD_PATH_SIZE])
+static int open_plain_file(const char *path, char ret_path[FD_PATH_SIZE])
 {
-    _auto_free_ char *path = xasprintf(STAGE_TEMPLATES "/%s.vm/%s", tree, name);
     _auto_close_ int fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat st;
 
@@ -27,14 +26,29 @@ static int open_plain_file(const char *tree, const char *name, char ret_path[FD_
     return S_ISREG(st.st_mode) ? take_fd(&fd) : -1;
 }
 
-int template_disk_mount(const char *tree)
+static int find_disk(const char *tree, const char *own, char ret_path[FD_PATH_SIZE])
+{
+    _auto_free_ char *usual = text_equal(tree, BASE_TEMPLATE)
+                                  ? xstrdup(STAGE_TEMPLATES "/" BASE_TEMPLATE ".img")
+                                  : xasprintf(STAGE_TEMPLATES "/%s.vm/disk.img", tree);
+    int fd = open_plain_file(own, ret_path);
+
+    return fd < 0 && errno == ENOENT ? open_plain_file(usual, ret_path) : fd;
+}
+
+int template_disk_open(const char *tree, const char *own)
 {
     char path[FD_PATH_SIZE];
+    _auto_close_ int fd = find_disk(tree, own, path);
 
-    if (text_equal(tree, BASE_TEMPLATE))
-        return mount_of(STAGE_TEMPLATES "/" BASE_TEMPLATE ".img", false);
+    return fd < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+}
 
-    _auto_close_ int fd = open_plain_file(tree, "disk.img", path);
+int template_disk_mount(const char *tree, const char *own)
+{
+    char path[FD_PATH_SIZE];
+    _auto_close_ int fd = find_disk(tree, own, path);
+
     return fd < 0 ? -1 : mount_of(path, false);
 }
 
@@ -45,6 +59,7 @@ int template_site_read(const char *tree, struct buffer *out)
     if (text_equal(tree, BASE_TEMPLATE))
         return 0;
 
-    _auto_close_ int fd = open_plain_file(tree, "site.cpio", path);
+    _auto_free_ char *archive = xasprintf(STAGE_TEMPLATES "/%s.vm/site.cpio", tree);
+    _auto_close_ int fd = open_plain_file(archive, path);
     return fd < 0 ? -errno : file_read(AT_FDCWD, path, SITE_SIZE_MAX, out);
 }
