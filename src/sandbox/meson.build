@@ -43,6 +43,7 @@ sandbox_sources = files(
   'timers.c',
   'travel.c',
   'tree_parcels.c',
+  'tree_records.c',
   'tripwires.c',
   'unheard.c',
   'vault.c',

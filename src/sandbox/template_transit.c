@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/tree_parcels.h"
+#include "sandbox/tree_records.h"
 
 #define DESCRIPTION_VERSION 1
 
@@ -19,12 +20,17 @@ static json_t *describe_tree(const struct sandbox_template *tree)
                      details);
 }
 
+bool tree_is_others_base(const struct sandbox_template *tree)
+{
+    return json_object_get(tree->details, "base_digest");
+}
+
 int template_reserve(struct sandbox_template *from, json_t **ret, struct error *err)
 {
     _auto_json_ json_t *trees = json_array();
 
     for (const struct sandbox_template *tree = template_tree(from); tree; tree = tree->below) {
-        if (tree_reserve(tree, err) < 0)
+        if (tree_record_reserve(tree_fleet_id(tree), err) < 0)
             return err->code;
         json_array_insert_new(trees, 0, describe_tree(tree));
     }
@@ -74,9 +80,7 @@ static struct sandbox_template *find_or_make(const json_t *described, struct san
                                              bool is_tree)
 {
     const char *id = json_get_text(described, "id");
-    struct sandbox_template *self = template_by_id(id)
-                                        ?: text_equal(id, base_fleet_id()) ? template_by_id(BASE_TEMPLATE)
-                                                                           : NULL;
+    struct sandbox_template *self = template_by_fleet_id(id);
 
     if (self)
         return self;

@@ -317,7 +317,9 @@ json_t *templates_describe_cached(void)
 
     list_for_each (struct catalog_entry, entry, &catalog, link)
         list_for_each (struct tag, tag, &entry->tags, link)
-            if (!template_tree(tag->version)->is_absent)
+            if (!template_tree(tag->version)->is_absent) {
                 json_array_append_new(names, json_sprintf("%s/%s:%s", entry->team, entry->name, tag->name));
+                json_array_append_new(names, json_sprintf("%s/%s:%s", entry->team, entry->id, tag->name));
+            }
     return names;
 }

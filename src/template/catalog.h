@@ -54,7 +54,7 @@ struct tag *catalog_find_tag(const struct catalog_entry *entry, const char *name
 /* By "[TEAM/]NAME[:TAG]", where a build's id may stand for the tag. Gives a reference, or -ENOENT. */
 int catalog_resolve(const char *team, const char *text, struct sandbox_template **ret, struct error *err);
 bool catalog_entry_is_base(const struct catalog_entry *entry);
-/* "TEAM/NAME:TAG" for each tag whose trees are on this node. */
+/* "TEAM/NAME:TAG" and "TEAM/ID:TAG" for each tag whose trees are on this node. */
 json_t *templates_describe_cached(void);
 
 /* Makes the entry if it is new, and counts a build. */

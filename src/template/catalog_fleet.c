@@ -6,8 +6,10 @@
 #include "fleet/records.h"
 #include "sandbox/template_transit.h"
 #include "sandbox/tree_parcels.h"
+#include "sandbox/tree_records.h"
 #include "store/documents.h"
 #include "store/store.h"
+#include "template/build.h"
 #include "template/catalog_private.h"
 #include "template/recipe_claims.h"
 
@@ -44,11 +46,30 @@ static json_t *copy_document(const char *record)
     return document;
 }
 
+/* Most creates want base, so it does not wait for its first use. */
+static void bring_base(void)
+{
+    _auto_template_ struct sandbox_template *base = NULL;
+    struct error err;
+
+    if (catalog_resolve(DEFAULT_TEAM, BASE_TEMPLATE, &base, &err) == 0 && template_bring(base, &err) < 0)
+        log_warn("%s", err.message);
+}
+
 static void apply_catalog(void *unused)
 {
     is_apply_due = false;
-    if (catalog_is_in_use)
-        catalog_apply();
+    if (!catalog_is_in_use)
+        return;
+    catalog_apply();
+    bring_base();
+}
+
+static void delete_builds(void *argument)
+{
+    _auto_free_ char *template_id = argument;
+
+    builds_delete(template_id);
 }
 
 /* It never waits, so `shared` is always what a put replaces. */
@@ -63,8 +84,10 @@ static int apply(const char *record, json_t *document, struct error *err)
         json_object_del(shared, record);
 
     _auto_json_ json_t *now = copy_document(record);
-    if (!text_equal(id_before, json_get_text(now, "id")))
+    if (before && !text_equal(id_before, json_get_text(now, "id"))) {
         catalog_drop(id_before);
+        fiber_spawn(delete_builds, xstrdup(id_before));
+    }
     if (!is_apply_due)
         fiber_spawn(apply_catalog, NULL);
     is_apply_due = true;
@@ -111,17 +134,22 @@ int catalog_unshare(const char *id, struct error *err)
     return entry ? fleet_delete(KIND, record, err) : 0;
 }
 
-void catalog_withdraw_unused(int64_t unused_ms)
+static json_t *list_needed_trees(void)
 {
-    _auto_json_ json_t *needed = json_object();
-    json_t *document, *description;
+    json_t *needed = json_object(), *document, *description;
     const char *record, *id;
-    struct error err;
 
     json_object_foreach (shared, record, document)
         json_object_foreach (json_object_get(document, "versions"), id, description)
             description_add_trees(description, needed);
-    if (fleet_is_member() && trees_withdraw_unused(needed, unused_ms, &err) < 0)
+    return needed;
+}
+
+void catalog_withdraw_unused(int64_t unused_ms)
+{
+    struct error err;
+
+    if (fleet_is_member() && tree_records_withdraw_unused(list_needed_trees, unused_ms, &err) < 0)
         log_warn("cannot delete an unused tree from the registry: %s", err.message);
 }
 
