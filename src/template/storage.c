@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "sandbox/metrics.h"
 #include "sandbox/teams.h"
+#include "sandbox/template_transit.h"
 #include "sandbox/tripwires.h"
 #include "template/catalog.h"
 
@@ -14,12 +15,12 @@ static uint64_t size_of_new_trees(const struct sandbox_template *version, json_t
 
     for (; version && !json_object_get(seen, version->id); version = version->below) {
         json_object_set_new(seen, version->id, json_true());
-        size += version->is_tree ? version->size : 0;
+        size += version->is_tree && !tree_is_others_base(version) ? version->size : 0;
     }
     return size;
 }
 
-static uint64_t sum(const char *team, json_t *seen)
+static uint64_t sum_templates(const char *team, json_t *seen)
 {
     uint64_t size = 0;
 
@@ -31,10 +32,25 @@ static uint64_t sum(const char *team, json_t *seen)
         if (text_equal(entry->team, team))
             list_for_each (struct tag, tag, &entry->tags, link)
                 size += size_of_new_trees(tag->version, seen);
+    return size;
+}
+
+/* With the trees that they alone keep. */
+static uint64_t sum_snapshots(const char *team, json_t *seen)
+{
+    uint64_t size = 0;
+
     list_for_each (struct snapshot, snapshot, &snapshots, link)
         if (text_equal(snapshot->team, team) && !snapshot->is_checkpoint)
             size += snapshot->options.saved_size + size_of_new_trees(snapshot->from, seen);
     return size;
+}
+
+static uint64_t sum(const char *team, json_t *seen)
+{
+    uint64_t size = sum_templates(team, seen);
+
+    return size + sum_snapshots(team, seen);
 }
 
 uint64_t storage_used(const char *team)
@@ -46,12 +62,10 @@ uint64_t storage_used(const char *team)
 
 uint64_t storage_of_snapshots(const char *team)
 {
-    uint64_t size = 0;
+    _auto_json_ json_t *seen = json_object();
 
-    list_for_each (struct snapshot, snapshot, &snapshots, link)
-        if (text_equal(snapshot->team, team) && !snapshot->is_checkpoint)
-            size += snapshot->options.saved_size;
-    return size;
+    sum_templates(team, seen);
+    return sum_snapshots(team, seen);
 }
 
 static int admit(const char *team, uint64_t more, uint64_t freed, const struct sandbox_template *from,

@@ -113,9 +113,9 @@ static json_t *describe(const struct request *request, const struct catalog_entr
                   shows_spawns && entry->spawned_at_ms ? json_time(entry->spawned_at_ms) : NULL, "spawnCount",
                   (json_int_t)(shows_spawns ? entry->spawn_count : 0), "buildCount",
                   (json_int_t)entry->build_count, "buildStatus",
-                  build_status_name(latest  ? latest->status
-                                    : usual ? BUILD_READY
-                                            : BUILD_WAITING),
+                  build_status_name(latest                     ? latest->status
+                                    : list_empty(&entry->tags) ? BUILD_WAITING
+                                                               : BUILD_READY),
                   "isDefault", catalog_entry_is_base(entry), "defaultBuild",
                   of_usual ? describe_build(of_usual) : NULL));
     return description;

@@ -31,15 +31,17 @@ static json_t *describe_row(const struct catalog_entry *entry, const struct tag 
 
     for (const struct sandbox_template *tree = template_tree(version); tree; tree = tree->below)
         size += tree->size;
-    return json_pack(
-        "{so ss ss ss ss ss ss sI so sI sI so}", "id",
-        text_equal(tag->name, DEFAULT_TAG) ? json_string(entry->name)
-                                           : json_sprintf("%s:%s", entry->name, tag->name),
-        "name", entry->name, "tag", tag->name, "templateID", entry->id, "buildID", public_build_id(version),
-        "image", template_text(version, "image"), "digest", template_text(version, "digest"), "sizeBytes",
-        (json_int_t)size, "startCmd", describe_command(json_object_get(version->details, "start")), "pool",
-        (json_int_t)tag->pool_size, "warm", (json_int_t)warm_count(version), "createdAt",
-        json_time(build ? json_get_integer(build->record, "created_at_ms") : entry->created_at_ms));
+    return json_pack("{so ss ss ss ss ss ss sI so sI sI so}", "id",
+                     text_equal(tag->name, DEFAULT_TAG) ? json_string(entry->name)
+                                                        : json_sprintf("%s:%s", entry->name, tag->name),
+                     "name", entry->name, "tag", tag->name, "templateID", entry->id, "buildID",
+                     public_build_id(version), "image", template_text(version, "image"), "digest",
+                     template_text(version, "digest"), "sizeBytes", (json_int_t)size, "startCmd",
+                     describe_command(json_object_get(version->details, "start")), "pool",
+                     (json_int_t)tag->pool_size, "warm", (json_int_t)warm_count(version), "createdAt",
+                     json_time(build              ? json_get_integer(build->record, "created_at_ms")
+                               : version->is_tree ? entry->created_at_ms
+                                                  : tag->assigned_at_ms));
 }
 
 int handle_template_rows(struct request *request, struct error *err)
