@@ -1,0 +1,5 @@
+pod_sources = files(
+  'porter.c',
+  'prepare.c',
+  'tables.c',
+)

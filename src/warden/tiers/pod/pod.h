@@ -1,0 +1,5 @@
+#pragma once
+
+#include "warden/tier.h"
+
+extern const struct tier pod_tier;
