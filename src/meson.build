@@ -1,5 +1,5 @@
 foreach folder : ['base', 'http', 'kube', 'wire', 'tree', 'store', 'fleet', 'audit', 'rules', 'guest', 'monitor', 'images', 'warden', 'egress', 'sandbox',
-                  'template', 'cluster', 'api', 'cli']
+                  'pod', 'template', 'cluster', 'api', 'cli']
   subdir(folder)
 endforeach
 
@@ -20,10 +20,12 @@ static_objects = {}
 static_programs = []
 foreach program : [
   ['container-agent', agent_base + container_agent_sources],
-  ['gvisor-agent', agent_base + static_side + steward_sources + gvisor_agent_sources],
+  ['gvisor-agent', agent_base + static_side + steward_sources + gvisor_agent_sources + files('wire/capture_redirect.c')],
   ['microvm-agent', agent_base + static_side + steward_sources + microvm_agent_sources + files('wire/capture_steering.c')],
   ['gvisor-monitor', monitor_base + gvisor_monitor_sources + files('wire/execution.c')],
   ['microvm-monitor', monitor_base + microvm_monitor_sources],
+  ['pod-agent', agent_base + static_side + steward_sources + pod_agent_sources],
+  ['pod-outlet', static_side + jail_sources + pod_outlet_sources + files('guest/loop.c')],
 ]
   objects = []
   foreach source : static_base + program[1]
@@ -50,7 +52,7 @@ agent = static_programs[0]
 static_library(
   'guest',
   guest_sources + container_agent_sources + side_sources + steward_sources + gvisor_agent_sources + microvm_agent_sources
-  + monitor_sources + gvisor_monitor_sources + microvm_monitor_sources,
+  + monitor_sources + gvisor_monitor_sources + microvm_monitor_sources + pod_agent_sources + pod_outlet_sources,
   include_directories: src,
   build_by_default: false,
 )
@@ -111,7 +113,7 @@ embedded_files = custom_target(
                            images_program, recipes] + console_files,
   output: 'embedded_files.h',
   command: [
-    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM RECIPES PAGE_JS PAGE_CSS FRAME_JS FRAME_CSS; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
+    'sh', '-c', '''for name in AGENT GVISOR_AGENT MICROVM_AGENT GVISOR_MONITOR MICROVM_MONITOR POD_AGENT POD_OUTLET BASE_SCRIPT FURNISH_SCRIPT OPENAPI CRIU_SCRIPT CRIU_SHIM RAM_SHIM GVISOR_SCRIPT MICROVM_SCRIPT IMAGES_PROGRAM RECIPES PAGE_JS PAGE_CSS FRAME_JS FRAME_CSS; do echo "#define EMBEDDED_$name $0$1$0 /* $(cksum <"$1") */"; shift; done''',
     '"', '@INPUT@',
   ],
   capture: true,
@@ -120,7 +122,7 @@ embedded_files = custom_target(
 layers = [
   ['http', http_sources + kube_sources, [llhttp, dependency('openssl', version: '>= 3'), dependency('zlib')]],
   ['server', wire_sources + store_sources + fleet_sources + audit_sources + rules_sources + warden_sources + egress_sources + sandbox_sources
-             + template_sources + cluster_sources + api_sources + [embedded_files], [
+             + pod_sources + template_sources + cluster_sources + api_sources + [embedded_files], [
     dependency('sqlite3'), dependency('libseccomp'), dependency('libcares'), dependency('libmnl'), dependency('libzstd'),
   ]],
 ]

@@ -68,6 +68,17 @@ gateway:
   priorityClassName: ""
   podAnnotations: {}
 
+# Sandboxes that are pods of their own. They are only as closed as the cluster's network plugin: read docs/pod.md.
+podTier:
+  # One that exists, and holds nothing else. Empty: the tier is off.
+  namespace: ""
+  # Those that a template may ask for. The first is the default, and "none" is the cluster's usual runtime.
+  runtimeClasses: []
+  # The most for one sandbox, such as {nvidia.com/gpu: 2}.
+  maxResources: {}
+  # A Secret in that namespace, for pulling hutch's image and the templates.
+  pullSecret: ""
+
 # Lets only gateways reach nodes, if the cluster's network plugin enforces policies.
 networkPolicy:
   enabled: true

@@ -18,6 +18,7 @@
 #include "sandbox/network.h"
 #include "sandbox/oversight.h"
 #include "sandbox/parking.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/survey.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
@@ -43,6 +44,7 @@ static void serve(void *argument)
 {
     struct run *run = argument;
 
+    pods_open(run->kube.config ? &run->kube : NULL);
     warden_connect((const int[]){API_FD_FIRST_LANE, API_FD_FIRST_LANE + 1, API_FD_FIRST_LANE + 2});
     if ((run->result = fiber_cancel_at_stop_signal(run->err)) < 0 ||
         (run->result = watchdog_start(WATCHDOG_TICK_MS, warden_end_stuck_sandbox, run->err)) < 0 ||
@@ -66,6 +68,7 @@ static void serve(void *argument)
     tripwires_open();
     exports_start();
     node_open();
+    pods_start();
     fleet_start();
     http_serve(&run->server);
     if (stop_signal_value() == API_STOP_AND_PARK)
@@ -75,6 +78,7 @@ static void serve(void *argument)
     mcp_close();
     builds_close();
     warm_pools_close();
+    pods_close();
     surveys_close();
     catalog_close();
     teams_close();

@@ -118,6 +118,13 @@ static const struct setting settings[] = {
     {"cluster.service_account", PATH, AT(cluster.service_account),
      "/var/run/secrets/kubernetes.io/serviceaccount", NULL, NULL},
     {"cluster.registry", PATH, AT(cluster.registry), NULL, NULL, NULL},
+    {"pod.namespace", PATH, AT(pod.namespace), NULL, NULL, NULL},
+    {"pod.image", PATH, AT(pod.image), NULL, NULL, NULL},
+    {"pod.pull_secret", PATH, AT(pod.pull_secret), NULL, NULL, NULL},
+    {"pod.runtime_classes", PATH, AT(pod.runtime_classes), NULL, NULL, NULL},
+    {"pod.max_resources", PATH, AT(pod.max_resources), NULL, NULL, NULL},
+    {"pod.request_share", FACTOR, AT(pod.request_share), "0.25", "0.001", "1"},
+    {"pod.start_timeout", DURATION, AT(pod.start_timeout_ms), "50s", "1s", "10m"},
     {"egress.default", HOSTS, AT(egress.fallback), "deny", NULL, NULL},
     {"egress.ceiling", HOSTS, AT(egress.ceiling), "public", NULL, NULL},
     {"egress.allow_private", HOSTS, AT(egress.allow_private), NULL, NULL, NULL},
@@ -142,7 +149,7 @@ static const char *const expected[] = {
     [DOMAIN] = "a host name with an optional port, such as sandboxes.example.com:3000",
     [URL] = "a URL with no path, such as https://hutch.example.com:3000",
     [PATH] = "a path",
-    [TIER] = "auto, container, gvisor or microvm",
+    [TIER] = "auto, container, pod, gvisor or microvm",
     [LEVEL] = "debug, info, warn or error",
 };
 
@@ -336,6 +343,8 @@ int config_finish(struct config *config, struct error *err)
             isolation_name(config->default_isolation), isolation_name(config->minimum_isolation));
     derive_addresses(config);
     if (*config->cluster.node && cluster_config_finish(&config->cluster, err) < 0)
+        return err->code;
+    if (pod_config_check(&config->pod, &config->cluster, err) < 0)
         return err->code;
     if (egress_config_check(&config->egress, err) < 0 || export_config_check(&config->export, err) < 0 ||
         host_list_check(&config->egress, "build.egress", config->builds.egress, err) < 0)

@@ -9,6 +9,7 @@
 #include "base/export_config.h"
 #include "base/isolation.h"
 #include "base/log.h"
+#include "base/pod_config.h"
 
 #include <limits.h>
 
@@ -113,6 +114,7 @@ struct config {
     char base_from[PATH_MAX];
     struct build_config builds;
 
+    struct pod_config pod;
     struct egress_config egress;
     struct export_config export;
     struct cluster_config cluster;

@@ -22,3 +22,11 @@ char *image_name_format(const struct image_name *name);
 
 /* "sha256:" and 64 hexadecimal digits in lower case. */
 bool digest_is_valid(const char *text);
+
+#if defined(__x86_64__)
+#define OCI_ARCHITECTURE "amd64"
+#elif defined(__aarch64__)
+#define OCI_ARCHITECTURE "arm64"
+#else
+#error "OCI's name for this processor is missing"
+#endif

@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
-static const char *const names[ISOLATION_COUNT] = {"auto", "container", "microvm-emulated", "gvisor",
-                                                   "microvm"};
+static const char *const names[ISOLATION_COUNT] = {"auto", "container", "microvm-emulated",
+                                                   "pod",  "gvisor",    "microvm"};
 
 const char *isolation_name(enum isolation isolation)
 {

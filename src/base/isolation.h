@@ -7,6 +7,7 @@ enum isolation {
     ISOLATION_AUTO,
     ISOLATION_CONTAINER,
     ISOLATION_MICROVM_EMULATED, /* its jail is the only boundary */
+    ISOLATION_POD,              /* it is only as strong as the cluster's runtime, which we cannot judge */
     ISOLATION_GVISOR,
     ISOLATION_MICROVM,
     ISOLATION_COUNT

@@ -21,6 +21,7 @@ base_sources = files(
   'local_server.c',
   'log.c',
   'memory.c',
+  'pod_config.c',
   'presets.c',
   'random.c',
   'socket.c',

@@ -55,6 +55,7 @@ int command_manual(int argc, char **argv);
 int command_internal_complete(int argc, char **argv);
 /* The warden starts these; people do not. */
 int command_internal_api(int argc, char **argv);
+int command_internal_pod(int argc, char **argv);
 int command_internal_egress(int argc, char **argv);
 
 /* Prints "hutch: <message>" on standard error, safe for a terminal. Returns EXIT_FAILURE. */

@@ -72,7 +72,7 @@ static bool is_among(struct cursor word, const char *const *names)
 static void offer_for(struct completion *completion, struct cursor placeholder)
 {
     static const char *const paths[] = {"FILE", "DIR", "PATH", "SOURCE", "DESTINATION", NULL};
-    static const char *const tiers[] = {"container", "gvisor", "microvm"};
+    static const char *const tiers[] = {"container", "gvisor", "microvm", "pod"};
     _auto_json_ json_t *profiles = cursor_equals(placeholder, "PROFILE") ? profile_names() : NULL;
 
     if (is_among(placeholder, paths))

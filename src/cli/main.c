@@ -44,6 +44,7 @@ const struct subcommand subcommands[] = {
     {"manual", command_manual, "print the manual page"},
     {"internal-complete", command_internal_complete, NULL},
     {"internal-api", command_internal_api, NULL},
+    {"internal-pod", command_internal_pod, NULL},
     {"internal-egress", command_internal_egress, NULL},
 };
 const size_t subcommand_count = ARRAY_SIZE(subcommands);

@@ -9,6 +9,7 @@ cli_sources = files(
   'internal_api.c',
   'internal_complete.c',
   'internal_egress.c',
+  'internal_pod.c',
   'main.c',
   'manual.c',
   'node.c',

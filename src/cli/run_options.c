@@ -20,7 +20,7 @@ static const char usage[] =
     "      --publish [LOCAL:]PORT\n"
     "                          reach the sandbox's port at 127.0.0.1, by HTTP\n"
     "      --template NAME     start from this template or snapshot (default: base)\n"
-    "      --isolation TIER    container, gvisor or microvm\n"
+    "      --isolation TIER    container, gvisor, microvm or pod\n"
     "      --metadata KEY=VALUE\n"
     "                          label the sandbox, or set a hutch.* option\n"
     "      --allow HOST        let it reach a name, an address or a @preset; or \"public\"\n"

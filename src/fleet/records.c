@@ -29,12 +29,12 @@ static struct follower {
 } followers[KINDS_MAX];
 static size_t follower_count;
 
-static int ask_dialer(const struct cluster_config *config, struct buffer *ret_token, struct error *err)
+static int ask_dialer(uint32_t pod, struct buffer *ret_token, struct error *err)
 {
     static struct lock asking = LOCK_INIT(asking);
     _auto_lock_ struct lock *turn = lock_take(&asking);
     int fds[DIALED_COUNT] = {[DIALED_SOCKET] = -1, [DIALED_TOKEN] = -1};
-    int r = message_send(dialer->fd, "", 1, NULL, 0);
+    int r = message_send(dialer->fd, &pod, sizeof pod, NULL, 0);
 
     if (r >= 0)
         while ((r = message_receive(dialer->fd, err, sizeof *err, fds, DIALED_COUNT)) == -EAGAIN)
@@ -47,6 +47,18 @@ static int ask_dialer(const struct cluster_config *config, struct buffer *ret_to
         return err->code;
     r = fd_read_all(token, MIB, ret_token);
     return r < 0 ? error_system(err, r, "read the token") : take_fd(&connection);
+}
+
+static int dial_kubernetes(const struct cluster_config *config, struct buffer *ret_token, struct error *err)
+{
+    return ask_dialer(0, ret_token, err);
+}
+
+int fleet_dial_pod(uint32_t address, struct error *err)
+{
+    _auto_buffer_ struct buffer nothing = {0};
+
+    return ask_dialer(address, &nothing, err);
 }
 
 static void apply_to(const struct follower *follower, const json_t *spec, bool is_deleted)
@@ -135,7 +147,7 @@ int fleet_open(struct kube *kube, int dialer_fd, struct error *err)
 {
     fd_set_nonblocking(dialer_fd);
     dialer = socket_new(dialer_fd);
-    kube->dial = ask_dialer;
+    kube->dial = dial_kubernetes;
     watch = (struct kube_watch){
         .kube = kube, .path = kube_own_path(kube, RESOURCE, ""), .changed = on_change, .listed = on_list};
     waiters_init(&watch.progressed);

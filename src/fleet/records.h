@@ -12,6 +12,8 @@ typedef int fleet_apply(const char *id, json_t *document, struct error *err);
 
 /* For a node alone, once the store is open. It asks the dialer on that socket for its connections. */
 int fleet_open(struct kube *kube, int dialer_fd, struct error *err);
+/* Starts a connection to the porter of a sandbox's pod, and returns its descriptor. */
+int fleet_dial_pod(uint32_t address, struct error *err);
 bool fleet_is_member(void);
 /* Applies those that are known at once, and later ones as they come. `kind` is static. Does nothing on a
  * single server. */

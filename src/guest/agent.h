@@ -12,6 +12,7 @@ extern struct duties {
     bool invents_inode_numbers; /* anew for each mount */
     int commands_cgroup_fd;
     uint64_t (*count_memory_kills)(void);
+    const struct operation *report;
 } duties;
 
 /* Returns only if it cannot start. */

@@ -43,13 +43,17 @@ steward_sources = files(
   'side/steward.c',
 )
 gvisor_agent_sources = files(
+  'gvisor/knock.c',
   'gvisor/main.c',
   'gvisor/memory_guard.c',
-  'gvisor/redirect.c',
   'gvisor/sudo.c',
 )
 microvm_agent_sources = files(
   'microvm/devices.c',
   'microvm/disks.c',
   'microvm/main.c',
+)
+pod_agent_sources = files(
+  'pod/main.c',
+  'pod/report.c',
 )

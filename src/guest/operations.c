@@ -1,5 +1,7 @@
 #include "guest/operations.h"
 
+#include "guest/agent.h"
+
 static const struct operation *const operations[] = {
     [GUEST_START] = &start_operation,
     [GUEST_ATTACH] = &attach_operation,
@@ -29,5 +31,7 @@ static const struct operation *const operations[] = {
 
 const struct operation *operation_find(uint8_t number)
 {
+    if (number == GUEST_REPORT)
+        return duties.report;
     return number < ARRAY_SIZE(operations) ? operations[number] : NULL;
 }

@@ -12,6 +12,7 @@ http_sources = files(
   'relay.c',
   'server.c',
   'tls_context.c',
+  'tls_pinned.c',
   'tls_stream.c',
   'url.c',
   'writer.c',

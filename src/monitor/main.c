@@ -179,20 +179,6 @@ static void serve_request(void)
     loop_again();
 }
 
-static int read_plan(struct error *err)
-{
-    static struct buffer bytes;
-    int r = fd_read_all(MONITOR_FD_PLAN, MIB, &bytes);
-    struct cursor rest = buffer_cursor(&bytes);
-
-    close(MONITOR_FD_PLAN);
-    if (r < 0 || !cursor_copy(&rest, &plan.fixed, sizeof plan.fixed) ||
-        !cursor_blob(&rest, &plan.arguments) || !cursor_blob(&rest, &plan.mounts) ||
-        !cursor_blob(&rest, &plan.fixed.order.trees) || !cursor_blob(&rest, &plan.filter))
-        return error_set(err, -EBADMSG, "the monitor cannot read its plan");
-    return 0;
-}
-
 static int start_ticking(struct error *err)
 {
     uint64_t tick_ms = plan.fixed.hang_timeout_ms / TICKS_TO_HANG;
@@ -209,7 +195,7 @@ static int start(struct error *err)
 {
     int channel[2], side[2];
 
-    if (read_plan(err) < 0 || children_prepare(err) < 0 || start_ticking(err) < 0)
+    if (plan_read(&plan, err) < 0 || children_prepare(err) < 0 || start_ticking(err) < 0)
         return err->code;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, side) < 0)

@@ -1,9 +1,13 @@
-monitor_sources = files(
-  'children.c',
+# A pod's outlet has these too.
+jail_sources = files(
   'exits.c',
+  'plan.c',
+  'withdraw.c',
+)
+monitor_sources = jail_sources + files(
+  'children.c',
   'main.c',
   'relay.c',
-  'withdraw.c',
 )
 gvisor_monitor_sources = files(
   'gvisor/execs.c',
@@ -13,4 +17,7 @@ gvisor_monitor_sources = files(
 microvm_monitor_sources = files(
   'microvm/qemu.c',
   'microvm/ram.c',
+)
+pod_outlet_sources = files(
+  'pod/outlet.c',
 )

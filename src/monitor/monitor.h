@@ -12,6 +12,8 @@ struct plan {
     struct cursor arguments, mounts, filter;
 };
 
+int plan_read(struct plan *ret, struct error *err);
+
 /* --- One for each tier */
 
 /* Takes the runner's ends of the channel and the side link. Returns when it needs no more mounts. */

@@ -40,15 +40,11 @@ static void drain(struct buffer *held, int from, int to)
  * greeting. */
 static void notice_host_leaving(void)
 {
-    static const uint8_t hello[FRAME_NONCE_SIZE + sizeof(uint32_t)];
-
     if (!host_is_present || !loop_ready(CHANNEL_FD_TO_HOST, 0) ||
         poll(&(struct pollfd){.fd = CHANNEL_FD_TO_HOST}, 1, 0) <= 0)
         return;
     host_is_present = false;
-    memset(buffer_reserve(&inward, FRAME_SIZE_MAX), 0, FRAME_SIZE_MAX);
-    buffer_commit(&inward, FRAME_SIZE_MAX);
-    frame_write(&inward, FRAME_HELLO, 0, 0, cursor_of(hello, sizeof hello));
+    add_empty_takeover(&inward);
 }
 
 int relay_step(bool guest_may_read)

@@ -11,6 +11,7 @@
 #include "sandbox/metrics.h"
 #include "sandbox/network.h"
 #include "sandbox/parking.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/run.h"
 #include "sandbox/shares.h"
 #include "sandbox/starter.h"
@@ -55,6 +56,7 @@ int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *e
         sandbox_drop_checkpoints(sandbox, 0);
     if (!is_left_to_survey && warden_wait(&call, err) < 0)
         r = warden_failed(err);
+    pod_end(sandbox);
     survey_begin(survey, &call.reply);
     return r;
 }
@@ -74,7 +76,7 @@ int sandbox_shed(struct sandbox *sandbox, struct error *err)
 /* Changes to a host's folder are somebody's work, so they are kept as if it had been paused. */
 static bool outlives_its_processes(const struct sandbox *sandbox)
 {
-    return sandbox->state == SANDBOX_FROZEN ||
+    return (sandbox->state == SANDBOX_FROZEN && sandbox->isolation != ISOLATION_POD) ||
            (sandbox->state == SANDBOX_RUNNING &&
             shares_have_mode(sandbox->options.shares, SHARE_COPY_ON_WRITE));
 }
@@ -175,10 +177,14 @@ static int start_cold(struct sandbox *sandbox, struct error *err)
     const struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
     _auto_buffer_ struct buffer output = {0}, end = {0};
 
-    if (body_await_start(&call, &request, err) < 0)
+    if (sandbox->isolation == ISOLATION_POD) {
+        if (pod_start(sandbox, err) < 0)
+            return err->code;
+    } else if (body_await_start(&call, &request, err) < 0) {
         return warden_failed(err);
-    if (body_connect(sandbox, &call, CHANNEL_NEW, err) < 0)
+    } else if (body_connect(sandbox, &call, CHANNEL_NEW, err) < 0) {
         return err->code;
+    }
     if (starter_run(sandbox, sandbox->start_output ?: &output, err) == 0)
         return 0;
 
@@ -228,8 +234,8 @@ static int start_warm(struct sandbox *sandbox, struct error *err)
 static int start_fresh(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
     int r = template_furnish(sandbox->from, sandbox->isolation, err)
-                ?: sandbox->start_output ? 0
-                                         : start_warm(sandbox, err);
+                ?: sandbox->start_output || sandbox->isolation == ISOLATION_POD ? 0
+                                                                                : start_warm(sandbox, err);
 
     if (r == 0 && sandbox->isolation == ISOLATION_CONTAINER && !template_has_start(sandbox->from))
         return start_quickly(sandbox, receipt, err);
@@ -378,7 +384,7 @@ static int adopt(struct sandbox *sandbox, struct error *err)
 int sandbox_adopt(struct sandbox *sandbox, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
-    int r = adopt(sandbox, err);
+    int r = sandbox->isolation == ISOLATION_POD ? pod_adopt(sandbox, err) : adopt(sandbox, err);
 
     sandbox_plan(sandbox);
     return r;

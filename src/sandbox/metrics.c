@@ -1,6 +1,7 @@
 #include "sandbox/metrics.h"
 
 #include "base/memory.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/warden_client.h"
 
 #include <event2/event.h>
@@ -37,8 +38,12 @@ static void add_sample(struct sandbox *sandbox, const struct usage *usage)
 
 int metrics_measure(const struct sandbox *sandbox, struct usage *ret, struct error *err)
 {
-    _auto_(warden_call_close) struct warden_call call;
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
 
+    if (sandbox->isolation == ISOLATION_POD) {
+        pod_measure(sandbox, ret);
+        return 0;
+    }
     warden_send(&call, warden_request_for(WARDEN_MEASURE, sandbox->body));
     if (warden_wait(&call, err) < 0)
         return err->code;

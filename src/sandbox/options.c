@@ -60,6 +60,7 @@ void options_encode(const struct sandbox_options *options, struct buffer *out)
     json_object_update_new(document,
                            json_pack("{sO* sO* so*}", "decided", options->decided, "tripwire",
                                      options->tripwire, "passage", passage_encode(&options->passage)));
+    json_object_update_new(document, json_pack("{sO*}", "pod", options->pod));
     if (options->shares)
         json_object_set(document, "shares", options->shares);
     if (options->saved_size)
@@ -109,6 +110,7 @@ int options_decode(const char *text, struct sandbox_options *ret, struct error *
     text_copy(options.key, sizeof options.key, json_get_text(document, "key"));
     options.decided = json_incref(json_object_get(document, "decided"));
     options.tripwire = json_incref(json_object_get(document, "tripwire"));
+    options.pod = json_incref(json_object_get(document, "pod"));
     options.saved_size = (uint64_t)json_get_integer(document, "saved_size");
     text_copy(options.fork_of, sizeof options.fork_of, json_get_text(document, "fork_of"));
     options.auto_resume = auto_resume;
@@ -125,6 +127,7 @@ struct sandbox_options options_copy(const struct sandbox_options *options)
     copy.network = json_deep_copy(options->network);
     copy.decided = json_deep_copy(options->decided);
     json_incref(copy.tripwire);
+    json_incref(copy.pod);
     json_incref(copy.metadata);
     json_incref(copy.envs);
     json_incref(copy.allow_internet_access);
@@ -148,5 +151,6 @@ void options_free(struct sandbox_options *options)
     json_decref(options->decided);
     json_decref(options->tripwire);
     passage_clear(&options->passage);
+    json_decref(options->pod);
     *options = (struct sandbox_options){0};
 }

@@ -46,6 +46,7 @@ struct sandbox_options {
     char key[KEY_ID_SIZE];         /* the id of the API key that made it, or "" */
     json_t *decided;  /* lasting approvals and denials, by the digests of what they are for. May be NULL */
     json_t *tripwire; /* what has frozen it, until it is released. May be NULL */
+    json_t *pod;      /* see pod/private.h. NULL in other tiers */
     char fork_of[SANDBOX_ID_SIZE]; /* or "" */
     uint64_t checkpoints;
     uint64_t saved_size; /* only in a snapshot: what it counts as */

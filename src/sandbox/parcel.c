@@ -23,15 +23,21 @@ static json_t *describe_login(void)
                : NULL;
 }
 
+static json_t *order_for_registry(json_t *order, const char *repository)
+{
+    json_object_update_new(order,
+                           json_pack("{so so* sb}", "image",
+                                     json_sprintf("%s/%s", this_server->config.cluster.registry, repository),
+                                     "login", describe_login(), "is_plain", registry_is_plain));
+    return order_with_route(order);
+}
+
 /* Takes the reference to `order`. */
 static int start(struct parcel *parcel, struct tool *tool, const char *command, json_t *order,
                  struct error *err)
 {
-    json_object_update_new(
-        order, json_pack("{so so* ss sb}", "image",
-                         json_sprintf("%s/" PARCEL_REPOSITORY, this_server->config.cluster.registry), "login",
-                         describe_login(), "name", parcel->name, "is_plain", registry_is_plain));
-    return tool_start(tool, &parcel->courier, command, order_with_route(order), err);
+    json_object_set_new(order, "name", json_string(parcel->name));
+    return tool_start(tool, &parcel->courier, command, order_for_registry(order, PARCEL_REPOSITORY), err);
 }
 
 static int finish(struct tool *tool, json_t **ret_result, struct error *err)
@@ -50,6 +56,15 @@ static int finish(struct tool *tool, json_t **ret_result, struct error *err)
         code = -EREMOTEIO;
     }
     return err->code = code;
+}
+
+int registry_run(struct aide *workshop, const char *command, const char *repository, json_t *order,
+                 json_t **ret_result, struct error *err)
+{
+    _auto_tool_ struct tool tool = {0};
+
+    return tool_start(&tool, workshop, command, order_for_registry(order, repository), err)
+               ?: finish(&tool, ret_result, err);
 }
 
 /* `input` and `ret_result` may be NULL. */

@@ -51,3 +51,7 @@ void parcel_close(struct parcel *parcel);
 
 /* One that is gone already is no error. */
 int parcel_delete(const char *name, struct error *err);
+
+/* As tool_run(), for a command about another repository under cluster.registry. */
+int registry_run(struct aide *workshop, const char *command, const char *repository, json_t *order,
+                 json_t **ret_result, struct error *err);

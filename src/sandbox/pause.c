@@ -8,6 +8,7 @@
 #include "sandbox/fence.h"
 #include "sandbox/metrics.h"
 #include "sandbox/parking.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/starter.h"
 #include "sandbox/tripwires.h"
 
@@ -51,7 +52,8 @@ int sandbox_pause(struct sandbox *sandbox, bool keep_memory, struct error *err)
     if (sandbox_is_paused(sandbox))
         return sandbox_stay_paused(sandbox, err)
                    ?: error_set(err, -EALREADY, "sandbox \"%s\" is already paused", sandbox->id);
-    return sandbox_pause_now(sandbox, keep_memory || sandbox->options.tripwire, err);
+    return check_not_pod(sandbox, "pause", err)
+               ?: sandbox_pause_now(sandbox, keep_memory || sandbox->options.tripwire, err);
 }
 
 /* Its layer stays, with its quota. The snapshot's copy of it is for a resume that fails half way. */
@@ -160,6 +162,8 @@ int sandbox_resume_now(struct sandbox *sandbox, int64_t timeout_ms, bool from_di
         return err->code;
     if (sandbox->state == SANDBOX_RUNNING)
         return extend(sandbox, timeout_ms, err);
+    if (from_disk && check_not_pod(sandbox, "start again from its files", err) < 0)
+        return err->code;
     if (sandbox->state == SANDBOX_STRANDED && !from_disk)
         return refuse_without_memory(sandbox, "it lost its memory, as happens when the host restarts", err);
 

@@ -72,6 +72,7 @@ struct sandbox {
     int64_t end_at_ms;                 /* for a paused one, when it was paused */
     int64_t hibernate_not_before_ms;
     struct channel *channel; /* while RUNNING or FROZEN */
+    struct pod *pod;         /* of the pod tier */
     const char *lost_because;
     bool is_admitted; /* see admission.h */
     int64_t accounted_at_ms;

@@ -217,11 +217,12 @@ static bool look_at_remains(struct survey *survey, const struct warden_reply *de
     if (destroyed->error.code == 0 && destroyed->remains == REMAINS_CHANGED)
         return true;
 
-    const char *failure = destroyed->error.code < 0            ? destroyed->error.message
-                          : destroyed->remains == REMAINS_NONE ? "its files were lost"
-                          : destroyed->remains == REMAINS_IN_THE_WAY
-                              ? "the files were not read: the storage pool was full"
-                              : NULL;
+    const char *failure =
+        destroyed->error.code < 0                   ? destroyed->error.message
+        : survey->files->isolation == ISOLATION_POD ? "the pod tier's files cannot be read from outside"
+        : destroyed->remains == REMAINS_NONE        ? "its files were lost"
+        : destroyed->remains == REMAINS_IN_THE_WAY  ? "the files were not read: the storage pool was full"
+                                                    : NULL;
     if (!failure)
         change_list_begin(survey->data, 0);
     *survey->files->id = '\0';

@@ -7,6 +7,7 @@
 #include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/shares.h"
 #include "sandbox/teams.h"
 
@@ -96,6 +97,8 @@ void sandbox_plan(struct sandbox *sandbox)
     team_account(sandbox);
     if (sandbox->state == SANDBOX_RUNNING)
         sandbox->end_at_ms = MIN_OF(sandbox->end_at_ms, sandbox_life_ends_at_ms(sandbox));
+
+    pod_note_change(sandbox);
 
     int64_t due_ms = sandbox->state != SANDBOX_RUNNING
                          ? MIN_OF(sandbox_expires_at_ms(sandbox), hibernates_at_ms(sandbox))

@@ -8,6 +8,7 @@
 #include "sandbox/journal.h"
 #include "sandbox/metrics.h"
 #include "sandbox/parking.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/starter.h"
 #include "sandbox/tripwires.h"
 
@@ -19,8 +20,10 @@ int sandbox_save_as(struct sandbox *sandbox, const char *snapshot_id, unsigned f
     struct warden_request request =
         body_request(sandbox, *sandbox->hibernation ? sandbox->hibernation : sandbox->body, WARDEN_SNAPSHOT);
     bool dumps = (flags & WARDEN_WITH_MEMORY) && !*sandbox->hibernation;
-    _auto_(warden_call_close) struct warden_call call;
+    _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
 
+    if (check_not_pod(sandbox, "make snapshots, forks or diffs", err) < 0)
+        return err->code;
     request.flags = flags | (*sandbox->hibernation ? WARDEN_OF_SNAPSHOT : 0);
     text_copy(request.snapshot_id, sizeof request.snapshot_id, snapshot_id);
     warden_send(&call, request);
@@ -52,7 +55,7 @@ int sandbox_snapshot(struct sandbox *sandbox, bool with_memory, bool is_to_last,
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_GONE)
+    if (sandbox->state == SANDBOX_STOPPED || sandbox->state == SANDBOX_GONE || sandbox->pod)
         with_memory = false; /* It has none to lose. */
     if (with_memory && sandbox->state == SANDBOX_STRANDED)
         return error_set(err, -ESTALE,
@@ -171,7 +174,7 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
 
-    if (check_sandbox_is_here(sandbox, err) < 0)
+    if (check_sandbox_is_here(sandbox, err) < 0 || check_not_pod(sandbox, "roll back", err) < 0)
         return err->code;
     if (template_tree(snapshot->from) != template_tree(sandbox->from))
         return error_set(err, -EINVAL,

@@ -118,7 +118,7 @@ static void settle_details(const struct builder *builder, const struct stage *st
 
 static int warm_up(struct builder *builder, struct sandbox_template *version, struct error *err)
 {
-    enum isolation isolation = this_server->config.default_isolation;
+    enum isolation isolation = default_local_tier(this_server);
     _auto_snapshot_ struct snapshot *image = NULL;
 
     if (template_furnish(version, isolation, err) < 0)

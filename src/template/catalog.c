@@ -264,7 +264,7 @@ static void wish_for_pools(const struct team *team)
                      size = MIN_OF(tag->pool_size, this_server->config.max_warm);
 
             size = MIN_OF(size, MIN_OF(count_left, memory_left / memory));
-            warm_pool_wish(tag->version, this_server->config.default_isolation, size);
+            warm_pool_wish(tag->version, default_local_tier(this_server), size);
             count_left -= size;
             memory_left -= size * memory;
         }

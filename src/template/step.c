@@ -119,7 +119,7 @@ static int run_step(struct builder *builder, const struct stage *stage, json_t *
                     const struct stage *source, struct snapshot **ret, struct error *err)
 {
     _auto_sandbox_ struct sandbox *sandbox =
-        sandbox_new_hidden(stage->tree, this_server->config.default_isolation, limits_of_steps(builder));
+        sandbox_new_hidden(stage->tree, default_local_tier(this_server), limits_of_steps(builder));
     struct error ignored;
 
     if (sandbox_start(sandbox, stage->changes, NULL, err) < 0)
@@ -136,7 +136,7 @@ static int run_step(struct builder *builder, const struct stage *stage, json_t *
 static int make_key(struct builder *builder, const struct stage *stage, json_t *action,
                     const struct stage *source, char ret[CACHE_KEY_SIZE], struct error *err)
 {
-    enum isolation isolation = this_server->config.default_isolation;
+    enum isolation isolation = default_local_tier(this_server);
     json_int_t disk = isolation_is_machine(isolation) ? (json_int_t)limits_of_steps(builder).disk : 0;
     json_t *meaning = json_copy(action);
     _auto_json_ json_t *parts =

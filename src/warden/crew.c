@@ -116,7 +116,7 @@ static int start_dialer(struct crew *crew, const struct crew_orders *orders, str
         if (setns(orders->host_network_fd, CLONE_NEWNET) < 0)
             _exit(EXIT_FAILURE);
         fd_close_others(&dialer_end, 1);
-        dialer_run(config, dialer_end);
+        dialer_run(orders->site->config, dialer_end);
     }
     return pid < 0 ? error_errno(err, "start the dialer") : take_fd(&api_end);
 }

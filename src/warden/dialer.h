@@ -2,6 +2,6 @@
  * reads nothing from them. */
 #pragma once
 
-#include "base/cluster_config.h"
+#include "base/config.h"
 
-__attribute__((noreturn)) void dialer_run(const struct cluster_config *config, int link_fd);
+__attribute__((noreturn)) void dialer_run(const struct config *config, int link_fd);

@@ -15,5 +15,7 @@ struct cursor embedded_gvisor_script(void);
 struct cursor embedded_microvm_agent(void);
 struct cursor embedded_microvm_monitor(void);
 struct cursor embedded_microvm_script(void);
+struct cursor embedded_pod_agent(void);
+struct cursor embedded_pod_outlet(void);
 struct cursor embedded_ram_shim(void);
 struct cursor embedded_images_program(void);

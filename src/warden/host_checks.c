@@ -67,7 +67,7 @@ static void check_tiers(struct findings *findings, const char *state_dir)
     struct error err;
 
     for (enum isolation isolation = ISOLATION_CONTAINER; isolation < ISOLATION_COUNT; isolation++) {
-        if (isolation == ISOLATION_MICROVM_EMULATED)
+        if (isolation == ISOLATION_MICROVM_EMULATED || isolation == ISOLATION_POD)
             continue;
         if (tier_probe(isolation, default_config(), state_dir, &err) < 0)
             report(findings, isolation_name(isolation),

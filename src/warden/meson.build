@@ -1,5 +1,4 @@
 warden_sources = files(
-  '../tree/walk.c',
   'base_digest.c',
   'base_template.c',
   'cargo/cargo.c',
@@ -68,6 +67,7 @@ warden_sources = files(
   'tiers/microvm/microvm.c',
   'tiers/microvm/originals.c',
   'tiers/microvm/template_files.c',
+  'tiers/pod/pod.c',
   'tls_files.c',
   'transit_keys.c',
   'trees.c',

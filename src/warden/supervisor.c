@@ -258,6 +258,7 @@ int supervisor_run(struct config *config, const char *state_dir, bool ephemeral,
     int r;
 
     site->config = self.config = config;
+    self.orders.handover.is_ephemeral = ephemeral;
     if ((r = prepare_process(site, err)) < 0 || (r = state_folder_open(state_dir, &site->state, err)) < 0)
         return r;
     if ((r = cgroups_open(config, site->state.instance, &site->cgroups, err)) < 0) {

@@ -5,12 +5,14 @@
 #include "warden/tiers/container/container.h"
 #include "warden/tiers/gvisor/gvisor.h"
 #include "warden/tiers/microvm/microvm.h"
+#include "warden/tiers/pod/pod.h"
 
 #define CHOICE_FILE "isolation"
 
 static const struct tier *const tiers[ISOLATION_COUNT] = {
     [ISOLATION_CONTAINER] = &container_tier,
     [ISOLATION_MICROVM_EMULATED] = &emulated_microvm_tier,
+    [ISOLATION_POD] = &pod_tier,
     [ISOLATION_GVISOR] = &gvisor_tier,
     [ISOLATION_MICROVM] = &microvm_tier,
 };
@@ -74,7 +76,7 @@ static void probe_each(const struct site *site, struct api_handover *handover)
         standing->refusal.code = 0;
         if (tier_probe_saving(isolation, site->config, &standing->memory_refusal) == 0)
             standing->memory_refusal.code = 0;
-        else if (isolation >= site->config->minimum_isolation)
+        else if (isolation >= site->config->minimum_isolation && isolation != ISOLATION_POD)
             log_warn("memory cannot be saved, so a pause only freezes and snapshots hold only files: %s",
                      standing->memory_refusal.message);
     }

@@ -45,6 +45,8 @@ static inline struct capture capture_take(struct capture *capture)
 int capture_add_routes(struct error *err);
 /* The same for a kernel that has no routing rules, and takes a loopback's whole subnet as local. */
 int capture_claim_all_addresses(struct error *err);
+/* For a kernel without sk_lookup: sends TCP and DNS for other hosts to CAPTURE_PORT, with iptables. */
+int capture_redirect(uint32_t own_address, struct error *err);
 int capture_open_sockets(struct capture *capture, struct error *err);
 /* Sends that namespace's traffic to the sockets. */
 int capture_steer(struct capture *capture, int namespace_fd, struct error *err);

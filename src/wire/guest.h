@@ -17,7 +17,8 @@ enum guest_operation {
     GUEST_RESIZE = 7,      /* process_request */
     GUEST_AWAIT = 8,       /* await_request; STARTED, EXCERPT for each piece that is wanted, EXITED */
     GUEST_WATCH_EXECS =
-        9, /* none; STARTED with told:u64 if it was watching already, then EXECUTION for ever */
+        9,             /* none; STARTED with told:u64 if it was watching already, then EXECUTION for ever */
+    GUEST_REPORT = 10, /* only a pod's. is_halted:u8; BYTES with cpu_ns:u64, memory:u64 and cache:u64 */
 
     GUEST_STAT = 16,           /* file_request, as all down to the watchers; ENTRY */
     GUEST_MAKE_DIR = 17,       /* ENTRY */

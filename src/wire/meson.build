@@ -1,4 +1,5 @@
 wire_sources = files(
+  'capture_redirect.c',
   'capture_routes.c',
   'capture_steering.c',
   'egress.c',

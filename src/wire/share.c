@@ -20,7 +20,7 @@ enum share_mode share_mode_parse(const char *name)
 
 int share_check_tier(enum isolation isolation, enum share_mode mode, struct error *err)
 {
-    if (isolation_is_machine(isolation))
+    if (isolation_is_machine(isolation) || isolation == ISOLATION_POD)
         return error_set(err, -EOPNOTSUPP, "the %s tier cannot mount a folder of the host",
                          isolation_name(isolation));
     /* gVisor writes to the host as the sandbox's root, who is nobody there. */

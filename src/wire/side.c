@@ -23,3 +23,17 @@ bool order_decode(struct cursor in, struct order *ret)
     ret->is_original = is_original;
     return cursor_copy(&in, ret->entropy, sizeof ret->entropy) && cursor_blob(&in, &ret->trees);
 }
+
+void add_padding(struct buffer *out)
+{
+    memset(buffer_reserve(out, FRAME_SIZE_MAX), 0, FRAME_SIZE_MAX);
+    buffer_commit(out, FRAME_SIZE_MAX);
+}
+
+void add_empty_takeover(struct buffer *out)
+{
+    static const uint8_t hello[FRAME_NONCE_SIZE + sizeof(uint32_t)];
+
+    add_padding(out);
+    frame_write(out, FRAME_HELLO, 0, 0, cursor_of(hello, sizeof hello));
+}

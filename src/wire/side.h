@@ -53,3 +53,8 @@ struct order {
 
 void order_encode(struct buffer *out, const struct order *order);
 bool order_decode(struct cursor in, struct order *ret);
+
+/* Completes a frame that another left half written, so that it is dropped. */
+void add_padding(struct buffer *out);
+/* Makes an agent forget its host, as if a new one had taken over the guest channel. */
+void add_empty_takeover(struct buffer *out);

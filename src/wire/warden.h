@@ -181,6 +181,7 @@ struct api_handover {
     struct transit_key parcel_key;
     char registry_login[REGISTRY_LOGIN_SIZE]; /* USER:PASSWORD for cluster.registry, or "" */
     bool pem_is_issuer;
+    bool is_ephemeral;
     uint64_t base_size;
     char base_digest[BASE_DIGEST_SIZE];
     bool base_is_empty;        /* api is to build it from an image */
@@ -198,6 +199,14 @@ enum api_stop {
     API_STOP,
     API_STOP_AND_PARK
 };
+
+/* For builds and pools, which need snapshots that a pod cannot give. */
+static inline enum isolation default_local_tier(const struct api_handover *server)
+{
+    return server->config.default_isolation != ISOLATION_POD ? server->config.default_isolation
+           : tier_is_available(server, ISOLATION_CONTAINER)  ? ISOLATION_CONTAINER
+                                                             : ISOLATION_GVISOR;
+}
 
 /* The descriptors that api starts with. */
 enum {

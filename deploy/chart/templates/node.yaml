@@ -46,6 +46,7 @@ spec:
             - cluster.node=$(NODE_NAME)
             {{- $own := dict "template.base_from" "/opt/hutch/base" "sandbox.host_folders" false }}
             {{- $_ := set $own "cluster.registry" (.Values.registry.repository | default nil) }}
+            {{- $_ := set $own "pod" (include "hutch.podTierSettings" . | fromJson) }}
             {{- include "hutch.settings" (list "" $own) | trim | nindent 12 }}
             {{- include "hutch.fleetSettings" . | trim | nindent 12 }}
             {{- include "hutch.settings" (list "" $node.settings) | trim | nindent 12 }}

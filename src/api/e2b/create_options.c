@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/oversight.h"
+#include "sandbox/pod/pods.h"
 #include "sandbox/travel.h"
 #include "template/recipes.h"
 #include "wire/share.h"
@@ -156,7 +157,8 @@ static int choose_isolation(const struct api_handover *server, const char *name,
 
     if (!isolation_parse(name, &asked))
         return error_set(err, -EINVAL,
-                         "hutch.isolation is \"%.100s\", but must be container, gvisor or microvm", name);
+                         "hutch.isolation is \"%.100s\", but must be container, gvisor, microvm or pod",
+                         name);
     if (asked != ISOLATION_AUTO)
         *ret =
             asked == ISOLATION_MICROVM && server->config.emulate_microvm ? ISOLATION_MICROVM_EMULATED : asked;
@@ -192,7 +194,8 @@ static int apply_metadata_option(const struct api_handover *server, const char *
         return 0; /* They are checked with the network. */
     if (text_equal(key, RULES_OPTION))
         return own_rules_check(text, err);
-    if (text_equal(key, SHARES_KEY))
+    if (text_equal(key, SHARES_KEY) || text_equal(key, RUNTIME_CLASS_OPTION) ||
+        text_equal(key, RESOURCES_OPTION))
         return 0;
     if (text_equal(key, "hutch.isolation"))
         return choose_isolation(server, text, &order->isolation, err);
@@ -212,7 +215,8 @@ static int apply_metadata_option(const struct api_handover *server, const char *
         buffer_printf(&known, ", %s", limit_options[i].key);
     return error_set(err, -EINVAL,
                      "the metadata key %.100s is not an option of this version of hutch, which has "
-                     "hutch.isolation, hutch.egress, hutch.secrets, hutch.rules%s",
+                     "hutch.isolation, hutch.egress, hutch.secrets, hutch.rules, hutch.runtime_class, "
+                     "hutch.resources%s",
                      key, buffer_text(&known));
 }
 
@@ -309,7 +313,8 @@ static int read_inheritance(const struct request *request, struct create_order *
                                ?: origin ? origin->options.volumes
                                          : NULL,
                            &options->volumes, err) < 0 ||
-        check_isolation(request->server, order, err) < 0 || read_shares(order, err) < 0)
+        check_isolation(request->server, order, err) < 0 || read_shares(order, err) < 0 ||
+        pod_read_wishes(order->from, order->isolation, options, err) < 0)
         return err->code;
     if (!origin)
         return 0;

@@ -9,19 +9,16 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <netinet/in.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
-
-#define BACKLOG 512
 
 static int begin(const struct order *order, struct error *err)
 {
     memory_guard_set(order->memory);
-    return redirect_traffic(err) ?: limit_processes(order->pids, err);
+    /* A restore forgets the redirection. */
+    return capture_redirect(GUEST_OWN_ADDRESS, err) ?: limit_processes(order->pids, err);
 }
 
 static int wake(const struct order *order, struct error *err)
@@ -51,23 +48,6 @@ static int arrange_descriptors(struct error *err)
                : 0;
 }
 
-static int open_sockets(struct capture *capture, struct error *err)
-{
-    const struct sockaddr_in address = {
-        .sin_family = AF_INET, .sin_port = htons(CAPTURE_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-
-    for (int i = CAPTURE_TCP; i <= CAPTURE_DNS; i++) {
-        int fd =
-            socket(AF_INET, (i == CAPTURE_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-
-        capture->fds[i] = fd;
-        if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
-            (i == CAPTURE_TCP && listen(fd, BACKLOG) < 0))
-            return error_errno(err, "make sockets for the sandbox's traffic");
-    }
-    return 0;
-}
-
 /*
  * Two things that gVisor does otherwise than Linux: it lets root signal the first process, and it says EBADF
  * when a symlink is asked for an attribute, of which `ls -l` would complain.
@@ -93,7 +73,7 @@ static int mend_calls(struct error *err)
 
 int main(int argc, char **argv)
 {
-    struct steward steward = {.is_redirected = true, .begin = begin, .wake = wake, .step = step};
+    struct steward steward = {.begin = begin, .wake = wake, .step = step};
     struct error err;
 
     duties.lacks_attributes = duties.invents_inode_numbers = true;
@@ -101,7 +81,7 @@ int main(int argc, char **argv)
         return argc > 0 && text_equal(argv[0], "/proc/self/exe") ? chore_run(argc, argv) : sudo_client(argv);
     prctl(PR_CAPBSET_DROP, CAP_NET_RAW); /* It is for the redirection alone. */
     duties.count_memory_kills = memory_guard_kills;
-    if (arrange_descriptors(&err) == 0 && open_sockets(&steward.capture, &err) == 0 &&
+    if (arrange_descriptors(&err) == 0 && steward_await_redirected(&steward, &err) == 0 &&
         sudo_listen(&err) == 0 && mend_calls(&err) == 0)
         return steward_run(&steward);
     dprintf(STDERR_FILENO, "hutch-agent: %s\n", err.message);

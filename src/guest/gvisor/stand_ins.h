@@ -5,9 +5,7 @@
 
 #include <stdint.h>
 
-/* For sk_lookup: sends TCP and DNS for other hosts to CAPTURE_PORT. A restore forgets it. */
-int redirect_traffic(struct error *err);
-/* In a copy, where closing our end of them would never reach the other. */
+/* In a copy, where closing our end of one would never reach the other. */
 void reset_redirected_connections(void);
 
 /* For an out-of-memory killer. Without one, the host would end the whole sandbox. */

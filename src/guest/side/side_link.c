@@ -8,13 +8,32 @@
 #define UNSENT_MAX (8 * MIB)
 
 static int link_fd = -1;
-static struct buffer unread, unsent, waiting;
+static struct buffer unread, unsent, waiting, awaited;
 static bool is_quiet;
 
 void side_open(int fd)
 {
     link_fd = fd;
     fd_set_nonblocking(fd);
+}
+
+void side_take_over(uint32_t serial)
+{
+    add_padding(&unsent);
+    frame_write(&awaited, SIDE_DONE, 0, serial, (struct cursor){0});
+}
+
+/* Returns whether frames follow. */
+static bool skip_to_awaited(struct cursor *rest)
+{
+    struct cursor skipped;
+
+    if (awaited.size == 0 || cursor_until(rest, buffer_cursor(&awaited), &skipped)) {
+        buffer_free(&awaited);
+        return true;
+    }
+    cursor_skip(rest, rest->size - MIN_OF(rest->size, awaited.size));
+    return false;
 }
 
 void side_send(uint8_t type, uint8_t kind, uint32_t call, struct cursor payload)
@@ -43,7 +62,7 @@ void side_speak_again(bool forget_what_waits)
 int side_receive(bool (*take)(const struct frame *frame))
 {
     struct frame frame;
-    int r;
+    int r = -EAGAIN;
 
     if (!loop_ready(link_fd, POLLIN))
         return 0;
@@ -54,7 +73,7 @@ int side_receive(bool (*take)(const struct frame *frame))
     buffer_commit(&unread, (size_t)n);
 
     struct cursor rest = buffer_cursor(&unread);
-    while ((r = frame_parse(&rest, &frame)) == 0)
+    while (skip_to_awaited(&rest) && (r = frame_parse(&rest, &frame)) == 0)
         if (!take(&frame))
             return -EBADMSG;
     buffer_drop_front(&unread, unread.size - rest.size);

@@ -4,6 +4,8 @@
 #include "wire/side.h"
 
 void side_open(int fd);
+/* For a link that another has used: ignores all until the order with that number is done. */
+void side_take_over(uint32_t serial);
 void side_send(uint8_t type, uint8_t kind, uint32_t call, struct cursor payload);
 bool side_is_congested(void);
 

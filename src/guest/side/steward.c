@@ -10,6 +10,7 @@
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#define BACKLOG 512
 #define ORIGINAL_DESTINATION 80 /* SO_ORIGINAL_DST, whose header does not go with libc's */
 
 union packet_control {
@@ -28,6 +29,24 @@ int limit_processes(uint64_t most, struct error *err)
 {
     return setrlimit(RLIMIT_NPROC, &(struct rlimit){most, most}) < 0 ? error_errno(err, "limit the processes")
                                                                      : 0;
+}
+
+int steward_await_redirected(struct steward *steward, struct error *err)
+{
+    const struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(CAPTURE_PORT), .sin_addr = {htonl(INADDR_LOOPBACK)}};
+
+    steward->is_redirected = true;
+    for (int i = CAPTURE_TCP; i <= CAPTURE_DNS; i++) {
+        int fd =
+            socket(AF_INET, (i == CAPTURE_TCP ? SOCK_STREAM : SOCK_DGRAM) | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+        steward->capture.fds[i] = fd;
+        if (fd < 0 || bind(fd, (const struct sockaddr *)&address, sizeof address) < 0 ||
+            (i == CAPTURE_TCP && listen(fd, BACKLOG) < 0))
+            return error_errno(err, "make sockets for the sandbox's traffic");
+    }
+    return 0;
 }
 
 static void take_connection(void)
@@ -97,7 +116,7 @@ static void pass_reply(struct query *query, struct cursor reply)
 
 static int wake(const struct order *order, struct error *err)
 {
-    int r = self->wake(order, err);
+    int r = self->wake ? self->wake(order, err) : 0;
 
     if (order->is_copy)
         tunnel_reset_all();
@@ -112,7 +131,7 @@ static int carry_out(enum order_kind kind, const struct order *order, struct err
     case ORDER_BEGIN:
         has_begun = true;
         duties.is_held = false;
-        return self->begin(order, err);
+        return self->begin ? self->begin(order, err) : 0;
     case ORDER_HOLD:
         duties.is_held = true;
         return self->hold ? self->hold(err) : 0;

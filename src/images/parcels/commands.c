@@ -55,11 +55,17 @@ static int remove_parcel(const json_t *order, json_t *result, struct error *err)
     return run(parcel_remove, "pull,push,delete", order, result, err);
 }
 
+static int push_image(const json_t *order, json_t *result, struct error *err)
+{
+    return run(pod_push_image, "pull,push", order, result, err);
+}
+
 const struct images_command parcel_commands[] = {
     {"push-part", push_part},
     {"push-parcel", push},
     {"pull-parcel", pull},
     {"pull-part", pull_part},
     {"delete-parcel", remove_parcel},
+    {"push-image", push_image},
     {0},
 };

@@ -1,1 +1,1 @@
-images_sources += files('commands.c', 'pull.c', 'push.c')
+images_sources += files('commands.c', 'pod_image.c', 'pull.c', 'push.c')

@@ -25,6 +25,15 @@ int parcel_pull(struct repository *repository, const json_t *order, json_t *resu
 int parcel_pull_part(struct repository *repository, const json_t *order, json_t *result, struct error *err);
 /* name */
 int parcel_remove(struct repository *repository, const json_t *order, json_t *result, struct error *err);
+/* tree, site, scratch, key, tag -> name. No parcel, but a plain image for the pod tier. */
+int pod_push_image(struct repository *repository, const json_t *order, json_t *result, struct error *err);
+
+/* Gives its descriptor. */
+int registry_upload(struct repository *repository, const char *type, struct cursor bytes, json_t **ret,
+                    struct error *err);
+/* Sets the result's name. */
+int registry_put_manifest(struct repository *repository, const char *tag, json_t *config, json_t *layers,
+                          json_t *result, struct error *err);
 
 /* The context under which every part is sealed. Their keys keep them apart. */
 #define PART_CONTEXT "part"

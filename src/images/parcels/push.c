@@ -39,9 +39,8 @@ static int fill_upload(struct repository *repository, struct cursor bytes, const
                                            : web_explain(&repository->web, reply, err);
 }
 
-/* Gives its descriptor. */
-static int upload(struct repository *repository, const char *type, struct cursor bytes, json_t **ret,
-                  struct error *err)
+int registry_upload(struct repository *repository, const char *type, struct cursor bytes, json_t **ret,
+                    struct error *err)
 {
     const struct web_request opening = {.method = "POST", .headers = {BYTES_HEADER}};
     const struct blob blob = blob_of(bytes);
@@ -58,6 +57,23 @@ static int upload(struct repository *repository, const char *type, struct cursor
     }
     *ret = json_pack("{ss ss sI}", "mediaType", type, "digest", blob.digest, "size", (json_int_t)blob.size);
     return 0;
+}
+
+int registry_put_manifest(struct repository *repository, const char *tag, json_t *config, json_t *layers,
+                          json_t *result, struct error *err)
+{
+    _auto_free_ char *path = xasprintf("manifests/%s", tag);
+    _auto_(web_reply_free) struct web_reply reply = {0};
+    _auto_buffer_ struct buffer text = {0};
+    _auto_json_ json_t *manifest = json_pack("{si ss sO sO}", "schemaVersion", 2, "mediaType",
+                                             OCI_MANIFEST_TYPE, "config", config, "layers", layers);
+    json_write(&text, manifest);
+
+    const struct web_request request = {
+        .method = "PUT", .headers = {"Content-Type: " OCI_MANIFEST_TYPE}, .body = buffer_cursor(&text)};
+    const struct blob blob = blob_of(request.body);
+    json_object_set_new(result, "name", json_string(blob.digest));
+    return repository_ask(repository, path, &request, &reply, err);
 }
 
 struct cutter {
@@ -77,7 +93,7 @@ static int upload_held(struct cutter *cutter, struct error *err)
 {
     json_t *descriptor = NULL;
 
-    if (upload(cutter->repository, PART_TYPE, buffer_cursor(&cutter->held), &descriptor, err) < 0)
+    if (registry_upload(cutter->repository, PART_TYPE, buffer_cursor(&cutter->held), &descriptor, err) < 0)
         return err->code;
     json_array_append_new(cutter->blobs, descriptor);
     buffer_truncate(&cutter->held, 0);
@@ -134,25 +150,15 @@ static int read_contents(json_t **ret, struct buffer *ret_description, struct er
 /* It has a tag only because registries collect manifests that have none. */
 int parcel_push(struct repository *repository, const json_t *order, json_t *result, struct error *err)
 {
-    _auto_free_ char *path = xasprintf("manifests/%s", order_text(order, "tag"));
-    _auto_buffer_ struct buffer description = {0}, text = {0};
+    _auto_buffer_ struct buffer description = {0};
     _auto_json_ json_t *contents = NULL, *config = NULL;
-    _auto_(web_reply_free) struct web_reply reply = {0};
 
     if (read_contents(&contents, &description, err) < 0 ||
-        upload(repository, DESCRIPTION_TYPE, buffer_cursor(&description), &config, err) < 0)
+        registry_upload(repository, DESCRIPTION_TYPE, buffer_cursor(&description), &config, err) < 0)
         return err->code;
 
-    _auto_json_ json_t *manifest =
-        json_pack("{si ss sO sO}", "schemaVersion", 2, "mediaType", OCI_MANIFEST_TYPE, "config", config,
-                  "layers", json_object_get(contents, "blobs"));
-    json_write(&text, manifest);
-
-    const struct web_request request = {
-        .method = "PUT", .headers = {"Content-Type: " OCI_MANIFEST_TYPE}, .body = buffer_cursor(&text)};
-    const struct blob blob = blob_of(request.body);
-    json_object_set_new(result, "name", json_string(blob.digest));
-    return repository_ask(repository, path, &request, &reply, err);
+    return registry_put_manifest(repository, order_text(order, "tag"), config,
+                                 json_object_get(contents, "blobs"), result, err);
 }
 
 static int delete_one(struct repository *repository, const char *kind, const char *digest, struct error *err)

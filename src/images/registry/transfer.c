@@ -134,7 +134,9 @@ static struct curl_slist *set_request(CURL *curl, const struct web_request *requ
     }
     if (request->post)
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->post);
-    if (request->method) {
+    if (request->method && strcmp(request->method, "HEAD") == 0) {
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    } else if (request->method) {
         curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS,

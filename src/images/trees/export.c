@@ -1,5 +1,6 @@
 /* A tree as an OCI archive. The layer waits in a file, since its digest must be known before it is sent. */
 #include "base/file.h"
+#include "base/image_name.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "images/trees/digest.h"
@@ -20,14 +21,6 @@
 #define GZIP_WINDOW (MAX_WBITS + 16)
 #define PACKING "write the layer"
 #define SENDING "send the archive"
-
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#else
-#error "OCI's name for this processor is missing"
-#endif
 
 struct layer_writer {
     struct entry_sink sink;
@@ -164,6 +157,17 @@ static int write_layer(struct layer_writer *self, const char *root, const char *
     return store(self, cursor_of_string(""), Z_FINISH, err);
 }
 
+int trees_pack_layer(const json_t *order, const char *root, json_t **ret_diff_id, struct error *err)
+{
+    _auto_(layer_writer_free) struct layer_writer layer = {
+        .sink.take = take, .budget = order_budget(order), .fd = -1};
+
+    if (write_layer(&layer, root, order_text(order, "scratch"), err) < 0)
+        return err->code;
+    *ret_diff_id = json_string(running_digest_text(&layer.content));
+    return take_fd(&layer.fd);
+}
+
 static bool start_file(struct archive *out, const char *path, uint64_t size)
 {
     _auto_(header_free) struct archive_entry *header = archive_entry_new();
@@ -233,7 +237,7 @@ static json_t *make_configuration(const json_t *order, const char *diff_id)
     _auto_json_ json_t *now = json_time((int64_t)time(NULL) * 1000);
     json_t *config = json_object_get(order, "config");
 
-    return json_pack("{sO ss ss so s{ss s[s]} s[{sO ss}]}", "created", now, "architecture", ARCHITECTURE,
+    return json_pack("{sO ss ss so s{ss s[s]} s[{sO ss}]}", "created", now, "architecture", OCI_ARCHITECTURE,
                      "os", "linux", "config", json_is_object(config) ? json_incref(config) : json_object(),
                      "rootfs", "type", "layers", "diff_ids", diff_id, "history", "created", now, "comment",
                      order_text(order, "history_comment"));

@@ -130,13 +130,26 @@ static void arrival_free(struct arrival *arrival)
     }
 }
 
+static int make_channel_socket(struct channel_pipes *pipes, struct error *err)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends) < 0)
+        return error_errno(err, "make the channel's socket");
+    pipes->host[CHANNEL_READ_END] = ends[0];
+    pipes->from_host = ends[1];
+    return (pipes->to_host = fcntl(ends[1], F_DUPFD_CLOEXEC, 0)) < 0
+               ? error_errno(err, "make the channel's socket")
+               : 0;
+}
+
 /* The supervisor is its parent, since a worker that runs other programs cannot leave its children to the
  * kernel. */
 static pid_t clone_cell(const struct jail *jail, struct arrival *arrival, struct error *err)
 {
     struct clone_args arguments = {.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_PARENT};
 
-    if (channel_pipes_make(&arrival->pipes, err) < 0)
+    if ((jail->is_outlet ? make_channel_socket : channel_pipes_make)(&arrival->pipes, err) < 0)
         return err->code;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, arrival->requests) < 0 ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, arrival->link) < 0 ||
@@ -192,7 +205,7 @@ int jail_start(struct jail *jail, const struct site *site, int ret_channel[CHANN
     _auto_close_ int user_namespace = user_namespace_map(details.pid, jail->first_uid, err);
     if (user_namespace < 0 || details_record(site, jail->launch, details, err) < 0 ||
         release_cell(arrival.link[0], err) < 0 ||
-        monitor_ask_by_id(site, jail->launch->id, MONITOR_AWAIT, err) < 0)
+        (!jail->is_outlet && monitor_ask_by_id(site, jail->launch->id, MONITOR_AWAIT, err) < 0))
         return err->code;
     for (int i = 0; i < CHANNEL_ENDS; i++)
         ret_channel[i] = take_fd(&arrival.pipes.host[i]);

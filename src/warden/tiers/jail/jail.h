@@ -29,6 +29,7 @@ struct jail {
     uid_t first_uid;
     struct limits limits; /* of the whole jail, the kernel's own needs included */
     struct cursor monitor;
+    bool is_outlet; /* its channel is a socket that cannot be reopened, and it takes no requests */
     struct monitor_plan plan;
     json_t *own_details; /* optional; its record keeps them */
     struct buffer arguments, trees;
