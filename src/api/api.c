@@ -31,6 +31,7 @@
 
 #define DATABASE_PATH "/hutch.db"
 #define AUDIT_PATH "/audit.db"
+#define AUDIT_RESERVE_PATH "/audit.reserve"
 #define WATCHDOG_TICK_MS 1000
 
 struct run {
@@ -51,7 +52,8 @@ static void serve(void *argument)
         (run->result = store_open(DATABASE_PATH, run->err)) < 0 ||
         (run->kube.config && (run->result = fleet_open(&run->kube, API_FD_DIALER, run->err)) < 0) ||
         (run->result = leftovers_report(run->err)) < 0 ||
-        (run->result = audit_open(AUDIT_PATH, &this_server->config.audit, run->err)) < 0 ||
+        (run->result = audit_open(AUDIT_PATH, AUDIT_RESERVE_PATH, &this_server->config.audit, run->err)) <
+            0 ||
         (run->result = exports_open(&this_server->config, run->err)) < 0 ||
         (run->result = teams_open(run->err)) < 0 ||
         (run->result = keys_open(this_server->api_key, run->err)) < 0 ||

@@ -6,6 +6,7 @@ audit_sources = files(
   'flood.c',
   'reading.c',
   'record.c',
+  'reserve.c',
   'tally.c',
   'trail.c',
   'verifier.c',

@@ -2,6 +2,7 @@
 
 #include "audit/expiry.h"
 #include "audit/flood.h"
+#include "audit/reserve.h"
 #include "audit/tally.h"
 #include "base/fiber.h"
 #include "base/memory.h"
@@ -9,12 +10,36 @@
 #define WAITING_SIZE_MAX (64 * MIB)
 #define RETRY_MS 1000
 
-/* Each a byte for whether it is only owed, the name of its due, a team, a draft and an output. */
-static struct buffer waiting;
+struct entry {
+    uint8_t is_owed;
+    const char *due, *team, *draft;
+    struct cursor output;
+};
+
+/* Entries: those that are being stored, and the later ones. The reserve has a copy of the first of them. */
+static struct buffer batch, waiting;
 static uint64_t recorded, stored;
 static json_t *lost; /* for each team, how many found no room to wait */
 static bool is_failing;
 static struct waiters has_work = WAITERS_INIT(has_work), has_stored = WAITERS_INIT(has_stored);
+
+static bool next_entry(struct cursor *rest, struct entry *ret)
+{
+    return cursor_u8(rest, &ret->is_owed) && cursor_string(rest, &ret->due) &&
+           cursor_string(rest, &ret->team) && cursor_string(rest, &ret->draft) &&
+           cursor_blob(rest, &ret->output);
+}
+
+/* Returns whether the reserve now has all of them. `before` counts the bytes that lie before them. */
+static bool reserve_rest(const struct buffer *entries, size_t before)
+{
+    struct cursor rest = buffer_cursor(entries);
+
+    if (reserve_size() < before)
+        return false;
+    cursor_take(&rest, reserve_size() - before);
+    return rest.size == 0 || reserve_add(rest);
+}
 
 static void enqueue(const struct audit_event *event, bool is_owed)
 {
@@ -28,6 +53,8 @@ static void enqueue(const struct audit_event *event, bool is_owed)
     buffer_add_string(&waiting, event->team);
     buffer_add_string(&waiting, buffer_text(&draft));
     buffer_add_blob(&waiting, event->output);
+    if (is_failing)
+        reserve_rest(&waiting, batch.size);
     recorded++;
     waiters_wake(&has_work);
 }
@@ -84,18 +111,16 @@ int trail_append(const char *team, struct cursor draft, struct cursor output, st
     return trail_add_row(team, chain.seq, buffer_text(&line), output, err) ?: chain_write(team, &chain, err);
 }
 
-static int append_all(void *batch, struct error *err)
+static int append_batch(void *reserved_size, struct error *err)
 {
-    struct cursor rest = buffer_cursor(batch), output;
-    const char *due, *team, *draft;
-    uint8_t is_owed;
-    int r = 0;
+    struct cursor rest = buffer_cursor(&batch);
+    int r = reserve_mark_stored(*(size_t *)reserved_size, err);
 
-    while (r >= 0 && cursor_u8(&rest, &is_owed) && cursor_string(&rest, &due) &&
-           cursor_string(&rest, &team) && cursor_string(&rest, &draft) && cursor_blob(&rest, &output)) {
-        r = is_owed ? due_add(due, draft, err) : trail_append(team, cursor_of_string(draft), output, err);
-        if (r >= 0 && !is_owed && *due)
-            r = due_drop(due, err);
+    for (struct entry entry; r >= 0 && next_entry(&rest, &entry);) {
+        r = entry.is_owed ? due_add(entry.due, entry.draft, err)
+                          : trail_append(entry.team, cursor_of_string(entry.draft), entry.output, err);
+        if (r >= 0 && !entry.is_owed && *entry.due)
+            r = due_drop(entry.due, err);
     }
     return r;
 }
@@ -105,16 +130,38 @@ static int list_dues(void *out, struct error *err)
     return due_list(out, err);
 }
 
-int audit_each_due(due_visit *visit, struct error *err)
+/* What came from the reserve counts too, since the disk may still be too full to store it. */
+static int find_dues(json_t *drafts, struct error *err)
 {
-    _auto_buffer_ struct buffer dues = {0};
-    const char *name, *draft;
+    _auto_buffer_ struct buffer dues = {0}, unstored = {0};
+    struct entry entry;
 
+    buffer_add_cursor(&unstored, buffer_cursor(&batch));
+    buffer_add_cursor(&unstored, buffer_cursor(&waiting));
     if (trail_transact(false, list_dues, &dues, err) < 0)
         return err->code;
     for (struct cursor rest = buffer_cursor(&dues);
-         cursor_string(&rest, &name) && cursor_string(&rest, &draft);) {
-        _auto_free_ char *text = xasprintf("{%s}", draft);
+         cursor_string(&rest, &entry.due) && cursor_string(&rest, &entry.draft);)
+        json_object_set_new(drafts, entry.due, json_string_nocheck(entry.draft));
+    for (struct cursor rest = buffer_cursor(&unstored); next_entry(&rest, &entry);) {
+        if (entry.is_owed)
+            json_object_set_new(drafts, entry.due, json_string_nocheck(entry.draft));
+        else
+            json_object_del(drafts, entry.due);
+    }
+    return 0;
+}
+
+int audit_each_due(due_visit *visit, struct error *err)
+{
+    _auto_json_ json_t *drafts = json_object();
+    const char *name;
+    json_t *draft;
+
+    if (find_dues(drafts, err) < 0)
+        return err->code;
+    json_object_foreach (drafts, name, draft) {
+        _auto_free_ char *text = xasprintf("{%s}", json_string_value(draft));
         _auto_json_ json_t *fields = json_loads(text, 0, NULL);
         int64_t since_ms;
 
@@ -131,11 +178,24 @@ int audit_each_due(due_visit *visit, struct error *err)
     return 0;
 }
 
-static void store_patiently(struct buffer *batch)
+static int store_batch(struct error *err)
+{
+    size_t reserved_size = MIN_OF(reserve_size(), batch.size);
+
+    if (trail_transact(false, append_batch, &reserved_size, err) < 0)
+        return err->code;
+    reserve_drop(reserved_size);
+    buffer_free(&batch);
+    return 0;
+}
+
+static void store_patiently(void)
 {
     struct error err;
 
-    while (trail_transact(false, append_all, batch, &err) < 0) {
+    while (store_batch(&err) < 0) {
+        if (reserve_rest(&batch, 0))
+            reserve_rest(&waiting, batch.size);
         if (!is_failing)
             log_error("%s; its events wait in memory", err.message);
         is_failing = true;
@@ -167,21 +227,23 @@ static void write_for_ever(void *unused)
         while (waiting.size == 0)
             waiters_wait_always(&has_work);
 
-        _auto_buffer_ struct buffer batch = waiting;
         uint64_t last = recorded;
 
+        batch = waiting;
         waiting = (struct buffer){0};
-        store_patiently(&batch);
+        store_patiently();
         stored = last;
         waiters_wake(&has_stored);
         own_up_to_losses();
     }
 }
 
-int audit_open(const char *path, const struct audit_config *config, struct error *err)
+int audit_open(const char *path, const char *reserve_path, const struct audit_config *config,
+               struct error *err)
 {
-    if (trail_store_open(path, err) < 0)
+    if (trail_store_open(path, err) < 0 || reserve_open(reserve_path, &waiting, err) < 0)
         return err->code;
+    recorded += waiting.size > 0;
     lost = json_object();
     fiber_spawn(write_for_ever, NULL);
     floods_open(config);

@@ -4,7 +4,8 @@
 #include "audit/record.h"
 #include "base/config.h"
 
-int audit_open(const char *path, const struct audit_config *config, struct error *err);
+int audit_open(const char *path, const char *reserve_path, const struct audit_config *config,
+               struct error *err);
 void audit_close(void);
 
 /* Never waits. */

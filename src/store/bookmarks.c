@@ -13,6 +13,17 @@ int bookmarks_introduce(const char *receiver, struct error *err)
     return statement_run(&insert, err, "t", receiver);
 }
 
+int bookmark_read(const char *receiver, const char *team, int64_t *ret_seq, struct error *err)
+{
+    static struct statement select = {.sql = "SELECT seq FROM bookmarks WHERE receiver = ? AND team = ?"};
+    int r = statement_start(&select, err, "tt", receiver, team);
+
+    *ret_seq = 0;
+    while (r >= 0 && (r = statement_next(&select, err)) > 0)
+        *ret_seq = sqlite3_column_int64(select.compiled, 0);
+    return r;
+}
+
 int bookmark_write(const char *receiver, const char *team, int64_t seq, struct error *err)
 {
     static struct statement replace = {.sql = "REPLACE INTO bookmarks VALUES (?, ?, ?)"};

@@ -80,7 +80,7 @@ static int compile_api_filter(struct buffer *ret, struct error *err)
     begin_filter(&filter);
     filter_add(&filter, SCMP_ACT_ALLOW,
                "pwrite64 vmsplice fsync fdatasync ftruncate unlink unlinkat access faccessat faccessat2 "
-               "readlink readlinkat getcwd fchmod");
+               "readlink readlinkat getcwd fchmod fallocate");
     /* For requests to itself. A pair of stream sockets can reach nothing but each other. */
     filter_add_if(&filter, SCMP_ACT_ALLOW, "socketpair", SCMP_A0(SCMP_CMP_EQ, AF_UNIX),
                   SCMP_A1(SCMP_CMP_MASKED_EQ, SOCKET_TYPE_MASK, SOCK_STREAM));

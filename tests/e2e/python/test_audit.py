@@ -9,6 +9,7 @@ import signal
 import sqlite3
 import subprocess
 
+import host
 import pytest
 from e2b import CommandExitException, PtySize, Sandbox, SandboxException
 from harness import HUTCH, MIB, hutch, wait_for
@@ -288,7 +289,7 @@ def test_a_trail_that_cannot_be_written_counts_what_it_loses(new_server, tmp_pat
     server, sent = new_server(), 16
     with own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
         box = server.start().create()
-        resize("4m")
+        resize("20m")
         # Each takes 6 MiB in the trail, though the sandbox has no interpreter.
         cell = json.dumps({"code": "\x01" * MIB})
         headers = routing(box, 49999) | {"X-Access-Token": box._envd_access_token}
@@ -302,4 +303,25 @@ def test_a_trail_that_cannot_be_written_counts_what_it_loses(new_server, tmp_pat
         # Beside the create, each cell and the command had a start and an end.
         assert gap["data"]["events"] > 0 and gap["data"]["events"] + gap["seq"] - 1 == 1 + 2 * (sent + 1)
         assert succeed(server, "audit", "verify").startswith(f"{gap['seq']}:")
+        server.end()
+
+
+def test_what_waits_for_a_full_disk_outlives_crashes(new_server, tmp_path):
+    server = new_server()
+    with own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+        box = server.start().create()
+        usage = os.statvfs(server.state_dir / "api")
+        resize((usage.f_blocks - usage.f_bfree) * usage.f_frsize)
+        for word in ("first", "second"):
+            assert box.commands.run(f"echo {word}").stdout == f"{word}\n"
+            assert "events wait in memory" in server.log
+            host.crash(server, "hutch-api")
+
+        resize("256m")
+        wait_for(lambda: "is being written again" in server.log, "the trail")
+        host.crash(server, "hutch-api")
+        kept = events(server, box.sandbox_id, "--type", "process")
+        assert [event["type"] for event in kept] == ["process.start", "process.end"] * 2
+        assert [event["data"]["command"][-1] for event in kept[::2]] == ["echo first", "echo second"]
+        succeed(server, "audit", "verify")
         server.end()
