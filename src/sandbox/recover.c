@@ -31,6 +31,7 @@ static int load(const struct sandbox_row *row, void *unused, struct error *err)
     text_copy(sandbox->access_token, sizeof sandbox->access_token, row->access_token);
     text_copy(sandbox->traffic_token, sizeof sandbox->traffic_token, row->traffic_token);
     sandbox->state = state;
+    sandbox->is_inherited = true;
     sandbox->started_at_ms = row->started_at_ms;
     sandbox->end_at_ms = row->end_at_ms;
     sandbox->sent_bytes = row->sent_bytes;

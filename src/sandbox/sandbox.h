@@ -74,7 +74,8 @@ struct sandbox {
     struct channel *channel; /* while RUNNING or FROZEN */
     struct pod *pod;         /* of the pod tier */
     const char *lost_because;
-    bool is_admitted; /* see admission.h */
+    bool is_inherited; /* from an earlier server */
+    bool is_admitted;  /* see admission.h */
     int64_t accounted_at_ms;
     struct lock turn; /* one change of state at a time */
     struct event *deadline;

@@ -104,6 +104,7 @@ static int fork_sandbox(struct request *request, struct receipt_row *receipt, st
     buffer_printf(&request->subject, "%" PRId64 " (%s)", count,
                   origin->has_memory ? "with memory" : "files only");
     if (receipt) {
+        audit_settle(); /* The copies' events, which a repeat would not write. */
         receipt->answer = buffer_text(&answer);
         if (store_add_receipt(request->team, request->sandbox->id, receipt, err) < 0)
             log_error("%s", err->message);

@@ -1,8 +1,11 @@
 #include "api/e2b/idempotency.h"
 
+#include "api/recorder.h"
+#include "audit/reading.h"
 #include "base/base64.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "sandbox/audited.h"
 
 #include <openssl/sha.h>
 
@@ -53,6 +56,28 @@ static void digest_request(const struct request *request, struct buffer *out)
     base64_encode(out, cursor_of(digest, sizeof digest));
 }
 
+/* A crash can fall between a create's receipt and its event. The repeat is then recorded in its place. */
+static bool takes_place_of_lost_event(struct request *request, struct cursor first_answer)
+{
+    _auto_json_ json_t *answer = NULL;
+    struct error ignored;
+
+    json_parse(first_answer, &answer, &ignored);
+    _auto_sandbox_ struct sandbox *sandbox = registry_find(json_get_text(answer, "sandboxID"));
+    if (!sandbox || !sandbox->is_inherited)
+        return false;
+
+    struct audit_page page = {
+        .team = sandbox->team, .sandbox = sandbox->id, .types = "sandbox.create", .limit = 1};
+    bool is_lost = audit_read_page(&page, &ignored) == 0 && page.lines.size == 0;
+    buffer_free(&page.lines);
+    if (is_lost) {
+        json_object_update_new(recorder_facts(request), sandbox_audit_terms(sandbox));
+        request->sandbox = take_pointer(&sandbox);
+    }
+    return is_lost;
+}
+
 static int perform_with_key(struct request *request, repeatable_work *work, const char *key,
                             struct error *err)
 {
@@ -69,7 +94,8 @@ static int perform_with_key(struct request *request, repeatable_work *work, cons
         return r;
     if (!text_equal(buffer_text(&digest), buffer_text(&first_digest)))
         return error_set(err, -EEXIST, "this Idempotency-Key was used for another request: use a new key");
-    request->is_audited = true; /* Nothing has happened this time. */
+    /* Nothing has happened this time. */
+    request->is_audited = !takes_place_of_lost_event(request, buffer_cursor(&first_answer));
     return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&first_answer)));
 }
 

@@ -325,3 +325,15 @@ def test_what_waits_for_a_full_disk_outlives_crashes(new_server, tmp_path):
         assert [event["data"]["command"][-1] for event in kept[::2]] == ["echo first", "echo second"]
         succeed(server, "audit", "verify")
         server.end()
+
+
+def test_a_repeated_create_makes_up_for_the_event_that_a_crash_took(new_server):
+    server, key = new_server(ephemeral=False).start(), {"Idempotency-Key": os.urandom(8).hex()}
+    made = server.api.post("/v2/sandboxes", json={"templateID": "base"}, headers=key).json()["sandboxID"]
+    server.stop()
+    with contextlib.closing(sqlite3.connect(server.state_dir / "api/audit.db")) as trail, trail:
+        trail.execute("DELETE FROM events WHERE line LIKE ?", (f"%{made}%",))
+    server.start()
+    for _ in range(2):
+        assert server.api.post("/v2/sandboxes", json={"templateID": "base"}, headers=key).status_code == 201
+        assert len(events(server, made, "--type", "sandbox.create")) == 1
