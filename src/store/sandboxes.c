@@ -88,14 +88,15 @@ static int delete_rows(void *argument, struct error *err)
 {
     static struct statement sandbox = {.sql = "DELETE FROM sandboxes WHERE id = ?"};
     static struct statement events = {.sql = "DELETE FROM events WHERE sandbox_id = ?"};
-    static struct statement receipt = {.sql = "DELETE FROM receipts WHERE sandbox_id = ?"};
+    /* By its age, which has an index: a day may have millions. */
+    static struct statement receipt = {.sql = "DELETE FROM receipts WHERE sandbox_id = ?1 AND made_at_ms >="
+                                              " (SELECT started_at_ms - 60000 FROM sandboxes WHERE id = ?1)"};
     const struct deletion *deletion = argument;
     int r;
 
-    if ((r = statement_run(&sandbox, err, "t", deletion->id)) < 0 ||
-        (r = statement_run(&events, err, "t", deletion->id)) < 0)
+    if (deletion->never_ran && (r = statement_run(&receipt, err, "t", deletion->id)) < 0)
         return r;
-    return deletion->never_ran ? statement_run(&receipt, err, "t", deletion->id) : 0;
+    return statement_run(&sandbox, err, "t", deletion->id) ?: statement_run(&events, err, "t", deletion->id);
 }
 
 int store_delete_sandbox(const char *id, bool never_ran, struct error *err)

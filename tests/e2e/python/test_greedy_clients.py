@@ -109,10 +109,10 @@ def test_a_full_pool_refuses_creates_until_a_sandbox_is_killed(new_server):
     with contextlib.suppress(CommandExitException):
         hog.commands.run(fill)
 
-    refusal = server.api.post("/v2/sandboxes", json={"templateID": "base"})
+    refusal = server.api.post("/v2/sandboxes", json={"templateID": "base"}, headers={"Idempotency-Key": "k"})
     assert refusal.status_code == 507
     assert "storage.max_size" in refusal.json()["message"]
     hog.kill()
     wait_for(lambda: hog.sandbox_id not in host.layers(server), "the layer to be deleted")
-    assert_answers(server.create())
+    assert_answers(server.create(idempotency_key="k"))
     assert neighbour.files.read("note") == "kept"
