@@ -1,4 +1,5 @@
 /* HTTP and WebSocket to a server inside the sandbox. */
+#include "api/console/sessions.h"
 #include "api/e2b/handlers.h"
 #include "api/failure.h"
 #include "api/node/relayed.h"
@@ -21,7 +22,7 @@ static bool is_own_cookie(struct cursor cookie)
 
 static bool holds_own_secret(const struct request *request, struct cursor text)
 {
-    const char *secrets[] = {request->sandbox->access_token, request->sandbox->traffic_token};
+    const char *secrets[] = {request->sandbox->access_token, request->sandbox->traffic_token, SESSION_PREFIX};
     struct cursor before;
 
     for (size_t i = 0; i < ARRAY_SIZE(secrets); i++)

@@ -200,6 +200,13 @@ def test_keys_and_tokens_are_not_relayed_inward(server, site, route):
     assert key not in reply.text and token not in reply.text
 
 
+def test_a_session_of_the_console_is_not_relayed_inward(server, site):
+    session = "hutch_session_" + "5e" * 32
+    headers = {"X-API-Key": session, "Authorization": f"Bearer {session}", "Cookie": f"a={session}; b=kept"}
+    reply = server.http.get("/", headers=by_headers(site) | headers)
+    assert "b=kept" in reply.text and session not in reply.text
+
+
 def test_guest_pages_are_defanged_only_on_the_apis_own_host(server, site):
     page = (
         b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\nContent-Length: 2\r\n"
