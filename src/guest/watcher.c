@@ -5,6 +5,7 @@
 #include "guest/loop.h"
 #include "tree/walk.h"
 
+#include <search.h>
 #include <sys/inotify.h>
 
 #define WATCHED                                                                                              \
@@ -13,18 +14,32 @@
 #define EVENTS_SIZE_MAX MIB
 
 struct watched_folder {
+    struct list link;
     int descriptor;
     char *path;
 };
 
 static struct list watchers = LIST_INIT(watchers);
 
+static int compare_folders(const void *a, const void *b)
+{
+    return ((const struct watched_folder *)a)->descriptor - ((const struct watched_folder *)b)->descriptor;
+}
+
 static struct watched_folder *find_folder(const struct watcher *watcher, int descriptor)
 {
-    for (size_t i = 0; i < watcher->folder_count; i++)
-        if (watcher->folders[i].descriptor == descriptor)
-            return &watcher->folders[i];
-    return NULL;
+    const struct watched_folder wanted = {.descriptor = descriptor};
+    void *node = descriptor < 0 ? NULL : tfind(&wanted, &watcher->folders_by_descriptor, compare_folders);
+
+    return node ? *(struct watched_folder **)node : NULL;
+}
+
+static void forget_folder(struct watcher *watcher, struct watched_folder *folder)
+{
+    tdelete(folder, &watcher->folders_by_descriptor, compare_folders);
+    list_remove(&folder->link);
+    free(folder->path);
+    free(folder);
 }
 
 static int watch_folder(struct watcher *watcher, const char *path)
@@ -32,8 +47,9 @@ static int watch_folder(struct watcher *watcher, const char *path)
     int descriptor = inotify_add_watch(watcher->fd, path, WATCHED);
 
     if (descriptor < 0 && errno == ENOSPC)
-        return error_set(&watcher->failure, -EMFILE, "cannot watch '%s': too many directories are watched",
-                         path);
+        return error_set(
+            &watcher->failure, -EMFILE,
+            "cannot watch '%s': too many directories are watched for fs.inotify.max_user_watches", path);
     if (descriptor < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : error_errno(&watcher->failure, "watch '%s'", path);
 
@@ -41,10 +57,13 @@ static int watch_folder(struct watcher *watcher, const char *path)
     if (folder) {
         free(folder->path);
     } else {
-        watcher->folders = xrealloc(watcher->folders, (watcher->folder_count + 1) * sizeof *folder);
-        folder = &watcher->folders[watcher->folder_count++];
+        folder = xmalloc(sizeof *folder);
+        folder->descriptor = descriptor;
+        list_append(&watcher->folders, &folder->link);
+        if (!tsearch(folder, &watcher->folders_by_descriptor, compare_folders))
+            abort();
     }
-    *folder = (struct watched_folder){descriptor, xstrdup(path)};
+    folder->path = xstrdup(path);
     return 0;
 }
 
@@ -81,11 +100,11 @@ static void watch_tree(struct watcher *watcher, const char *folder, bool report_
 
 static void unwatch_tree(struct watcher *watcher, const char *path)
 {
-    for (size_t i = 0; i < watcher->folder_count; i++) {
-        const char *rest = text_after(watcher->folders[i].path, path);
+    list_for_each (struct watched_folder, folder, &watcher->folders, link) {
+        const char *rest = text_after(folder->path, path);
 
         if (rest && (*rest == '\0' || *rest == '/'))
-            inotify_rm_watch(watcher->fd, watcher->folders[i].descriptor);
+            inotify_rm_watch(watcher->fd, folder->descriptor);
     }
 }
 
@@ -118,8 +137,7 @@ static void handle_event(struct watcher *watcher, const struct inotify_event *ev
     if (!folder)
         return;
     if (event->mask & IN_IGNORED) {
-        free(folder->path);
-        *folder = watcher->folders[--watcher->folder_count];
+        forget_folder(watcher, folder);
         return;
     }
     /* What happens to a subfolder itself is reported by its parent too. */
@@ -171,7 +189,9 @@ int watcher_new(const struct file_target *target, struct watcher **ret, struct e
 
     int fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (fd < 0 && errno == EMFILE)
-        return error_set(err, -EMFILE, "cannot watch '%s': the sandbox has too many watchers; stop some",
+        return error_set(err, -EMFILE,
+                         "cannot watch '%s': the sandbox has too many watchers for "
+                         "fs.inotify.max_user_instances; stop some",
                          root);
     if (fd < 0)
         return error_errno(err, "watch '%s'", root);
@@ -180,6 +200,7 @@ int watcher_new(const struct file_target *target, struct watcher **ret, struct e
     watcher->name = xstrdup(target->request.name);
     watcher->root = xstrdup(root);
     watcher->fd = fd;
+    list_init(&watcher->folders);
     watcher->recursive = target->request.recursive;
     watcher->with_entries = target->request.with_entries;
     list_append(&watchers, &watcher->link);
@@ -200,9 +221,8 @@ void watcher_free(struct watcher **pointer)
     if (!watcher)
         return;
     list_remove(&watcher->link);
-    for (size_t i = 0; i < watcher->folder_count; i++)
-        free(watcher->folders[i].path);
-    free(watcher->folders);
+    list_for_each (struct watched_folder, folder, &watcher->folders, link)
+        forget_folder(watcher, folder);
     buffer_free(&watcher->events);
     close(watcher->fd);
     free(watcher->root);

@@ -3,8 +3,6 @@
 
 #include "guest/entry.h"
 
-struct watched_folder;
-
 struct watcher {
     struct list link;
     char *name; /* empty if a call streams it */
@@ -12,10 +10,10 @@ struct watcher {
     int fd;
     bool recursive;
     bool with_entries;
-    struct watched_folder *folders;
-    size_t folder_count;
-    struct buffer events; /* blobs, each an encoded file_event */
-    struct error failure; /* once its code is set, no more events come */
+    struct list folders;
+    void *folders_by_descriptor; /* a tree of tsearch() */
+    struct buffer events;        /* blobs, each an encoded file_event */
+    struct error failure;        /* once its code is set, no more events come */
 };
 
 int watcher_new(const struct file_target *target, struct watcher **ret, struct error *err);
