@@ -4,6 +4,11 @@
 #include "base/units.h"
 
 #define BODY_SILENCE_MS 640000
+/* Small bodies do not count, so that a flood of large ones locks nobody out. */
+#define HELD_FREELY (64 * KIB)
+#define HELD_BY_ALL_MAX (256 * MIB)
+
+static size_t held_by_all;
 
 int http_request_read(struct http_exchange *x, struct cursor *ret, struct error *err)
 {
@@ -23,6 +28,25 @@ int http_request_read(struct http_exchange *x, struct cursor *ret, struct error 
     return r;
 }
 
+int http_request_hold(struct http_exchange *x, size_t size, struct error *err)
+{
+    if (size <= MAX_OF(x->held_size, (size_t)HELD_FREELY))
+        return 0;
+    if (held_by_all - x->held_size + size > HELD_BY_ALL_MAX)
+        return error_set(err, -ENOBUFS,
+                         "the server holds its most of %llu MiB of requests' bodies: try again later",
+                         HELD_BY_ALL_MAX / MIB);
+    held_by_all += size - x->held_size;
+    x->held_size = size;
+    return 0;
+}
+
+void http_request_release(struct http_exchange *x)
+{
+    held_by_all -= x->held_size;
+    x->held_size = 0;
+}
+
 int http_request_read_all(struct http_exchange *x, size_t limit, struct buffer *out, struct error *err)
 {
     char limit_text[SIZE_TEXT_SIZE];
@@ -35,6 +59,8 @@ int http_request_read_all(struct http_exchange *x, size_t limit, struct buffer *
             return r;
         if (out->size + piece.size > limit)
             break;
+        if (http_request_hold(x, out->size + piece.size, err) < 0)
+            return err->code;
         buffer_add_cursor(out, piece);
     }
     return error_set(err, -EMSGSIZE, "the request's body is larger than %s",

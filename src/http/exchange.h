@@ -24,6 +24,7 @@ struct http_exchange {
     struct cursor path; /* both still percent-encoded */
     struct cursor query;
     bool awaits_continue;
+    size_t held_size; /* see http_request_hold() */
 
     struct buffer reply_fields;
     struct http_writer reply; /* after http_reply_start(). Left unfinished, it cuts the connection */
@@ -36,6 +37,9 @@ struct http_exchange {
 
 /* As http_read_body(), but answers "Expect: 100-continue" and gives up on a client that has gone silent. */
 int http_request_read(struct http_exchange *x, struct cursor *ret, struct error *err);
+/* Counts that much of the body as in memory until its handler returns. -ENOBUFS if all hold too much. */
+int http_request_hold(struct http_exchange *x, size_t size, struct error *err);
+void http_request_release(struct http_exchange *x);
 /* -EMSGSIZE beyond `limit`. */
 int http_request_read_all(struct http_exchange *x, size_t limit, struct buffer *out, struct error *err);
 /* For long replies: the calling fiber is cancelled if the client goes away. */

@@ -94,6 +94,7 @@ bool http_serve_request(struct http_connection *connection, http_handler *handle
         return false;
 
     handle(&x, argument);
+    http_request_release(&x); /* Discarding the rest may take long. */
     socket_cancel_on_hangup(connection->socket, NULL);
     fiber_clear_cancel();
     fiber_set_deadline(NEVER);

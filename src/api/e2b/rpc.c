@@ -71,7 +71,7 @@ int rpc_stream_read(struct request *request, struct error *err)
         request->unparsed_used = 0;
         if ((r = http_request_read(request->http, &piece, err)) == 0 && request->unparsed.size > 0)
             return error_set(err, -EINVAL, "the request ends in the middle of a frame");
-        if (r <= 0)
+        if (r <= 0 || (r = http_request_hold(request->http, request->unparsed.size + piece.size, err)) < 0)
             return r;
         buffer_add_cursor(&request->unparsed, piece);
     }
