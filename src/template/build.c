@@ -9,6 +9,8 @@
 #include "template/builder.h"
 
 #define KEPT_OF_A_TEMPLATE 50
+/* Each holds its order, and a fiber. */
+#define STARTED_OF_A_TEAM_MAX 256
 
 static const char *const status_names[] = {"waiting", "building", "ready", "error"};
 
@@ -225,6 +227,15 @@ static void run(void *argument)
     waiters_wake(&build_ended);
 }
 
+static size_t count_started(const char *team)
+{
+    size_t count = 0;
+
+    list_for_each (struct build, build, &builds, link)
+        count += build->order && text_equal(json_get_text(build->record, "team"), team);
+    return count;
+}
+
 int build_start(const char *id, json_t *order, struct error *err)
 {
     struct build *build = build_find(id);
@@ -233,6 +244,12 @@ int build_start(const char *id, json_t *order, struct error *err)
         return error_set(err, -ENOENT, "build \"%.100s\" was not found", id);
     if (build->order || build->status != BUILD_WAITING)
         return error_set(err, -EALREADY, "build \"%s\" has been started before: request another", id);
+    if (count_started(json_get_text(build->record, "team")) >= STARTED_OF_A_TEAM_MAX) {
+        error_write(err, -EUSERS, "a team may have %d builds that run or wait: try again later",
+                    STARTED_OF_A_TEAM_MAX);
+        set_failed(build, err->message);
+        return err->code;
+    }
     build->team = team_find(json_get_text(build->record, "team"));
     build->order = json_incref(order);
     build->progress = json_object();
