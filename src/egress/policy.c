@@ -5,7 +5,8 @@
 #include "egress/address_class.h"
 #include "http/certificate.h"
 
-#define LIST_SIZE_MAX 1024
+/* A cloud's or a CI service's list of ranges has a few thousand. */
+#define LIST_SIZE_MAX 8192
 
 static struct attempt used_for(const struct attempt *attempt, enum use use)
 {
