@@ -157,7 +157,10 @@ static int add_entry(struct hosts *hosts, const char *text, struct error *err)
     if (hosts->count == ENTRIES_MAX)
         return error_set(err, -EINVAL, "a list may have %d entries, those of its presets included",
                          ENTRIES_MAX);
-    if (strlen(text) > ENTRY_SIZE_MAX || !parse_entry(text, &entry)) {
+    if (strlen(text) > ENTRY_SIZE_MAX)
+        return error_set(err, -EINVAL, "\"%.100s\" is not a host: an entry may have %d bytes", text,
+                         ENTRY_SIZE_MAX);
+    if (!parse_entry(text, &entry)) {
         free(entry.name);
         free(entry.path);
         return explain_entry(text, err);
@@ -183,7 +186,8 @@ static int add_words(struct hosts *hosts, const char *words, const char *presets
         else if (!preset_name_is_valid(word + 1))
             r = explain_entry(word, err);
         else if (depth == PRESET_DEPTH_MAX)
-            r = error_set(err, -EINVAL, "the preset %s refers to itself, or is nested too deep", word);
+            r = error_set(err, -EINVAL, "the preset %s refers to itself, or is nested more than %d deep",
+                          word, PRESET_DEPTH_MAX);
         else if (presets && (r = preset_find(presets, word + 1, &expansion, err)) == 0)
             r = add_words(hosts, expansion, presets, depth + 1, err);
     }

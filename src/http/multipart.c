@@ -130,7 +130,8 @@ int multipart_init(struct multipart *form, const char *content_type, struct sour
 
     find_parameter(content_type, "boundary", true, &boundary);
     if (boundary.size == 0 || boundary.size > BOUNDARY_SIZE_MAX || strchr(buffer_text(&boundary), '\r'))
-        return error_set(err, -EINVAL, "Content-Type names no usable multipart boundary");
+        return error_set(err, -EINVAL, "Content-Type names no usable multipart boundary, of up to %d bytes",
+                         BOUNDARY_SIZE_MAX);
 
     /* The preamble is read as a part, and the first delimiter needs no line end before it. */
     *form = (struct multipart){.part = {part_next}, .body = body, .in_part = true, .matched = 2};

@@ -137,8 +137,10 @@ int guest_call_open(struct guest_call *call, struct channel *channel, enum guest
             FRAME_PAYLOAD_MAX / KIB);
     /* Traffic to its ports must not lock its owner out. */
     if (channel->call_count >= CALLS_MAX || (operation == GUEST_DIAL && channel->dial_count >= CALLS_MAX / 2))
-        return error_set(err, -EMFILE, "the sandbox has %zu requests open: close some streams",
-                         channel->call_count);
+        return error_set(err, -EMFILE,
+                         "the sandbox has %zu requests open, and may have %d, half of them to its ports: "
+                         "close some streams",
+                         channel->call_count, CALLS_MAX);
 
     size_t window = window_for(operation);
 

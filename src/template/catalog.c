@@ -20,9 +20,10 @@ struct lock catalog_changing = LOCK_INIT(catalog_changing);
 int template_name_parse(const char *team, const char *text, struct template_name *ret, struct error *err)
 {
     if (!snapshot_name_parse(team, text, ret->name))
-        return error_set(
-            err, -EINVAL,
-            "\"%.100s\" cannot name a template: use letters, digits, . - and _, and an optional :TAG", text);
+        return error_set(err, -EINVAL,
+                         "\"%.100s\" cannot name a template: use letters, digits, . - and _, and an optional "
+                         ":TAG, of up to %d together",
+                         text, SNAPSHOT_NAME_SIZE - 1);
 
     char *colon = strchr(ret->name, ':');
     *colon = '\0';

@@ -31,7 +31,8 @@ static int add_match(struct packing *self, const char *folder, const char *path,
     buffer_printf_string(&self->matches, "%s%s", folder, path);
     self->match_count++;
     if (self->matches.size > MATCHES_SIZE_MAX)
-        return error_set(err, -E2BIG, "the wildcards match too many files: copy their folder instead");
+        return error_set(err, -E2BIG, "the wildcards match over %llu MiB of names: copy their folder instead",
+                         MATCHES_SIZE_MAX / MIB);
     return 0;
 }
 

@@ -27,9 +27,10 @@ static int read_name(const struct request *request, char ret[SNAPSHOT_NAME_SIZE]
     if (!*given)
         return 0;
     if (!snapshot_name_parse(request->team, given, ret))
-        return error_set(
-            err, -EINVAL,
-            "\"%.100s\" cannot name a snapshot: use letters, digits, . - and _, and an optional :TAG", given);
+        return error_set(err, -EINVAL,
+                         "\"%.100s\" cannot name a snapshot: use letters, digits, . - and _, and an optional "
+                         ":TAG, of up to %d together",
+                         given, SNAPSHOT_NAME_SIZE - 1);
 
     _auto_snapshot_ struct snapshot *other = snapshot_find(request->team, ret);
     if (other && !text_equal(other->name, ret))

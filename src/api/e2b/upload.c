@@ -104,7 +104,9 @@ static int write_parts(struct upload *upload, const char *path, struct source *b
         if (!path && form->filename.size == 0)
             return error_set(err, -EINVAL, "a part has no filename, and the query no path");
         if (upload->results.size > RESULTS_SIZE_MAX)
-            return error_set(err, -EMSGSIZE, "one upload holds too many files: send them in several");
+            return error_set(err, -EMSGSIZE,
+                             "the names of one upload's files take more than %llu MiB: send them in several",
+                             RESULTS_SIZE_MAX / MIB);
         r = write_file(upload, path ?: buffer_text(&form->filename), &form->part, err);
     }
     return r;

@@ -238,7 +238,8 @@ static int add_name_tests(json_t *tests, const char *glob, struct error *err)
         const char *next = json_string_value(json_array_get(globs, i));
 
         if (json_array_size(globs) > GLOBS_MAX)
-            return error_set(err, -EINVAL, "glob has too many choices in braces: search in parts");
+            return error_set(err, -EINVAL, "glob has too many choices in braces, over %d: search in parts",
+                             GLOBS_MAX);
         if (!spell_out(next, globs))
             add_name_test(tests, next);
     }
