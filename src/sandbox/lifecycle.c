@@ -14,6 +14,7 @@
 #include "sandbox/pod/pods.h"
 #include "sandbox/run.h"
 #include "sandbox/shares.h"
+#include "sandbox/stale_rows.h"
 #include "sandbox/starter.h"
 #include "sandbox/survey.h"
 #include "sandbox/teams.h"
@@ -50,7 +51,7 @@ int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *e
     if (reason)
         record_end(sandbox, reason);
 
-    int r = store_delete_sandbox(sandbox->id, never_ran, err);
+    int r = stale_row_delete(sandbox->id, never_ran, err);
     sandbox_drop_hibernation(sandbox);
     if (sandbox->options.checkpoints > 0)
         sandbox_drop_checkpoints(sandbox, 0);

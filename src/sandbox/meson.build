@@ -41,6 +41,7 @@ sandbox_sources = files(
   'sandbox.c',
   'shares.c',
   'snapshots.c',
+  'stale_rows.c',
   'starter.c',
   'survey.c',
   'survey_trees.c',

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "sandbox/audited.h"
+#include "sandbox/stale_rows.h"
 
 #include <openssl/sha.h>
 
@@ -57,13 +58,11 @@ static void digest_request(const struct request *request, struct buffer *out)
 }
 
 /* A crash can fall between a create's receipt and its event. The repeat is then recorded in its place. */
-static bool takes_place_of_lost_event(struct request *request, struct cursor first_answer)
+static bool takes_place_of_lost_event(struct request *request, const char *sandbox_id)
 {
-    _auto_json_ json_t *answer = NULL;
+    _auto_sandbox_ struct sandbox *sandbox = registry_find(sandbox_id);
     struct error ignored;
 
-    json_parse(first_answer, &answer, &ignored);
-    _auto_sandbox_ struct sandbox *sandbox = registry_find(json_get_text(answer, "sandboxID"));
     if (!sandbox || !sandbox->is_inherited)
         return false;
 
@@ -82,20 +81,26 @@ static int perform_with_key(struct request *request, repeatable_work *work, cons
                             struct error *err)
 {
     _auto_buffer_ struct buffer digest = {0}, first_digest = {0}, first_answer = {0};
+    _auto_json_ json_t *answer = NULL;
     _auto_(claim_release) struct claim claim;
+    struct error ignored;
 
     claim_take(&claim, request->team, key);
     digest_request(request, &digest);
 
     int r = store_find_receipt(request->team, key, &first_digest, &first_answer, err);
-    if (r == -ENOENT)
+    if (r == 0)
+        json_parse(buffer_cursor(&first_answer), &answer, &ignored);
+
+    const char *made = json_get_text(answer, "sandboxID"); /* empty for a fork */
+    if (r == -ENOENT || stale_row_has_void_receipt(made))
         return work(request, &(struct receipt_row){key, buffer_text(&digest), NULL}, err);
     if (r < 0)
         return r;
     if (!text_equal(buffer_text(&digest), buffer_text(&first_digest)))
         return error_set(err, -EEXIST, "this Idempotency-Key was used for another request: use a new key");
     /* Nothing has happened this time. */
-    request->is_audited = !takes_place_of_lost_event(request, buffer_cursor(&first_answer));
+    request->is_audited = !takes_place_of_lost_event(request, made);
     return replied(http_reply(request->http, 201, "application/json", buffer_cursor(&first_answer)));
 }
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 from harness import wait_for
@@ -147,3 +148,21 @@ def descriptors(server):
 
 def api_peak_memory(server):
     return int(status(children(server)["hutch-api"])["VmHWM"].split()[0]) * 1024
+
+
+@contextlib.contextmanager
+def own_disk(folder, aside):
+    """Moves the folder onto a filesystem of its own, and gives a function that sets its size."""
+    folder.rename(aside)
+    folder.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m", "test", folder], check=True)
+    try:
+        subprocess.run(["cp", "-aT", aside, folder], check=True)
+        yield lambda size: subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def used_bytes(folder):
+    usage = os.statvfs(folder)
+    return (usage.f_blocks - usage.f_bfree) * usage.f_frsize

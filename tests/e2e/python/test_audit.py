@@ -272,22 +272,9 @@ def test_what_was_acknowledged_outlives_a_crash(new_server):
     clear(server)
 
 
-@contextlib.contextmanager
-def own_disk(folder, aside):
-    """Moves the folder onto a filesystem of its own, and gives a function that sets its size."""
-    folder.rename(aside)
-    folder.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m", "test", folder], check=True)
-    try:
-        subprocess.run(["cp", "-aT", aside, folder], check=True)
-        yield lambda size: subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
-    finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
 def test_a_trail_that_cannot_be_written_counts_what_it_loses(new_server, tmp_path):
     server, sent = new_server(), 16
-    with own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+    with host.own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
         box = server.start().create()
         resize("20m")
         # Each takes 6 MiB in the trail, though the sandbox has no interpreter.
@@ -308,10 +295,9 @@ def test_a_trail_that_cannot_be_written_counts_what_it_loses(new_server, tmp_pat
 
 def test_what_waits_for_a_full_disk_outlives_crashes(new_server, tmp_path):
     server = new_server()
-    with own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+    with host.own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
         box = server.start().create()
-        usage = os.statvfs(server.state_dir / "api")
-        resize((usage.f_blocks - usage.f_bfree) * usage.f_frsize)
+        resize(host.used_bytes(server.state_dir / "api"))
         for word in ("first", "second"):
             assert box.commands.run(f"echo {word}").stdout == f"{word}\n"
             assert "events wait in memory" in server.log

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import shutil
 import signal
+import sqlite3
 import subprocess
 import threading
 import time
@@ -247,3 +249,36 @@ def test_a_stuck_agent_holds_up_neither_the_server_nor_a_kill(server, sandbox, c
     assert_answers(create())
     assert sandbox.kill() is True
     wait_for(lambda: not host.traces(server, sandbox.sandbox_id), "the sandbox to be gone")
+
+
+def test_a_receipt_that_a_full_disk_cannot_delete_gives_no_dead_sandbox(new_server, tmp_path):
+    server = new_server()
+
+    def create():
+        return server.api.post("/v2/sandboxes", json={"templateID": "base"}, headers={"Idempotency-Key": "k"})
+
+    def stored_ids():
+        # From a copy, since the server keeps its own locked.
+        for file in server.state_dir.glob("api/hutch.db*"):
+            shutil.copy(file, tmp_path)
+        with contextlib.closing(sqlite3.connect(tmp_path / "hutch.db")) as database:
+            return [row[0] for row in database.execute("SELECT id FROM sandboxes")]
+
+    with host.own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+        server.start()
+        lost = create().json()["sandboxID"]
+        # What a crash in the middle of a create leaves: a receipt, and no process.
+        agent = host.agent_pid(lost)
+        os.kill(host.children(server)["hutch-api"], signal.SIGSTOP)
+        os.kill(agent, signal.SIGKILL)
+        wait_until_ended([agent])
+        resize(host.used_bytes(server.state_dir / "api"))
+        crash(server, "hutch-api")
+        assert create().status_code == 507
+
+        resize("256m")
+        made = create().json()["sandboxID"]
+        assert made != lost
+        wait_for(lambda: stored_ids() == [made], "the old row to go")
+        assert create().json()["sandboxID"] == made
+        server.end()
