@@ -41,5 +41,6 @@ typedef int measure_function(const struct bench *bench, struct report *report, s
 
 measure_function measure_create, measure_burst, measure_exec, measure_writer, measure_stream, measure_egress,
     measure_idle, measure_many, measure_pause, measure_snapshot, measure_fork, measure_rollback,
-    measure_episodes, measure_gvisor, measure_microvm, measure_tiers, measure_pull, measure_rebuild,
-    measure_size, measure_warm, measure_workspace, measure_cell, measure_audit, measure_gateway;
+    measure_episodes, measure_growth, measure_gvisor, measure_microvm, measure_tiers, measure_pull,
+    measure_rebuild, measure_size, measure_warm, measure_workspace, measure_cell, measure_audit,
+    measure_gateway;

@@ -22,8 +22,8 @@ static const char usage[] =
     "usage: sudo hutch-bench [OPTION...] [MEASURE...]\n"
     "\n"
     "Measures: create, burst, exec, writer, stream, egress, idle, many, pause, snapshot, fork, rollback,\n"
-    "episodes, gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell, audit, gateway.\n"
-    "With none, all run.\n"
+    "episodes, growth, gvisor, microvm, tiers, pull, rebuild, size, warm, workspace, cell, audit,\n"
+    "gateway. With none, all run.\n"
     "\n"
     "  --state-dir DIR   the running server's state folder (" DEFAULT_STATE_DIR ")\n"
     "  --rootfs DIR      the root filesystem for the other runtimes\n"
@@ -64,6 +64,7 @@ static const struct measure {
     {"fork", measure_fork, .runs_others = true},
     {"rollback", measure_rollback, .runs_others = true},
     {"episodes", measure_episodes, .runs_others = false},
+    {"growth", measure_growth, .runs_others = false},
     {"gvisor", measure_gvisor, .runs_others = true},
     {"microvm", measure_microvm, .runs_others = true},
     {"tiers", measure_tiers, .runs_others = false},
