@@ -85,9 +85,11 @@ class Soak:
 
     def clear(self) -> None:
         """What the workers have lost sight of."""
-        control = self.inspector.control
+        control, killed = self.inspector.control, self.ledger.killed_ids()
         while rows := control("GET", "/v2/sandboxes").json():
             for row in rows:
+                if row["sandboxID"] in killed:
+                    self.verdict.breach("processes", f"{row['sandboxID']} was killed, and is back")
                 self.verdict.count("sandboxes whose answer was lost")
                 control("DELETE", f"/sandboxes/{row['sandboxID']}", if_repeated=404)
         for row in control("GET", "/snapshots").json():

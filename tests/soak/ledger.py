@@ -37,6 +37,9 @@ class Ledger:
     def expect(self, kind: str, sandbox_id: str, detail: str = "") -> None:
         self._owed.append((kind, sandbox_id, detail))
 
+    def killed_ids(self) -> set[str]:
+        return {sandbox_id for kind, sandbox_id, _ in self._owed if kind == "sandbox.kill"}
+
     def check(self, client: Client) -> None:
         """For when no sandbox is left."""
         verdict, missing, open_runs = client.verdict, set(self._owed), set()

@@ -25,7 +25,7 @@ def spoil_work(server: Server, workers: list[Worker]) -> None:
     with contextlib.closing(sqlite3.connect(server.state / "api/audit.db")) as trail, trail:
         trail.execute("DELETE FROM events WHERE line LIKE ?", (f'%"sandbox.create"%{home.id}%',))
     server.start("--set=sandbox.max_timeout=1h")
-    forgetful.attempt(forgetful.visit)
+    saving.attempt(saving.visit)
     server.stop()
     server.start()
 
