@@ -1,164 +1,147 @@
-/*
- * The nodes' audit trails as one, in order of time. Each node numbers its own events, so a position here is a
- * list, MARK.NUMBER_MARK.NUMBER, and a node that was away is read on from where it stood.
- */
-#include "audit/record.h"
+/* The nodes' audit trails as one. A node that was away is read on from where it stood. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "cluster/handlers.h"
 #include "cluster/merge.h"
+#include "cluster/trail_merge.h"
+#include "fleet/headers.h"
 
 #include <inttypes.h>
 
 #define PAGE_EVENTS_MAX 1000
 /* With many nodes, each gives a few times its share, which bounds the gateway's memory. */
 #define SHARES 8
-#define FROM_THE_END 0x1FFFFFFFFFFFFFULL
+#define NAME_THE_NODE "name the event's node, with node=NAME or with --node"
 
 struct reading {
     struct call *call;
-    bool is_backwards;
     int64_t limit, limit_of_each;
-    json_t *position; /* by mark */
-};
-
-/* What one node has given and is not merged yet. */
-struct strand {
-    const struct answer *answer;
-    struct cursor rest;
-    struct cursor line; /* empty at its end */
-    struct audit_line event;
-    bool is_damaged, has_more;
+    struct trail_position position;
+    bool starts_at_end;
 };
 
 static void reading_free(struct reading *reading)
 {
-    json_decref(reading->position);
+    position_free(&reading->position);
 }
 
-static int position_parse(const char *text, bool is_backwards, json_t *out, struct error *err)
-{
-    uint64_t number;
-
-    if (text_to_u64(cursor_of_string(text), &number) && (is_backwards ? number >= FROM_THE_END : number == 0))
-        return 0;
-    for (struct cursor rest = cursor_of_string(text), part, mark; cursor_field(&rest, '_', &part);) {
-        if (!cursor_until(&part, cursor_of_string("."), &mark) || mark.size != NODE_MARK_LENGTH ||
-            !text_to_u64(part, &number) || number >= INT64_MAX ||
-            json_object_setn_new(out, (const char *)mark.data, mark.size, json_integer((json_int_t)number)) <
-                0)
-            return error_set(
-                err, -EINVAL,
-                "each node numbers its own events, so %s must be the Hutch-%s of the page before, as it "
-                "was given: or add node=NAME",
-                is_backwards ? "before" : "after", is_backwards ? "Before" : "After");
-    }
-    return 0;
-}
-
-static void add_position(struct http_exchange *http, const char *header, json_t *position)
-{
-    _auto_buffer_ struct buffer text = {0};
-    const char *mark;
-    json_t *number;
-
-    json_object_foreach (position, mark, number)
-        buffer_printf(&text, "%s%s.%lld", text.size > 0 ? "_" : "", mark, json_integer_value(number));
-    http_reply_add_header(http, header, buffer_text(&text));
-}
-
-static void ask_for_events(struct node *node, const void *argument, struct answer *ret)
-{
-    const struct reading *reading = argument;
-    int64_t number = json_get_integer(reading->position, node->mark);
-    _auto_buffer_ struct buffer target = {0};
-
-    target_without(reading->call, (const char *const[]){"after", "before", "limit", NULL}, &target);
-    buffer_printf(&target, "limit=%" PRId64 "&%s=%" PRId64, reading->limit_of_each,
-                  reading->is_backwards ? "before" : "after",
-                  reading->is_backwards && !number ? INT64_MAX : number);
-    ask_with_target(reading->call, node, buffer_text(&target), ret);
-}
-
-static json_t *number_in(const struct answer *answer, const char *header)
+static int64_t number_in(const struct answer *answer, const char *header)
 {
     uint64_t number = 0;
 
     text_to_u64(cursor_of_string(http_header(&answer->head, header) ?: ""), &number);
-    return json_integer((json_int_t)number);
+    return (int64_t)MIN_OF(number, (uint64_t)INT64_MAX - 1);
 }
 
-static void advance(struct strand *strand)
+static void add_since(struct buffer *target, int64_t ms)
 {
-    strand->line = (struct cursor){0};
-    cursor_field(&strand->rest, '\n', &strand->line);
-    strand->is_damaged = strand->line.size > 0 && !audit_line_read(strand->line, &strand->event);
+    char time[RFC3339_SIZE];
+
+    rfc3339_format(ms, time);
+    buffer_printf(target, "since=%s&", time);
 }
 
-/* NULL once the next event could be one that a node has not given yet. One without a number cannot wait for
- * the next page. */
-static struct strand *next_strand(const struct reading *reading, struct strand *strands, size_t count,
-                                  bool is_full)
+/* The number of the node's first event from that time on, be it still to come. 0 on failure, which is in
+ * `ret`. */
+static int64_t find_number(const struct call *call, struct node *node, int64_t ms, struct answer *ret)
 {
-    struct strand *first = NULL;
-    bool must_stop = is_full;
+    _auto_buffer_ struct buffer target = {0};
 
-    for (struct strand *strand = strands; strand < strands + count; strand++) {
-        if (strand->is_damaged)
-            return strand;
-        must_stop |= strand->line.size == 0 && strand->has_more;
-        if (strand->line.size > 0 &&
-            (!first || (reading->is_backwards ? strand->event.time_ms >= first->event.time_ms
-                                              : strand->event.time_ms < first->event.time_ms)))
-            first = strand;
-    }
-    return must_stop ? NULL : first;
+    target_without(call, (const char *const[]){"before", "limit", "since", "sandbox", "type", NULL}, &target);
+    add_since(&target, ms);
+    buffer_add_text(&target, "limit=1");
+    ask_with_target(call, node, buffer_text(&target), ret);
+    if (ret->failure.code < 0)
+        return 0;
+
+    int64_t number = number_in(ret, "Hutch-After") + (ret->body.size == 0);
+    answer_free(ret);
+    return number;
+}
+
+static void ask_for_earlier(struct node *node, const void *argument, struct answer *ret)
+{
+    const struct reading *reading = argument;
+    const struct trail_place place = position_get(&reading->position, node->mark);
+    _auto_buffer_ struct buffer target = {0};
+    int64_t before = place.seq ?: INT64_MAX;
+
+    if (place.seq == 0 && place.from > 0 &&
+        !(before = find_number(reading->call, node, position_turn(&reading->position, place.from - 1), ret)))
+        return;
+    target_without(reading->call, (const char *const[]){"before", "limit", NULL}, &target);
+    buffer_printf(&target, "limit=%" PRId64 "&before=%" PRId64, reading->limit_of_each, before);
+    ask_with_target(reading->call, node, buffer_text(&target), ret);
+}
+
+static void ask_for_later(struct node *node, const void *argument, struct answer *ret)
+{
+    const struct reading *reading = argument;
+    const struct trail_place place = position_get(&reading->position, node->mark);
+    const char *since = query_get(&reading->call->query, "since");
+    _auto_buffer_ struct buffer target = {0};
+    int64_t since_ms = 0;
+    bool goes_by_time = place.seq == 0 && (!since || rfc3339_parse(since, &since_ms)) && place.from > 0 &&
+                        place.from > since_ms;
+
+    target_without(reading->call,
+                   (const char *const[]){"after", "limit", goes_by_time ? "since" : NULL, NULL}, &target);
+    if (goes_by_time)
+        add_since(&target, place.from);
+    buffer_printf(&target, "limit=%" PRId64 "&after=%" PRId64, reading->limit_of_each, place.seq);
+    ask_with_target(reading->call, node, buffer_text(&target), ret);
+}
+
+static bool is_known(const char *mark)
+{
+    return node_by_mark(mark);
+}
+
+static void add_position(struct call *call, const struct gathering *gathering,
+                         struct trail_position *position)
+{
+    _auto_buffer_ struct buffer text = {0};
+
+    for_each_answer (answer, gathering)
+        position_place(position, answer->node->mark);
+    position_fold(position, is_known);
+    position_format(position, &text);
+    http_reply_add_header(call->http, position->is_backwards ? "Hutch-Before" : "Hutch-After",
+                          buffer_text(&text));
 }
 
 static int reply_merged(struct reading *reading, const struct gathering *gathering)
 {
-    _auto_free_ struct strand *strands = xcalloc(gathering->count, sizeof *strands);
-    _auto_json_ json_t *ends = json_object();
+    _auto_free_ struct trail_page *pages = xcalloc(gathering->count, sizeof *pages);
     _auto_buffer_ struct buffer lines = {0};
-    struct http_exchange *http = reading->call->http;
-    bool has_more = false;
+    struct call *call = reading->call;
     size_t count = 0;
 
-    for_each_answer (answer, gathering) {
-        if (answer->failure.code < 0)
-            continue;
-        strands[count] =
-            (struct strand){.answer = answer,
-                            .rest = buffer_cursor(&answer->body),
-                            .has_more = http_header_has_token(&answer->head, "Hutch-More", "true")};
-        advance(&strands[count++]);
-    }
+    for_each_answer (answer, gathering)
+        if (answer->failure.code == 0)
+            pages[count++] =
+                (struct trail_page){.mark = answer->node->mark,
+                                    .lines = buffer_cursor(&answer->body),
+                                    .after = number_in(answer, "Hutch-After"),
+                                    .before = number_in(answer, "Hutch-Before"),
+                                    .has_more = http_header_has_token(&answer->head, "Hutch-More", "true"),
+                                    .reached_ms = number_in(answer, HEADER_REACHED),
+                                    .clock_ms = number_in(answer, HEADER_CLOCK)};
 
-    struct strand *strand;
-    for (int64_t taken = 0; (strand = next_strand(reading, strands, count, taken >= reading->limit));
-         taken++) {
-        buffer_add_cursor(&lines, strand->line);
-        buffer_add_text(&lines, "\n");
-        advance(strand);
-    }
-    for (strand = strands; strand < strands + count; strand++) {
-        const char *mark = strand->answer->node->mark;
+    bool has_more = trail_merge(pages, count, reading->limit, &reading->position, &lines);
+    if (reading->starts_at_end) {
+        /* Of a node that has not answered, what is older than now is earlier, and the rest is later. */
+        _auto_position_ struct trail_position ends = {.floor = clock_unix_ms()};
 
-        has_more |= strand->has_more || strand->line.size > 0;
-        json_object_set_new(ends, mark, number_in(strand->answer, "Hutch-After"));
-        json_object_set_new(
-            reading->position, mark,
-            strand->line.size > 0
-                ? json_integer(strand->event.seq + (reading->is_backwards ? 1 : -1))
-                : number_in(strand->answer, reading->is_backwards ? "Hutch-Before" : "Hutch-After"));
+        reading->position.floor = position_turn(&reading->position, ends.floor - 1);
+        trail_note_ends(pages, count, &ends);
+        add_position(call, gathering, &ends);
     }
-    add_position(http, "Hutch-After", reading->is_backwards ? ends : reading->position);
-    if (reading->is_backwards)
-        add_position(http, "Hutch-Before", reading->position);
-    http_reply_add_header(http, "Hutch-More", has_more ? "true" : "false");
-    merge_note_partial(reading->call, gathering);
-    call_allow_origin(reading->call);
-    http_reply(http, 200, "application/x-ndjson", buffer_cursor(&lines));
+    add_position(call, gathering, &reading->position);
+    http_reply_add_header(call->http, "Hutch-More", has_more ? "true" : "false");
+    merge_note_partial(call, gathering);
+    call_allow_origin(call);
+    http_reply(call->http, 200, "application/x-ndjson", buffer_cursor(&lines));
     return 0;
 }
 
@@ -175,27 +158,41 @@ static int relay_to_named(struct call *call, const char *name, struct error *err
     return call_relay(call, node, 0, err);
 }
 
+static int64_t share_of_each(const struct reading *reading)
+{
+    int64_t node_count = 0;
+
+    /* Few nodes have any event of one sandbox. */
+    if (query_get(&reading->call->query, "sandbox"))
+        return reading->limit;
+    list_for_each (struct node, node, &nodes, link)
+        node_count += node_is_expected(node);
+    return MIN_OF(reading->limit, SHARES + SHARES * reading->limit / (node_count ?: 1));
+}
+
 int merge_audit(struct call *call, struct error *err)
 {
     const char *after = query_get(&call->query, "after"), *before = query_get(&call->query, "before"),
                *node = query_get(&call->query, "node");
     _auto_(reading_free) struct reading reading = {
-        .call = call, .is_backwards = before, .limit = PAGE_EVENTS_MAX, .position = json_object()};
+        .call = call, .limit = PAGE_EVENTS_MAX, .position.is_backwards = before};
     _auto_gathering_ struct gathering gathering = {0};
-    int64_t node_count = 0;
 
     if (node)
         return relay_to_named(call, node, err);
     if (after && before)
         return error_set(err, -EINVAL, "after reads forwards and before backwards: give one");
-    if (position_parse(before ?: after ?: "", before, reading.position, err) < 0 ||
-        query_get_integer(&call->query, "limit", 1, PAGE_EVENTS_MAX, &reading.limit, err) < 0)
+    if (!position_parse(cursor_of_string(before ?: after ?: "0"), &reading.position))
+        return error_set(err, -EINVAL,
+                         "each node numbers its own events: " NAME_THE_NODE
+                         ", or give the last page's Hutch-%s as it came",
+                         before ? "Before" : "After");
+    if (query_get_integer(&call->query, "limit", 1, PAGE_EVENTS_MAX, &reading.limit, err) < 0)
         return err->code;
-    list_for_each (struct node, each, &nodes, link)
-        node_count += node_is_expected(each);
-    reading.limit_of_each = MIN_OF(reading.limit, SHARES + SHARES * reading.limit / (node_count ?: 1));
+    reading.limit_of_each = share_of_each(&reading);
+    reading.starts_at_end = before && reading.position.floor == 0 && reading.position.count == 0;
 
-    int r = merge_gather(call, ask_for_events, &reading, &gathering, err);
+    int r = merge_gather(call, before ? ask_for_earlier : ask_for_later, &reading, &gathering, err);
     return r <= 0 ? r : reply_merged(&reading, &gathering);
 }
 
@@ -211,7 +208,13 @@ int route_audit_head(struct call *call, struct error *err)
     if (r <= 0)
         return r;
 
+    _auto_choice_ struct choice by_name = {0};
     json_t *heads = json_object();
+    for_each_answer (answer, &gathering)
+        choice_add(&by_name, answer->node, 0);
+    choice_sort(&by_name);
+    for (size_t i = 0; i < by_name.count; i++)
+        json_object_set_new(heads, by_name.items[i].node->name, json_null());
     for_each_answer (answer, &gathering) {
         team = answer->failure.code == 0 ? json_get_text(answer->json, "team") : team;
         json_object_set_new(heads, answer->node->name,
@@ -224,8 +227,15 @@ int route_audit_head(struct call *call, struct error *err)
 int route_audit_output(struct call *call, struct error *err)
 {
     const char *node = query_get(&call->query, "node");
+    _auto_choice_ struct choice judges = choice_of_home(call_secret(call));
+    _auto_answer_ struct answer verdict = {0};
 
-    return node ? relay_to_named(call, node, err)
-                : error_set(err, -EINVAL,
-                            "each node numbers its own events: add node=NAME, as the event has it");
+    if (node)
+        return relay_to_named(call, node, err);
+    /* A refusal of the key comes first, as on a single server. No event has that number. */
+    if (judges.count > 0)
+        ask_with_target(call, judges.items[0].node, "/hutch/v1/audit/outputs/0", &verdict);
+    if (verdict.head.status == 401 || verdict.head.status == 403)
+        return call_reply_with(call, &verdict);
+    return error_set(err, -ENOENT, "no output is found by a number alone: " NAME_THE_NODE);
 }
