@@ -1,10 +1,9 @@
-#include "audit/verifier.h"
 #include "base/export_config.h"
 #include "base/fiber.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/client/command.h"
+#include "cli/audit_verify.h"
 #include "cli/client/console.h"
 #include "cli/client/remote_trail.h"
 
@@ -21,12 +20,14 @@ static const char usage[] =
     "  -f, --follow            go on as events come\n"
     "      --since WHEN        a time such as 2030-01-31T12:00:00Z, a date, or a duration such as 2h\n"
     "      --type TYPE,...     such as process.start, or file for all of file.*\n"
+    "      --node NODE         in a fleet, where each node has a chain of its own: only that one's\n"
     "      --head HEAD         for verify: one that it printed before, which the chain must still have\n"
     "      --team TEAM         another team's, with the server's own key\n" COMMON_USAGE;
 
 enum {
     OPTION_SINCE = OPTION_FIRST_OWN,
     OPTION_TYPE,
+    OPTION_NODE,
     OPTION_HEAD,
     OPTION_TEAM
 };
@@ -36,7 +37,7 @@ struct audit {
     struct remote_trail trail;
     struct buffer types;
     char since[RFC3339_SIZE];
-    struct chain head;
+    struct verification asked;
     uint64_t number;
     bool follow;
 };
@@ -45,6 +46,7 @@ static void audit_free(struct audit *audit)
 {
     remote_trail_free(&audit->trail);
     buffer_free(&audit->types);
+    json_decref(audit->asked.kept);
 }
 
 static void add_value(struct buffer *out, const json_t *value)
@@ -65,7 +67,7 @@ static void add_readable(struct buffer *out, struct cursor line)
     const char *name;
     json_t *value;
 
-    buffer_printf(out, "%" PRId64, json_get_integer(event, "seq"));
+    event_add_name(event, out);
     for (const char *const *field = (const char *const[]){"time", "sandbox", "key", "type", NULL}; *field;
          field++) {
         buffer_add_text(out, " ");
@@ -113,56 +115,9 @@ static int show_events(struct command *command, struct error *err)
     return 0;
 }
 
-static int walk_chain(struct audit *audit, struct verifier *verifier, struct error *err)
-{
-    _auto_buffer_ struct buffer reply = {0};
-    _auto_json_ json_t *head = NULL;
-
-    *verifier = (struct verifier){.heads[1] = audit->head, .head_count = *audit->head.hash ? 2 : 1};
-    if (remote_trail_get(&audit->trail, "head", &reply, err) < 0 ||
-        json_parse(buffer_cursor(&reply), &head, err) < 0)
-        return err->code;
-    if (!head_parse(json_get_text(head, "head"), &verifier->heads[0]))
-        return error_set(err, -EBADMSG, "the server's own note of the head has been edited");
-    audit->trail.after = 0;
-    for (int more = 1; more;) {
-        if ((more = remote_trail_read(&audit->trail, err)) < 0)
-            return more;
-        for (struct cursor rest = buffer_cursor(&audit->trail.lines), line; cursor_field(&rest, '\n', &line);)
-            if (verifier_take(verifier, line, err) < 0)
-                return err->code;
-    }
-    return verifier_finish(verifier, err);
-}
-
 static int verify(struct command *command, struct error *err)
 {
-    struct audit *audit = container_of(command, struct audit, command);
-    struct verifier verifier;
-    int64_t origin = -1;
-    int r;
-
-    /* An expiry can overtake the walk, and then the next begins later. */
-    while ((r = walk_chain(audit, &verifier, err)) == -EBADMSG && verifier.origin.seq > origin)
-        origin = verifier.origin.seq;
-    if (r < 0) {
-        error_prepend(err, "cannot verify the audit trail");
-        return r;
-    }
-
-    /* Later events may not be on the disk yet. */
-    const struct chain *synced = &verifier.heads[0];
-    json_int_t count = synced->seq - verifier.origin.seq;
-    _auto_free_ char *head = xasprintf("%" PRId64 ":%s", synced->seq, synced->hash);
-    if (command->json)
-        return console_write_json(json_pack("{sI sI ss}", "events", count, "expired",
-                                            (json_int_t)verifier.origin.seq, "head", head),
-                                  err);
-    cli_fail("the chain is whole, with %lld events after %" PRId64 " expired; keep its head elsewhere", count,
-             verifier.origin.seq);
-
-    _auto_free_ char *line = xasprintf("%s\n", head);
-    return console_write(STDOUT_FILENO, cursor_of_string(line), err);
+    return verify_trail(command, &container_of(command, struct audit, command)->asked, err);
 }
 
 static int show_output(struct command *command, struct error *err)
@@ -171,7 +126,8 @@ static int show_output(struct command *command, struct error *err)
     _auto_buffer_ struct buffer output = {0}, text = {0};
     size_t filters_size = audit->trail.filters.size;
 
-    audit->trail.after = audit->number - 1;
+    remote_trail_seek(&audit->trail, audit->number - 1);
+    remote_trail_filter(&audit->trail, "node", audit->asked.node);
     remote_trail_filter(&audit->trail, "limit", "1");
     if (remote_trail_read(&audit->trail, err) < 0)
         return err->code;
@@ -210,6 +166,19 @@ static bool read_since(const char *text, char ret[RFC3339_SIZE])
     return true;
 }
 
+/* As event_add_name() writes it. */
+static bool read_event_name(struct audit *audit, char *name)
+{
+    char *colon = name ? strchr(name, ':') : NULL;
+
+    if (colon) {
+        *colon = '\0';
+        audit->asked.node = name;
+        name = colon + 1;
+    }
+    return name && text_to_u64(cursor_of_string(name), &audit->number) && audit->number > 0;
+}
+
 static int read_option(struct audit *audit, int option, char **argv)
 {
     if (option == 'f')
@@ -217,14 +186,16 @@ static int read_option(struct audit *audit, int option, char **argv)
     else if (option == OPTION_TYPE)
         buffer_printf(&audit->types, "%s%s", audit->types.size > 0 ? "," : "", optarg);
     else if (option == OPTION_TEAM)
-        remote_trail_filter(&audit->trail, "team", optarg);
+        audit->asked.team = optarg;
+    else if (option == OPTION_NODE)
+        audit->asked.node = optarg;
     else if (option == OPTION_SINCE)
         return read_since(optarg, audit->since)
                    ? GO_ON
                    : cli_wrong_call(usage, "--since takes a time such as 2030-01-31T12:00:00Z, a date, or a "
                                            "duration such as 2h");
     else if (option == OPTION_HEAD)
-        return head_parse(optarg, &audit->head)
+        return verification_add_heads(&audit->asked, optarg)
                    ? GO_ON
                    : cli_wrong_call(usage,
                                     "--head takes a number, a colon and a hash, as verify prints them");
@@ -238,6 +209,7 @@ int command_audit(int argc, char **argv)
     static const struct option options[] = {{"follow", no_argument, NULL, 'f'},
                                             {"since", required_argument, NULL, OPTION_SINCE},
                                             {"type", required_argument, NULL, OPTION_TYPE},
+                                            {"node", required_argument, NULL, OPTION_NODE},
                                             {"head", required_argument, NULL, OPTION_HEAD},
                                             {"team", required_argument, NULL, OPTION_TEAM},
                                             COMMON_OPTIONS};
@@ -249,17 +221,18 @@ int command_audit(int argc, char **argv)
 
     const char *word = argv[optind];
     bool verifies = word && text_equal(word, "verify"), outputs = word && text_equal(word, "output");
-    if (argc - optind > 1 + outputs || (*audit.head.hash && !verifies))
+    if (argc - optind > 1 + outputs || (audit.asked.kept && !verifies))
         return cli_wrong_call(usage, "audit takes one sandbox at most, and --head only with verify");
     if ((verifies || outputs) && (audit.follow || *audit.since || audit.types.size > 0))
         return cli_wrong_call(usage, "%s takes no --follow, --since or --type", word);
-    if (outputs &&
-        (!text_to_u64(cursor_of_string(argv[optind + 1] ?: ""), &audit.number) || audit.number == 0))
+    if (outputs && !read_event_name(&audit, argv[optind + 1]))
         return cli_wrong_call(usage, "output needs the number of an event, which starts its line");
 
     audit.trail.server = &audit.command.server;
+    remote_trail_filter(&audit.trail, "team", audit.asked.team);
     if (verifies || outputs)
         return command_perform(&audit.command, verifies ? verify : show_output);
+    remote_trail_filter(&audit.trail, "node", audit.asked.node);
     remote_trail_filter(&audit.trail, "sandbox", word);
     remote_trail_filter(&audit.trail, "since", *audit.since ? audit.since : NULL);
     remote_trail_filter(&audit.trail, "type", audit.types.size > 0 ? buffer_text(&audit.types) : NULL);

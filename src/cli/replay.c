@@ -36,20 +36,38 @@ static void replay_free(struct replay *replay)
     json_decref(replay->difference);
 }
 
-/* A gap is the team's, and does not say whose events it took. */
-static int note_gaps(struct replay *replay, const json_t *create, struct error *err)
+/* A gap is the team's on one node, and does not say whose events it took. */
+static int note_gaps_after(struct replay *replay, const json_t *event, struct error *err)
 {
-    _auto_(remote_trail_free) struct remote_trail trail = {
-        .server = &replay->command.server, .after = (uint64_t)json_get_integer(create, "seq")};
+    _auto_(remote_trail_free) struct remote_trail trail = {.server = &replay->command.server};
     _auto_json_ json_t *gaps = json_array();
     json_t *gap;
     size_t i;
 
+    remote_trail_seek(&trail, (uint64_t)json_get_integer(event, "seq"));
+    remote_trail_filter(&trail, "node", json_string_value(json_object_get(event, "node")));
     remote_trail_filter(&trail, "type", "audit.gap");
     if (remote_trail_read_all(&trail, gaps, err) < 0)
         return err->code;
     json_array_foreach (gaps, i, gap)
         replay_omit(replay, gap, "the trail lost events of the team, and some may have been this sandbox's");
+    return 0;
+}
+
+static int note_gaps(struct replay *replay, const json_t *create, struct error *err)
+{
+    _auto_json_ json_t *firsts = json_object();
+    const char *node;
+    json_t *event;
+    size_t i;
+
+    json_object_set(firsts, json_get_text(create, "node"), (json_t *)create);
+    json_array_foreach (replay->events, i, event)
+        if (!json_object_get(firsts, json_get_text(event, "node")))
+            json_object_set(firsts, json_get_text(event, "node"), event);
+    json_object_foreach (firsts, node, event)
+        if (note_gaps_after(replay, event, err) < 0)
+            return err->code;
     return 0;
 }
 
@@ -74,9 +92,16 @@ static int read_record(struct replay *replay, const json_t **ret_create, struct 
         else if (text_equal(type, "sandbox.create") && !json_object_get(data_of(event), "error"))
             *ret_create = event;
     }
+    if (!*ret_create && trail.missing.size > 0)
+        return error_set(err, -EHOSTUNREACH, "its create may be on a node that does not answer: %.300s",
+                         buffer_text(&trail.missing));
     if (!*ret_create)
         return error_set(err, -ENOENT,
                          "the team's audit trail has no create of it: check the id, or it has expired");
+    if (trail.missing.size > 0)
+        replay_omit(replay, *ret_create,
+                    "if it has moved, steps may be missing from nodes that do not answer: %s",
+                    buffer_text(&trail.missing));
     return note_gaps(replay, *ret_create, err);
 }
 

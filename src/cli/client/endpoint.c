@@ -3,7 +3,9 @@
 #include "base/config.h"
 #include "base/local_server.h"
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/client/client.h"
+#include "fleet/headers.h"
 #include "http/url.h"
 
 #define PAGE_SIZE 100
@@ -58,14 +60,33 @@ int endpoint_find(const char *state_dir, struct endpoint *ret, struct error *err
     return 0;
 }
 
+/* Once for as long as it lasts, however many pages or rounds there are. */
+static void warn_if_partial(const char *target, const char *nodes)
+{
+    static json_t *by_path;
+    size_t length = strcspn(target, "?");
+
+    by_path = by_path ?: json_object();
+    if (*nodes && !text_equal(nodes, json_string_value(json_object_getn(by_path, target, length)) ?: ""))
+        cli_fail("this is partial, since some nodes do not answer: %s", nodes);
+    if (*nodes)
+        json_object_setn_new_nocheck(by_path, target, length, json_string_nocheck(nodes));
+    else
+        json_object_deln(by_path, target, length);
+}
+
 int endpoint_ask(const struct endpoint *server, const char *method, const char *target, json_t *body,
                  struct http_client **ret, struct error *err)
 {
     _auto_buffer_ struct buffer fields = {0};
 
     http_write_field(&fields, "X-API-Key", server->key);
-    return client_ask(&(struct request){&server->api, method, target, buffer_cursor(&fields)}, body, ret,
-                      err);
+
+    int r =
+        client_ask(&(struct request){&server->api, method, target, buffer_cursor(&fields)}, body, ret, err);
+    if (r >= 0)
+        warn_if_partial(target, http_header(&(*ret)->reply, HEADER_PARTIAL) ?: "");
+    return r;
 }
 
 int endpoint_call(const struct endpoint *server, const char *method, const char *target, json_t *body,

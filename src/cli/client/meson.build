@@ -2,6 +2,7 @@ cli_client_sources = files(
   '../allow.c',
   '../apply.c',
   '../audit.c',
+  '../audit_verify.c',
   '../cp.c',
   '../diff.c',
   '../exec.c',

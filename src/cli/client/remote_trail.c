@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/client/client.h"
+#include "fleet/headers.h"
 #include "http/url.h"
 #include "store/trail.h"
 #include "wire/sha256.h"
@@ -15,6 +16,8 @@
 void remote_trail_free(struct remote_trail *trail)
 {
     buffer_free(&trail->filters);
+    buffer_free(&trail->after);
+    buffer_free(&trail->missing);
     buffer_free(&trail->lines);
 }
 
@@ -26,23 +29,43 @@ void remote_trail_filter(struct remote_trail *trail, const char *name, const cha
     url_encode(&trail->filters, value);
 }
 
+void remote_trail_seek(struct remote_trail *trail, uint64_t seq)
+{
+    buffer_truncate(&trail->after, 0);
+    buffer_printf(&trail->after, "%" PRIu64, seq);
+}
+
 int remote_trail_read(struct remote_trail *trail, struct error *err)
 {
-    _auto_free_ char *target =
-        xasprintf(ROUTE "?after=%" PRIu64 "%s", trail->after, buffer_text(&trail->filters));
+    const char *from = trail->after.size > 0 ? buffer_text(&trail->after) : "0";
+    _auto_buffer_ struct buffer target = {0};
     _auto_call_ struct http_client *call = NULL;
-    uint64_t before = trail->after;
 
+    buffer_add_text(&target, ROUTE "?after=");
+    url_encode(&target, from);
+    buffer_add_text(&target, buffer_text(&trail->filters));
     buffer_truncate(&trail->lines, 0);
-    if (endpoint_ask(trail->server, "GET", target, NULL, &call, err) < 0 ||
+    if (endpoint_ask(trail->server, "GET", buffer_text(&target), NULL, &call, err) < 0 ||
         http_client_read_all(call, REPLY_SIZE_MAX, &trail->lines, err) < 0)
         return err->code;
 
+    const char *next = http_header(&call->reply, "Hutch-After") ?: "";
     bool has_more = http_header_has_token(&call->reply, "Hutch-More", "true");
-    if (!text_to_u64(cursor_of_string(http_header(&call->reply, "Hutch-After") ?: ""), &trail->after) ||
-        (has_more && trail->after <= before))
+    if (!*next || (has_more && text_equal(next, from)))
         return error_set(err, -EPROTO, "the server does not number its audit trail: is it a hutch server?");
+    buffer_truncate(&trail->after, 0);
+    buffer_add_text(&trail->after, next);
+    if (trail->missing.size == 0)
+        buffer_add_text(&trail->missing, http_header(&call->reply, HEADER_PARTIAL) ?: "");
     return has_more;
+}
+
+void event_add_name(const json_t *event, struct buffer *out)
+{
+    const char *node = json_get_text(event, "node");
+
+    text_add_printable(out, cursor_of_string(node));
+    buffer_printf(out, "%s%" PRId64, *node ? ":" : "", json_get_integer(event, "seq"));
 }
 
 int remote_trail_get(const struct remote_trail *trail, const char *path, struct buffer *out,
@@ -76,9 +99,12 @@ int remote_trail_read_output(const struct remote_trail *trail, const json_t *eve
 {
     const json_t *kept = json_object_get(json_object_get(event, "data"), "output");
     _auto_free_ char *path = xasprintf("outputs/%" PRId64, json_get_integer(event, "seq"));
+    _auto_(remote_trail_free) struct remote_trail own = {.server = trail->server};
     char hash[CHAIN_HASH_SIZE];
 
-    if (remote_trail_get(trail, path, out, err) < 0)
+    buffer_add_cursor(&own.filters, buffer_cursor(&trail->filters));
+    remote_trail_filter(&own, "node", json_string_value(json_object_get(event, "node")));
+    if (remote_trail_get(&own, path, out, err) < 0)
         return err->code;
     if (!text_equal(json_get_text(kept, "sha256"), sha256_hex(buffer_cursor(out), hash)))
         return error_set(err, -EBADMSG,

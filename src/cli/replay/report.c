@@ -17,8 +17,9 @@ static json_t *describe_step(const json_t *event)
     const json_t *data = data_of(event);
     json_t *subject = json_object_get(data, "command") ?: json_object_get(data, "code") ?: json_object_get(data, "path") ?: json_object_get(data, "paths");
 
-    return json_pack("{sO? sO? sO*}", "seq", json_object_get(event, "seq"), "type",
-                     json_object_get(event, "type"), "subject", subject);
+    return json_pack("{sO? sO* sO? sO*}", "seq", json_object_get(event, "seq"), "node",
+                     json_object_get(event, "node"), "type", json_object_get(event, "type"), "subject",
+                     subject);
 }
 
 int replay_omit(struct replay *replay, const json_t *event, const char *format, ...)
@@ -54,7 +55,9 @@ static void add_step(struct buffer *out, const json_t *step)
 {
     _auto_buffer_ struct buffer subject = {0};
 
-    buffer_printf(out, "event %" PRId64 ", ", json_get_integer(step, "seq"));
+    buffer_add_text(out, "event ");
+    event_add_name(step, out);
+    buffer_add_text(out, ", ");
     add_cut(out, cursor_of_string(json_get_text(step, "type")), STEP_SHOWN);
     if (!json_object_get(step, "subject"))
         return;
