@@ -79,9 +79,9 @@ export async function readStart(reply: Response, most: number): Promise<string> 
 
 /** A server that takes connections and says nothing is lost too. */
 export async function getServer(): Promise<Server> {
-  return (await (
-    await request("GET", "/hutch/v1/server", undefined, session.get(), AbortSignal.timeout(ANSWER_WITHIN_MS))
-  ).json()) as Server;
+  const patience = AbortSignal.timeout(ANSWER_WITHIN_MS);
+  const reply = await request("GET", "/hutch/v1/server", undefined, session.get(), patience);
+  return { ...((await reply.json()) as Server), missingNodes: reply.headers.get("Hutch-Partial") ?? "" };
 }
 
 /** A tag for paths, which keeps each value within its place. */
@@ -93,25 +93,42 @@ export function may(server: Server, scope: string): boolean {
   return server.key.scopes.includes(scope) || server.key.scopes.includes("admin");
 }
 
+/** In a fleet, a number tells an event from others only with its node. */
+export function eventName({ node, seq }: Pick<AuditEvent, "node" | "seq">): string {
+  return node ? `${node}:${seq}` : String(seq);
+}
+
+/** Oldest first. */
+export function compareEvents(a: AuditEvent, b: AuditEvent): number {
+  return a.node === b.node ? a.seq - b.seq : Date.parse(a.time) - Date.parse(b.time);
+}
+
 /** Reads the audit trail backwards from its end, and follows what comes after. */
 export class Trail {
   hasEarlier = true;
-  private before = Number.MAX_SAFE_INTEGER;
-  private after: number | undefined;
+  /** Whether some page has lacked a node, and the last has lacked none. */
+  hasRegainedNode = false;
+  private wasPartial = false;
+  // Of a fleet these are no numbers.
+  private before = String(Number.MAX_SAFE_INTEGER);
+  private after: string | undefined;
 
   constructor(private readonly filter: string) {}
 
   private async page(place: string): Promise<{ events: AuditEvent[]; header: (name: string) => string | null }> {
     const reply = await request("GET", `/hutch/v1/audit?${this.filter}&${place}`);
     const lines = (await reply.text()).split("\n").filter(Boolean);
+    const isPartial = reply.headers.has("Hutch-Partial");
+    this.wasPartial ||= isPartial;
+    this.hasRegainedNode = this.wasPartial && !isPartial;
     return { events: lines.map((line) => JSON.parse(line) as AuditEvent), header: (name) => reply.headers.get(name) };
   }
 
   /** Oldest first, as are those of `later`. A filter can leave a page empty, though there are more. */
   async earlier(limit: number): Promise<AuditEvent[]> {
-    const { events, header } = await this.page(`before=${this.before}&limit=${limit}`);
-    this.before = Number(header("Hutch-Before"));
-    this.after ??= Number(header("Hutch-After"));
+    const { events, header } = await this.page(url`before=${this.before}&limit=${limit}`);
+    this.before = header("Hutch-Before") ?? this.before;
+    this.after ??= header("Hutch-After") ?? "0";
     this.hasEarlier = header("Hutch-More") === "true";
     return events.reverse();
   }
@@ -119,8 +136,8 @@ export class Trail {
   /** The first call gives the last `limit` events. */
   async later(limit: number): Promise<AuditEvent[]> {
     if (this.after === undefined) return this.earlier(limit);
-    const { events, header } = await this.page(`after=${this.after}`);
-    this.after = Number(header("Hutch-After"));
+    const { events, header } = await this.page(url`after=${this.after}`);
+    this.after = header("Hutch-After") ?? this.after;
     return events;
   }
 }

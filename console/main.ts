@@ -1,6 +1,7 @@
 // The page around the views: signing in, the menu, and which view the address names.
 import { call, get, getServer, link, Refusal, session } from "./api";
 import { h, update } from "./dom";
+import { visible } from "./format";
 import { sandboxView } from "./sandbox/view";
 import type { Approval, Server, Team } from "./types";
 import { keysView, secretsView, usageView } from "./views/account";
@@ -22,6 +23,7 @@ const VIEWS: Record<string, [title: string, view: (page: Page, ...words: string[
 };
 
 const banner = h("p", { class: "banner", role: "alert" });
+const partial = h("p", { class: "partial", role: "status" });
 const main = h("main", { tabindex: -1 });
 const menu = h("nav", { "aria-label": "Main" });
 let waiting = 0;
@@ -107,6 +109,12 @@ async function reachServer(): Promise<Server> {
   }
 }
 
+function showMissing(nodes: string): void {
+  const text = nodes && `Lists are partial, since some nodes do not answer: ${visible(nodes)}`;
+  // A screen reader would say it anew.
+  if (partial.textContent !== text) partial.textContent = text;
+}
+
 async function countWaiting(): Promise<void> {
   waiting = (await get<Approval[]>("/hutch/v1/approvals")).length;
   showMenu();
@@ -118,7 +126,7 @@ async function start(): Promise<void> {
   link.addEventListener("back", () => (banner.textContent = ""));
   addEventListener("hashchange", () => location.hash.startsWith("#link=") && location.reload());
   addEventListener("storage", (event) => event.key !== THEME && location.reload());
-  document.body.replaceChildren(banner, main, notices);
+  document.body.replaceChildren(banner, partial, main, notices);
 
   const token = new URLSearchParams(location.hash.slice(1)).get("link");
   let problem = "";
@@ -149,7 +157,7 @@ async function start(): Promise<void> {
   showView(server);
 
   const always = new AbortController().signal;
-  every(always, 3000, async () => Object.assign(server, await getServer()));
+  every(always, 3000, async () => showMissing(Object.assign(server, await getServer()).missingNodes));
   // Also in the background, where the title is all that shows.
   every(always, 2000, countWaiting, true);
 }

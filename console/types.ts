@@ -10,6 +10,8 @@ export interface Server {
   saves_memory: boolean;
   key: { id: string; team: string; scopes: string[]; is_operator: boolean };
   host?: { cpus: number; memory_mb: number; memory_available_mb: number };
+  /** From a header: the nodes of a fleet that do not answer, or nothing. */
+  missingNodes: string;
 }
 
 export interface Sandbox {
@@ -25,6 +27,8 @@ export interface Sandbox {
   forkOf?: string;
   tripwire?: { rule: string; cause: string };
   envdAccessToken?: string;
+  /** From a header, in a fleet, of a sandbox that was asked for by its id. */
+  node?: string | null;
 }
 
 export interface Approval {
@@ -78,7 +82,9 @@ export interface Facts {
 }
 
 export interface AuditEvent {
+  /** In a fleet it counts within the node. */
   seq: number;
+  node?: string;
   time: string;
   type: string;
   sandbox: string | null;

@@ -1,4 +1,5 @@
 // A line of the timeline, for any event but a command or a cell.
+import { eventName } from "../api";
 import { type Child, h } from "../dom";
 import { clock, commandText, visible } from "../format";
 import type { AuditEvent, Server } from "../types";
@@ -13,7 +14,7 @@ export function line(event: AuditEvent, label: HTMLElement, ...children: Child[]
     {},
     h(
       "time",
-      { datetime: event.time, title: `${event.time}, event ${event.seq}, key ${event.key ?? "none"}` },
+      { datetime: event.time, title: `${event.time}, event ${eventName(event)}, key ${event.key ?? "none"}` },
       clock(event.time),
     ),
     h("span", {}, label),

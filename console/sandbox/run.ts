@@ -1,5 +1,5 @@
 // A command, terminal or cell in the timeline, with its output.
-import { request } from "../api";
+import { request, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { checkRuns, follow, rpc } from "../envd";
 import { commandText, duration, plainOutput, size, visible } from "../format";
@@ -44,8 +44,8 @@ export class Run {
     );
   }
 
-  finish({ seq, data }: AuditEvent): void {
-    const { error, signal, exit_code: status, duration_ms: ms = 0, output } = data;
+  finish(end: AuditEvent): void {
+    const { error, signal, exit_code: status, duration_ms: ms = 0, output } = end.data;
     const failure = error ?? (signal ? `signal ${signal}` : status ? `exit ${status}` : "");
 
     this.stopListening();
@@ -56,15 +56,16 @@ export class Run {
       (seen) => {
         if (!seen.some((each) => each.isIntersecting)) return;
         observer.disconnect();
-        this.showKept(seq, output).catch((problem: unknown) => update(this.output, quiet(explain(problem))));
+        this.showKept(end, output).catch((problem: unknown) => update(this.output, quiet(explain(problem))));
       },
       { rootMargin: "600px" },
     );
     observer.observe(this.element);
   }
 
-  private async showKept(seq: number, output: { size: number; kept: number }): Promise<void> {
-    const text = await (await request("GET", `/hutch/v1/audit/outputs/${seq}`)).text();
+  private async showKept({ seq, node }: AuditEvent, output: { size: number; kept: number }): Promise<void> {
+    const path = url`/hutch/v1/audit/outputs/${seq}` + (node ? url`?node=${node}` : "");
+    const text = await (await request("GET", path)).text();
     const cut = output.kept < output.size && quiet(`Of ${size(output.size)}, the start and the end were kept.`);
 
     this.output.replaceChildren(

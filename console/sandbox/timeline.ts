@@ -1,5 +1,5 @@
 // The sandbox's audit events, newest first. Only the latest are loaded, so its length costs nothing.
-import { may, Trail, url } from "../api";
+import { compareEvents, may, Trail, url } from "../api";
 import { h, update } from "../dom";
 import type { AuditEvent } from "../types";
 import { button, every, needs, quiet } from "../widgets";
@@ -79,13 +79,16 @@ function events(page: SandboxPage, signal: AbortSignal, types: string, restart: 
 
   // A browser opens only six connections to a server, for all its tabs, and each stream holds one.
   function listenToNewest(): void {
-    const commands = [...runs.values()].filter((run) => run.isCommand).sort((a, b) => b.start.seq - a.start.seq);
+    const commands = [...runs.values()].filter((run) => run.isCommand).sort((a, b) => compareEvents(b.start, a.start));
     commands.forEach((run, index) => (index < FOLLOWED && !document.hidden ? run.listen() : run.stopListening()));
   }
 
   const problem = every(signal, 700, async () => {
     if (!isLoaded) return loadEarlier();
-    const fresh = items(await trail.later(AT_A_TIME));
+    const batch = await trail.later(AT_A_TIME);
+    // The events of a node that is back can belong anywhere.
+    if (trail.hasRegainedNode) return restart();
+    const fresh = items(batch);
     list.prepend(...fresh);
     showFoot();
     // Not under somebody who has scrolled down to read.

@@ -1,5 +1,5 @@
 // One sandbox: its state, what can be done to it, and the tabs.
-import { call, get, may, Refusal, url } from "../api";
+import { call, may, Refusal, request, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { age, megabytes, visible } from "../format";
 import type { Sandbox, Server } from "../types";
@@ -23,6 +23,11 @@ const TABS: Record<string, [title: string, need: Need, tab: (page: SandboxPage, 
   snapshots: ["Snapshots", "existing", treeTab],
 };
 
+async function getSandbox(id: string): Promise<Sandbox> {
+  const reply = await request("GET", url`/sandboxes/${id}`);
+  return { ...((await reply.json()) as Sandbox), node: reply.headers.get("Hutch-Node") };
+}
+
 function controls(server: Server, sandbox: Sandbox, refresh: () => Promise<void>): Child {
   const path = url`/sandboxes/${sandbox.sandboxID}`;
   const kill = async () =>
@@ -41,6 +46,7 @@ function summary(server: Server, id: string, sandbox: Sandbox | null | undefined
   const facts = sandbox && [
     sandbox.alias,
     sandbox.isolation,
+    ...(sandbox.node ? [`on ${visible(sandbox.node)}`] : []),
     `${sandbox.metadata["hutch.cpus"] ?? sandbox.cpuCount} CPU`,
     megabytes(sandbox.memoryMB),
     `${age(sandbox.startedAt)} old`,
@@ -93,7 +99,7 @@ export function sandboxView(outer: Page, id: string, tabName = ""): HTMLElement 
   }
 
   async function refresh(): Promise<void> {
-    page.sandbox = await get<Sandbox>(url`/sandboxes/${id}`).catch((failure: unknown) => {
+    page.sandbox = await getSandbox(id).catch((failure: unknown) => {
       if (failure instanceof Refusal && failure.status === 404) return null;
       throw failure;
     });

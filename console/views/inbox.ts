@@ -1,5 +1,5 @@
 // What waits for a person: approvals, tripwires and denied hosts.
-import { call, get, may, Trail, url } from "../api";
+import { call, eventName, get, may, Trail, url } from "../api";
 import { type Child, h, update } from "../dom";
 import { age, duration, visible } from "../format";
 import { steadyButton } from "../steady";
@@ -150,8 +150,8 @@ function tripwireList({ server, signal }: Page): HTMLElement {
       events.length > 0
         ? table(
             ["When", "Action", "Sandbox", "Cause", "Rule"],
-            events.toReversed().map(({ seq, time, type, sandbox, data }) => [
-              String(seq),
+            events.toReversed().map(({ time, type, sandbox, data, ...event }) => [
+              eventName(event),
               `${age(time)} ago`,
               badge(type.slice("tripwire.".length), type.endsWith("alert") ? "warn" : "bad"),
               // Without `run` there is no telling which are still frozen.
