@@ -216,6 +216,7 @@ def test_an_edit_on_one_node_is_found(fleet, team):
     assert team.cli("audit", "--json").stdout.splitlines().count("[]") == 1
 
 
+@pytest.mark.timeout(600)
 def test_a_sandbox_that_has_moved_has_one_story(fleet, team):
     home = fleet.nodes[0]
     made = team.create_on(home)
@@ -226,7 +227,8 @@ def test_a_sandbox_that_has_moved_has_one_story(fleet, team):
     )
     across.disconnect()
     home.cordon()
-    succeed(fleet.gateway, "node", "wait", home.name)
+    # A fleet's first move pushes all of base.
+    succeed(fleet.gateway, "node", "wait", home.name, timeout=500)
     sandbox.commands.run("cat note; touch go")
 
     def story():

@@ -16,8 +16,8 @@
 
 struct model {
     char mark[NODE_MARK_LENGTH + 1];
-    int64_t skew_ms;
     bool is_away;
+    int64_t skew_ms;
     int64_t count; /* of events, which are numbered from 1 */
     struct event {
         int64_t ms;
