@@ -43,14 +43,16 @@ bool audit_type_is_among(const char *types, struct cursor type)
     return false;
 }
 
-static bool matches(const struct audit_page *page, struct cursor line)
+static bool matches(struct audit_page *page, struct cursor line)
 {
     struct audit_line record;
 
     /* No filter hides a damaged one. */
-    return !audit_line_read(line, &record) ||
-           (record.time_ms >= page->since_ms &&
-            (!page->types || audit_type_is_among(page->types, record.type)));
+    if (!audit_line_read(line, &record))
+        return true;
+    page->reached_ms = record.time_ms;
+    return record.time_ms >= page->since_ms &&
+           (!page->types || audit_type_is_among(page->types, record.type));
 }
 
 static bool look_at(const struct trail_row *row, void *argument)

@@ -15,6 +15,7 @@ struct audit_page {
 
     struct buffer lines;
     bool has_more;
+    int64_t reached_ms; /* the time of the last event that was looked at */
 };
 
 /* As trail_transact(), but one at a time, so that the writer never queues behind more than one. */

@@ -21,4 +21,6 @@ cluster_sources = files(
   'sums.c',
   'sweep.c',
   'trail.c',
+  'trail_merge.c',
+  'trail_position.c',
 )

@@ -18,6 +18,9 @@
 #define HEADER_FINAL FLEET_HEADER_PREFIX "Final"
 /* The node has no such sandbox. */
 #define HEADER_UNKNOWN FLEET_HEADER_PREFIX "Unknown"
+/* With a page of the audit trail, in ms since 1970: see struct trail_page. */
+#define HEADER_CLOCK FLEET_HEADER_PREFIX "Clock"
+#define HEADER_REACHED FLEET_HEADER_PREFIX "Reached"
 
 /* Clients see these. */
 #define HEADER_MOVING "Hutch-Moving"

@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export', 'fiber', 'frames', 'http_reader', 'moves', 'output', 'policy', 'rules', 'traffic', 'transit', 'tunnel', 'uploads']
+foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export', 'fiber', 'frames', 'http_reader', 'moves', 'output', 'policy', 'rules', 'traffic', 'trail_merge', 'transit', 'tunnel', 'uploads']
   sources = [name + '_test.c']
   if name == 'audit'
     sources += files(

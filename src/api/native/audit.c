@@ -2,6 +2,7 @@
 #include "api/native/handlers.h"
 #include "audit/reading.h"
 #include "base/text.h"
+#include "fleet/headers.h"
 #include "sandbox/teams.h"
 
 #include <inttypes.h>
@@ -39,13 +40,21 @@ static void page_free(struct audit_page *page)
     buffer_free(&page->lines);
 }
 
+static void add_number(struct request *request, const char *header, int64_t number)
+{
+    char text[24];
+
+    snprintf(text, sizeof text, "%" PRId64, number);
+    http_reply_add_header(request->http, header, text);
+}
+
 int handle_audit_events(struct request *request, struct error *err)
 {
     const struct query *query = &request->query;
     _auto_(page_free) struct audit_page page = {
         .sandbox = query_get(query, "sandbox"), .types = query_get(query, "type"), .limit = PAGE_EVENTS_MAX};
     const char *since = query_get(query, "since");
-    char next[24];
+    const int64_t began_ms = clock_unix_ms();
 
     if (since && !rfc3339_parse(since, &page.since_ms))
         return error_set(err, -EINVAL, "since must be a time such as 2030-01-31T12:00:00Z");
@@ -57,11 +66,13 @@ int handle_audit_events(struct request *request, struct error *err)
         query_get_integer(query, "limit", 1, PAGE_EVENTS_MAX, &page.limit, err) < 0 ||
         audit_read_page(&page, err) < 0)
         return err->code;
-    snprintf(next, sizeof next, "%" PRId64, page.after);
-    http_reply_add_header(request->http, "Hutch-After", next);
-    snprintf(next, sizeof next, "%" PRId64, page.before);
+    add_number(request, "Hutch-After", page.after);
     if (page.before)
-        http_reply_add_header(request->http, "Hutch-Before", next);
+        add_number(request, "Hutch-Before", page.before);
+    if (audit_node) {
+        add_number(request, HEADER_CLOCK, began_ms);
+        add_number(request, HEADER_REACHED, page.reached_ms);
+    }
     http_reply_add_header(request->http, "Hutch-More", page.has_more ? "true" : "false");
     return replied(http_reply(request->http, 200, "application/x-ndjson", buffer_cursor(&page.lines)));
 }
