@@ -39,7 +39,7 @@ class RegistryFront(ThreadingHTTPServer):
     def behave(self):
         """It `wants` a token, the registry's own password, or nothing."""
         self.wants, self.uploads_to_drop = "token", 0
-        self.is_away = self.is_silent = False
+        self.is_away = self.is_silent = self.refuses_deletes = False
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
@@ -87,6 +87,8 @@ class RegistryFront(ThreadingHTTPServer):
             time.sleep(0.05)
         if self.is_away:
             return handler.reply(503, b"", {"Retry-After": 0})
+        if self.refuses_deletes and handler.command == "DELETE":
+            return handler.reply(405)
         if handler.path.startswith("/token"):
             return self.give_token(handler)
         headers = {

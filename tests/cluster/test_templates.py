@@ -29,11 +29,11 @@ from catalogs import (
     replaced,
     trees_of,
 )
-from e2b import Sandbox, Template
+from e2b import BuildException, Sandbox, Template
 from harness import Server, wait_for
-from registry import MANIFEST, Layout, busybox_entries, entry, folder
+from registry import MANIFEST, Layout, busybox_entries, entry, folder, make_certificate
 from registry_front import REPOSITORY, RegistryFront
-from rig.fleet import SMALL_POOL
+from rig.fleet import SMALL_POOL, HubRegistry
 from teams import Team
 from travel import accepted
 
@@ -109,7 +109,8 @@ def test_what_the_sdk_builds_starts_from_memory_on_every_node(pair, sites, image
     for site in sites:
         assert site.listed().keys() == {"base", "lower", "upper:v1"}
         seen, again = (site.look("upper:v1", command) for _ in range(2))
-        assert seen.startswith("copiedset\n1\n") and seen == again
+        assert seen.startswith("copiedset\n1\n")
+        assert seen == again, f"{site.server.name} has not started both from one saved memory"
     with pair.gateway.create(template="upper:v1") as sandbox:
         assert sandbox.files.read("/note") == "copied"
 
@@ -235,6 +236,7 @@ def storage_by_member(pair, team):
 
 
 def site_of(team, gate):
+    """The same gateway, with that team's key."""
     site = Site(copy.copy(gate.server), gate.folder / team.name)
     site.server.fleet = SimpleNamespace(api_key=team.key, domain=gate.server.fleet.domain)
     return site
@@ -406,6 +408,63 @@ def test_what_no_tag_needs_leaves_the_registry(pair, front, gate, sites):
     assert unused not in records(pair, "tree")
     assert front.ask("GET", path, headers={"Accept": MANIFEST})[0] == 404
     assert second.cat("kept", "/version") == "kept\n"
+
+
+def test_a_registry_that_refuses_to_delete_holds_up_no_build(pair, front, gate, sites):
+    dockerfile = "FROM base\nRUN echo again > /version"
+    gate.build("app", dockerfile)
+    trees = trees_of(pair, "app")
+    gate.run("rm", "app")
+    change_record(pair, "tree", trees[1], used_at_ms=1)
+    sites[1].catch_up()
+    front.refuses_deletes = True
+    sites[1].run("prune")
+    assert "the registry must be set to allow deleting" in sites[1].server.log
+    gate.build("app", dockerfile)
+    assert trees_of(pair, "app") == trees
+    assert sites[1].cat("app", "/version") == "again\n"
+
+
+def test_a_build_says_that_it_sees_only_its_own_nodes_snapshots(gate, sites, monkeypatch):
+    monkeypatch.setattr(Template, "_logs_refresh_frequency", 0.05)
+    for site, name in zip(sites, ["near", "far"], strict=True):
+        with site.server.create() as sandbox:
+            sandbox.files.write("/tmp/where", name)
+            sandbox.create_snapshot(name=name)
+    Template.build(Template().from_template("near"), "app", **gate.server.options)
+    assert sites[1].cat("app", "/tmp/where") == "near"
+
+    log = []
+    with pytest.raises(BuildException, match="was not found"):
+        Template.build(
+            Template().from_template("far"), "app", on_build_logs=log.append, **gate.server.options
+        )
+    assert any(f"runs on node {sites[0].server.name}, and sees no" in line.message for line in log)
+
+
+def test_a_registry_with_tls_carries_them_and_a_new_transit_key_replaces_them(
+    new_fleet, control_plane, tmp_path
+):
+    registry = HubRegistry(tmp_path / "registry", control_plane.neighbour.ip)
+    registry.tls = make_certificate(tmp_path)
+    with registry:
+        fleet = new_fleet(nodes=0, gateways=0, settings={"cluster.registry": f"{registry.host}/hutch"})
+        first, second = (Site(add_node(fleet), tmp_path) for _ in range(2))
+        fleet.heal()
+        for name in "early", "late":
+            first.build(name, f"FROM base\nRUN echo {name} > /version")
+        second.await_same_as(first)
+        assert second.cat("early", "/version") == "early\n"
+
+        secret = f"/api/v1/namespaces/{fleet.namespace}/secrets/hutch-node"
+        control_plane.patch(secret, {"stringData": {"transit-key": os.urandom(32).hex()}})
+        at_once(first.server.restart, second.server.restart)
+        tree = trees_of(fleet, "late")[1]
+        before = records(fleet, "tree")[tree]["parcel"]
+        assert "is refused" in second.refusal("late")
+        wait_for(lambda: records(fleet, "tree")[tree]["parcel"] != before, "the tree to be pushed anew")
+        second.catch_up()
+        assert second.cat("late", "/version") == "late\n"
 
 
 def test_a_node_that_was_away_or_joins_later_catches_up(new_fleet, control_plane, tmp_path):
