@@ -101,7 +101,7 @@ def test_what_the_sdk_builds_starts_from_memory_on_every_node(pair, sites, image
         Template(file_context_path=tmp_path).from_image(pushed, *pair.registry.login).copy("note", "/note")
     )
     Template.build(lower, "lower", **pair.gateway.options)
-    start = "cat /proc/sys/kernel/random/uuid > /tmp/drawn; exec sleep 4321"
+    start = "od -An -N16 -tx1 /dev/urandom > /tmp/drawn; exec sleep 4321"
     upper = Template().from_template("lower").set_envs({"MARK": "set"})
     Template.build(upper.set_start_cmd(start, "test -s /tmp/drawn"), "upper:v1", **pair.gateway.options)
 
