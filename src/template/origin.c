@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "fleet/records.h"
 #include "sandbox/template_transit.h"
 #include "template/cache.h"
 #include "template/image_details.h"
@@ -51,9 +52,14 @@ int stage_from_template(struct builder *builder, const char *name, struct stage 
 
     if (snapshot)
         return stage_on_snapshot(snapshot, ret, err);
-    if (!from &&
-        (recipe_await(builder->team, name, err) < 0 || catalog_resolve(builder->team, name, &from, err) < 0))
+    if (!from && (recipe_await(builder->team, name, err) < 0 ||
+                  catalog_resolve(builder->team, name, &from, err) < 0)) {
+        if (err->code == -ENOENT && fleet_is_member())
+            build_say(builder->build, LOG_LEVEL_WARN,
+                      "this build runs on node %s, and sees no snapshot on another",
+                      this_server->config.cluster.node);
         return err->code;
+    }
     if (template_tree(from)->is_absent)
         build_say(builder->build, LOG_LEVEL_INFO, "pulling %s from the fleet's registry", name);
     if (template_bring(from, err) < 0)
