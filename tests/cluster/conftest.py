@@ -3,9 +3,10 @@ import os
 
 import pytest
 from harness import BASE, HUTCH, state_folder
+from outside.world import World
 from rig.control_plane import ControlPlane
 from rig.fleet import Fleet
-from rig.network import require_isolation
+from rig.network import forwarding, require_isolation
 from travel import delete_all
 
 
@@ -52,6 +53,13 @@ def shared_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def control_plane(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("control-plane")) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory):
+    """The test hosts, for a fleet that has `world.settings`."""
+    with forwarding(), World(tmp_path_factory.mktemp("world")).running() as running:
         yield running
 
 

@@ -5,8 +5,9 @@ import re
 import subprocess
 
 import pytest
+from harness import wait_for
 from rig.control_plane import CHART
-from rig.pods import Pod
+from rig.pods import SERVICE_ACCOUNT, Pod
 
 _numbers = itertools.count()
 
@@ -67,6 +68,16 @@ def test_each_account_has_only_the_rights_that_it_needs(control_plane, installed
         *nodes,
     }
     assert granted("hutch-gateway", "default") == nodes
+
+
+def test_the_rig_notices_a_request_that_the_chart_does_not_allow(control_plane, new_fleet):
+    fleet = new_fleet(nodes=0, gateways=1)
+    token = (fleet.gateway.pod.mounts[SERVICE_ACCOUNT] / "token").read_text()
+    path = f"/api/v1/namespaces/{fleet.namespace}/secrets"
+    assert control_plane.http.get(path, headers={"Authorization": f"Bearer {token}"}).status_code == 403
+    ((user, verb, *_, resource, _),) = wait_for(fleet.refusals, "the API server's audit event")
+    assert (user.rpartition(":")[2], verb, resource) == ("hutch-gateway", "list", "secrets")
+    fleet.refusals = list
 
 
 @pytest.mark.quick

@@ -142,6 +142,12 @@ class ControlPlane:
         whole_lines = (self.folder / "audit.log").read_text().split("\n")[:-1]
         return list(map(json.loads, whole_lines))
 
+    def allows(self, user, verb, namespace, group, resource, subresource):
+        wanted = {"verb": verb, "namespace": namespace, "group": group, "resource": resource}
+        spec = {"user": user, "resourceAttributes": wanted | {"subresource": subresource}}
+        review = self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
     def try_helm(self, *arguments, values=None):
         command = [tool("helm"), *map(str, arguments), *(["--values=-"] if values else [])]
         # Without a home, its caches would go into the current folder.

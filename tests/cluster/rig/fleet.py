@@ -16,6 +16,7 @@ from .members import Gateway, Node
 
 # A node reserves a little more than the larger of these on the disk.
 SMALL_POOL = {"storage.headroom": "512M", "sandbox.disk": "256M"}
+PLACE = ("namespace", "apiGroup", "resource", "subresource")
 REGISTRY_LOGIN = ("fleet", "pass: word")
 
 _namespaces = (f"fleet-{number}" for number in itertools.count(1))
@@ -150,11 +151,13 @@ class Fleet:
 
     def refusals(self):
         """What the fleet has asked of the API server, and RBAC has forbidden."""
-        return [
-            f"{event['user']['username']}: {event['verb']} {event['requestURI']}"
+        asked = {
+            (event["user"]["username"], event["verb"], *map(event["objectRef"].get, PLACE))
             for event in self.control_plane.requests()
             if event["responseStatus"]["code"] == 403 and f":{self.namespace}:" in event["user"]["username"]
-        ]
+        }
+        # An API server refuses all until it has read the roles, so it is asked again.
+        return [request for request in asked if not self.control_plane.allows(*request)]
 
     def ends_of_logs(self):
         """As sections of a failed test's report."""

@@ -1,5 +1,6 @@
 """The cluster's network. The tests' own namespace is its hub, and nothing leads further."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -20,16 +21,24 @@ _hub_hosts = itertools.count(1)
 
 def require_isolation():
     routes = Path("/proc/net/route").read_text().splitlines()[1:]
-    assert all(route.startswith("fleet") for route in routes), (
+    assert all(route.startswith(("fleet", "near")) for route in routes), (
         "this needs a network namespace with no way out"
     )
 
 
-def forward_packets():
+@contextlib.contextmanager
+def forwarding():
     """Lets nodes reach the test hosts. These settings belong to the tests' own namespace."""
     require_isolation()
-    for name in ("ipv4/ip_forward", "ipv6/conf/all/forwarding", "ipv4/conf/all/route_localnet"):
-        Path("/proc/sys/net", name).write_text("1")
+    names = ["ipv4/ip_forward", "ipv6/conf/all/forwarding", "ipv4/conf/all/route_localnet"]
+    before = {(path := Path("/proc/sys/net", name)): path.read_text() for name in names}
+    for path in before:
+        path.write_text("1")
+    try:
+        yield
+    finally:
+        for path, value in before.items():
+            path.write_text(value)
 
 
 class HubAddress:
@@ -77,7 +86,7 @@ class Machine:
         self.set_cut_off(self._is_cut_off)
 
     def share_loopback(self, own_port):
-        """After forward_packets(). TCP to its loopback goes to the hub's, where tests start registries."""
+        """While forwarding(), TCP to its loopback goes to the hub's, where tests start registries."""
         switches = [f"net.ipv4.conf.eth0.{name}=1" for name in ("route_localnet", "accept_local")]
         run("nsenter", f"--net={self.namespace}", "sysctl", *switches)
         self._outside(f"address add {self.prefix6}::1/64 dev {self.link} nodad")

@@ -26,7 +26,7 @@ from travel import delete_all
 from .control_plane import ControlPlane
 from .fleet import Fleet
 from .members import children_of
-from .network import forward_packets
+from .network import forwarding
 
 OWN_SERVER, HOST = "starts a server of its own", "looks at the server's host"
 ONE_HOST = "is marked one_host"
@@ -166,8 +166,8 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.fixture(scope="session")
 def stage(tmp_path_factory):
-    forward_packets()
     with (
+        forwarding(),
         ControlPlane(tmp_path_factory.mktemp("control-plane")) as control_plane,
         Fleet(control_plane, gateways=1, settings=SETTINGS, shares_loopback=True) as fleet,
     ):
