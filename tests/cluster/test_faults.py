@@ -147,7 +147,7 @@ def test_a_move_that_meets_a_fault_ends_with_one_copy(fleet, load, fault):
     fault(fleet, node)
 
     fleet.heal()
-    wait_for(lambda: len(holders_of(fleet, moving)) == 1, "the other copy to go", timeout=90)
+    wait_for(lambda: len(holders_of(fleet, moving)) == 1, "exactly one copy", timeout=90)
     load.carries_on()
     load.check_residents()
     assert holders_of(fleet, moving) == [fleet.node_of(moving.id)]

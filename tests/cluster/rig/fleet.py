@@ -125,7 +125,7 @@ class Fleet:
         for node in self.nodes:
             if node.pod:
                 node.reconnect()
-                node.uncordon()
+        self._lift_cordons()
         self._start_all([member for member in self.nodes + self.gateways if not member.is_running])
         self.wait_until_whole()
 

@@ -103,6 +103,9 @@ class Machine:
             f"route replace ::/0 via {self.prefix6}::1",
         ]
 
+    def add_own_address(self, ip):
+        self._inside(f"address add {ip}/32 dev lo")
+
     def set_cut_off(self, cut_off):
         """Frames for nobody are dropped in silence. A link that is down would tell the sender at once."""
         self._is_cut_off = cut_off

@@ -4,7 +4,7 @@
 
 The fleet stands in for each server that tests share. No test is named here. One is left out if
   - it needs no shared server, so that it would never meet the gateway;
-  - it is marked one_host, being about a documented difference between a server and a fleet;
+  - it is marked one_host, which says what it needs that only a single server has;
   - it starts a server of its own, or one that differs by more than settings; or
   - it asks for the server's host: its folder, processes, log or cgroups.
 The last two show only as a test runs. What has failed by then counts.
@@ -21,7 +21,8 @@ import pytest
 from _pytest.runner import runtestprotocol
 from builds import Builder
 from harness import Server
-from travel import delete_all
+from outside.link import OWN
+from travel import delete_all, sandbox_ids
 
 from .control_plane import ControlPlane
 from .fleet import Fleet
@@ -67,9 +68,15 @@ class Stage:
         self.fleet, self.front, self._settings = fleet, Front(fleet), {}
         self._usual = {node: dict(node.settings) for node in fleet.nodes}
 
+    def clear(self):
+        """What the end of a single server would take along."""
+        for sandbox_id in sandbox_ids(self.front):
+            self.front.api.post(f"/hutch/v1/sandboxes/{sandbox_id}/release")
+        delete_all(self.front)
+
     def set_to(self, settings):
         if settings != self._settings:
-            delete_all(self.front)
+            self.clear()
             for node in self.fleet.nodes:
                 node.stop()
                 node.settings = self._usual[node] | settings
@@ -171,6 +178,8 @@ def stage(tmp_path_factory):
         ControlPlane(tmp_path_factory.mktemp("control-plane")) as control_plane,
         Fleet(control_plane, gateways=1, settings=SETTINGS, shares_loopback=True) as fleet,
     ):
+        for node in fleet.nodes:
+            node.machine.add_own_address(OWN)
         yield Stage(fleet)
         assert fleet.refusals() == []
 
@@ -191,7 +200,7 @@ def start_shared(stage, running_world):
         return stage.set_to(running_world.settings | (settings or {}))
 
     yield start
-    delete_all(stage.front)
+    stage.clear()
 
 
 @pytest.fixture
