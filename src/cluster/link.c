@@ -48,6 +48,7 @@ static int dial(struct link *link, struct error *err)
     list_append(&link->node->busy_links, &link->in_node);
     if (tls_connect(towards_nodes, NODE_IDENTITY, &link->stream, err) < 0)
         return err->code;
+    link->node->heard_at_ms = clock_monotonic_ms();
     http_reader_init(&link->reader, link->stream, HTTP_RESPONSE);
     return 0;
 }

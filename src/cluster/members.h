@@ -22,6 +22,7 @@ struct node {
 
     bool is_polled;
     bool answers;
+    int64_t heard_at_ms;       /* a handshake counts, since a status may wait behind a crowd of them */
     bool is_lost;              /* it has not answered for so long that lists no longer wait for it */
     struct error trouble;      /* unless it answers */
     json_t *status, *holdings; /* see api/node/status.c. May be NULL */

@@ -82,7 +82,7 @@ static void keep_asking(void *argument)
 {
     struct node *node = argument;
 
-    for (int64_t heard_at_ms = clock_monotonic_ms(); node->port;) {
+    for (node->heard_at_ms = clock_monotonic_ms(); node->port;) {
         struct error err = {0};
         bool answers = ask(node, &err) == 0;
 
@@ -91,9 +91,9 @@ static void keep_asking(void *argument)
                       answers ? node->name : err.message);
         node->answers = answers;
         node->trouble = err;
-        heard_at_ms = answers ? clock_monotonic_ms() : heard_at_ms;
+        node->heard_at_ms = answers ? clock_monotonic_ms() : node->heard_at_ms;
 
-        bool is_lost = clock_monotonic_ms() - heard_at_ms >= LOST_AFTER_MS;
+        bool is_lost = clock_monotonic_ms() - node->heard_at_ms >= LOST_AFTER_MS;
         if (is_lost && !node->is_lost)
             links_cut(node);
         node->is_lost = is_lost;

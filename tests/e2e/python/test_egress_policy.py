@@ -40,6 +40,7 @@ def test_nothing_is_reached_by_default(world, dial):
 
 
 @pytest.mark.parametrize("network", [lambda name: {"allow_out": [name]}, opened], ids=["relayed", "opened"])
+@pytest.mark.one_host("it knows the address that the server dials from")
 def test_every_tool_reaches_an_allowed_name_with_no_proxy_variables(world, create, network):
     sandbox = create(network=network(name := fresh()))
     assert "proxy" not in output(sandbox, "env").lower()

@@ -31,6 +31,7 @@ def through(proxy, *entries):
     ],
     ids=["plain", "password", "tls"],
 )
+@pytest.mark.one_host("it knows the address that the server dials from")
 def test_allowed_traffic_goes_through_the_sandboxes_proxy_by_name(world, dial, host, port, options):
     name, ruled = fresh(), fresh()
     client = dial(
@@ -97,6 +98,7 @@ def test_a_proxy_does_not_open_closed_addresses_but_may_know_more_names(world, d
     assert world.tunnels == [Tunnel(SOCKS, unknown, 80)]
 
 
+@pytest.mark.one_host("it knows the address that the server dials from")
 def test_an_update_sets_and_clears_the_proxy_and_its_password_is_never_shown(server, world, dial):
     client = dial(name := fresh())
     address = f"{PROXY}:{GUARDED_SOCKS}"
