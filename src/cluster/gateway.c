@@ -49,6 +49,7 @@ static void serve(void *argument)
     drains_start(&gateway->kube);
     log_info("listening on %s, for the fleet in the namespace %s",
              address_format(&gateway->config->listen, address), gateway->kube.namespace);
+    listener_warn_if_plain(gateway->config);
     http_serve(&gateway->server);
     fiber_clear_cancel();
     for (int64_t until_ms = clock_monotonic_ms() + GRACE_MS;

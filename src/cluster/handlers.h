@@ -3,17 +3,18 @@
 
 #include "cluster/call.h"
 
-/* holders.c: to the node that has what is named. */
 int route_to_sandbox(struct call *call, struct error *err);
 int route_signed_url(struct call *call, struct error *err);
-int route_snapshot_create(struct call *call, struct error *err);
-int route_template_delete(struct call *call, struct error *err);
-int route_volume_create(struct call *call, struct error *err);
-int route_to_volume(struct call *call, struct error *err);
 int route_by_mark(struct call *call, struct error *err);
 int route_to_build(struct call *call, struct error *err);
 int route_mcp(struct call *call, struct error *err);
 int route_sign_in(struct call *call, struct error *err);
+
+int route_snapshot_create(struct call *call, struct error *err);
+int route_template_delete(struct call *call, struct error *err);
+int route_volume_create(struct call *call, struct error *err);
+int route_to_volume(struct call *call, struct error *err);
+int route_with_snapshot(struct call *call, struct error *err);
 
 int place_create(struct call *call, struct error *err);
 

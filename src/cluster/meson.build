@@ -11,6 +11,7 @@ cluster_sources = files(
   'merge.c',
   'mover.c',
   'moves.c',
+  'named.c',
   'overview.c',
   'pages.c',
   'placement.c',

@@ -42,6 +42,8 @@ static const struct gateway_route routes[] = {
     {"GET",     "/v2/sandboxes",                          BODY_JSON,     merge_sandboxes},
     {"GET",     "/sandboxes/metrics",                     BODY_JSON,     merge_latest_metrics},
     {"POST",    "/sandboxes/{id}/snapshots",              BODY_JSON,     route_snapshot_create},
+    {"POST",    "/hutch/v1/sandboxes/{id}/rollback",      BODY_JSON,     route_with_snapshot},
+    {NULL,      "/hutch/v1/sandboxes/{id}/diff*",         BODY_JSON,     route_with_snapshot},
     {NULL,      "/sandboxes/{id}*",                       BODY_JSON,     route_to_sandbox},
     {NULL,      "/v2/sandboxes/{id}*",                    BODY_JSON,     route_to_sandbox},
     {NULL,      "/hutch/v1/sandboxes/{id}*",              BODY_JSON,     route_to_sandbox},

@@ -1,5 +1,6 @@
 #include "warden/listener.h"
 
+#include "base/log.h"
 #include "base/text.h"
 
 #include <netdb.h>
@@ -61,4 +62,12 @@ void listener_local_url(const struct config *config, char *ret_local_url, size_t
         snprintf(ret_local_url, size, "https://%s", address_format(&config->public_url, authority));
     else
         snprintf(ret_local_url, size, "http://%s", address_format(&local, authority));
+}
+
+void listener_warn_if_plain(const struct config *config)
+{
+    if (!config->public_url.tls && !text_after(config->listen.host, "127.") &&
+        !text_equal(config->listen.host, "::1") && !text_equal(config->listen.host, "localhost"))
+        log_warn("other machines can send the API key in plain HTTP: set server.public_url to an https:// "
+                 "address");
 }

@@ -6,3 +6,4 @@
 int listener_bind(const struct address *address, struct error *err);
 /* The URL that reaches the server from its own machine. */
 void listener_local_url(const struct config *config, char *ret_local_url, size_t size);
+void listener_warn_if_plain(const struct config *config);

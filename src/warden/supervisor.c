@@ -172,10 +172,8 @@ static void announce(const struct config *config)
                  "gvisor or microvm, which \"hutch doctor --fix\" fetches");
     if (config->emulate_microvm)
         log_warn("microvm.emulate is set: emulation is for tests, and is no stronger than a container");
-    if (!config->public_url.tls && !text_after(config->listen.host, "127.") &&
-        !text_equal(config->listen.host, "::1") && !text_equal(config->listen.host, "localhost"))
-        log_warn("other machines can send the API key in plain HTTP: set server.public_url to an https:// "
-                 "address");
+    if (!*config->cluster.node)
+        listener_warn_if_plain(config);
     log_info("ready at %s", config_public_url(config, url));
 }
 

@@ -9,7 +9,7 @@ from e2b import PtySize, Sandbox, SandboxException
 from fleets import create_on, fresh_name, one_on_each, try_create
 from harness import wait_for
 from oversight import Overseer
-from travel import accepted, fork, numbers, prime, snapshot
+from travel import accepted, fork, numbers, post, prime, snapshot
 
 from guest import output, serve
 from wire import assert_error, routing
@@ -82,6 +82,19 @@ def test_a_snapshot_of_a_dead_node_is_not_called_missing(fleet):
     fleet.nodes[1].kill()
     assert_error(try_create(fleet.gateway, templateID=name), 503, "node-2")
     accepted(try_create(fleet.gateway))
+
+
+def test_a_snapshot_on_another_node_is_refused_for_a_rollback_or_a_diff(fleet):
+    source, other, _ = one_on_each(fleet)
+    name = snapshot(fleet.gateway, source, memory=False)
+    for reply in [
+        post(fleet.gateway, other, "rollback", snapshot=name),
+        fleet.gateway.api.get(f"/hutch/v1/sandboxes/{other.sandbox_id}/diff", params={"snapshot": name}),
+    ]:
+        assert_error(reply, 409, "node-1", "node-2")
+    accepted(post(fleet.gateway, source, "rollback", snapshot=name))
+    other.kill()
+    assert_error(post(fleet.gateway, other, "rollback", snapshot=name), 404, other.sandbox_id)
 
 
 def test_a_volume_draws_its_sandboxes_to_its_node(fleet):

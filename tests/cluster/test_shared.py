@@ -7,6 +7,8 @@ import pytest
 from e2b import Sandbox, SandboxException
 from fleets import fresh_name, one_on_each, try_create
 from harness import Server, wait_for
+from outside.client import curl
+from outside.names import fresh
 from teams import SMALL, Team, succeed
 from travel import accepted, post, snapshot
 
@@ -190,3 +192,21 @@ def test_a_single_servers_folder_becomes_a_node_with_its_files_and_says_what_it_
     assert statuses([node, fleet.gateway], team.key) == {401}
     assert "do not hold in a fleet: make them again" in node.log
     assert "do not hold" not in fleet.nodes[0].log
+
+
+def test_a_secret_is_filled_in_on_every_node_and_is_nowhere_in_the_clear(new_fleet, world):
+    fleet, host = new_fleet(settings={name: str(value) for name, value in world.settings.items()}), fresh()
+    values = [f"sk-{fresh_name()}" for _ in range(2)]
+    accepted(fleet.gateway.api.post("/secrets", json={"name": "TOKEN", "value": values[0], "hosts": [host]}))
+    sandboxes = one_on_each(fleet, metadata={"hutch.secrets": "TOKEN"}, network={"allow_out": [host]})
+
+    def sent():
+        world.forget()
+        for sandbox in sandboxes:
+            curl(sandbox, f'--header "X-Token: $TOKEN" https://{host}/')
+        return [request.headers["X-Token"] for request in world.requests]
+
+    assert sent() == [values[0]] * 3
+    accepted(fleet.gateways[1].api.post("/secrets/TOKEN", json={"value": values[1]}))
+    assert sent() == [values[1]] * 3
+    assert "sk-" not in json.dumps([record["spec"] for record in fleet.records()])
