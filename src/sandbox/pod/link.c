@@ -67,7 +67,7 @@ int link_renew(struct pod *pod, struct error *err)
     int r = body_connect(sandbox, &channel, CHANNEL_RESTORED, err);
     if (sandbox->state != SANDBOX_STARTING)
         body_destroy(old);
-    return r ?: sandbox->state == SANDBOX_FROZEN ? warden_ask(WARDEN_FREEZE, fresh, err) : 0;
+    return r;
 }
 
 static int dial(const json_t *facts, struct tls_context *tls, uint8_t lane, struct stream **ret,
@@ -89,6 +89,18 @@ static int dial(const json_t *facts, struct tls_context *tls, uint8_t lane, stru
     return r < 0 ? error_system(err, r, "greet its porter") : 0;
 }
 
+/* A frozen sandbox sends nothing, whatever its agent does. */
+static int await_leave_to_carry(const struct carrier *carrier)
+{
+    struct pod *pod = carrier->pod;
+    int r = 0;
+
+    while (r == 0 && pod->sandbox->state == SANDBOX_FROZEN &&
+           carrier->to == &pod->near_ends[POD_LANE_SIDE]->stream)
+        r = waiters_wait(&pod->changed);
+    return r;
+}
+
 /* An end is not passed on: the channel would take it for the agent's, and the outlet would leave. */
 static void carry(void *argument)
 {
@@ -96,7 +108,7 @@ static void carry(void *argument)
     _auto_free_ uint8_t *bytes = xmalloc(PIECE_SIZE);
     ssize_t n;
 
-    while ((n = stream_read(carrier->from, bytes, PIECE_SIZE)) > 0 &&
+    while ((n = stream_read(carrier->from, bytes, PIECE_SIZE)) > 0 && await_leave_to_carry(carrier) == 0 &&
            stream_write(carrier->to, cursor_of(bytes, (size_t)n)) == 0)
         ;
     carrier->pod->is_broken = true;

@@ -51,6 +51,12 @@ static int reopen(const struct site *site, const struct record *record, int ret_
     return error_set(err, -ESRCH, "an outlet ends with its link");
 }
 
+/* api stops feeding it instead. On cgroup v1 a frozen process would keep the node's own pod from ending. */
+static int set_frozen(const struct site *site, const struct record *record, bool frozen, struct error *err)
+{
+    return 0;
+}
+
 const struct tier pod_tier = {
     .probe = probe,
     .probe_saving = probe_saving,
@@ -59,6 +65,6 @@ const struct tier pod_tier = {
     .start = start,
     .reopen = reopen,
     .capture = first_process_capture,
-    .set_frozen = first_process_set_frozen,
+    .set_frozen = set_frozen,
     .stop = first_process_stop,
 };
