@@ -15,7 +15,7 @@ from travel import delete_all
 NAMESPACE = "sandboxes"
 PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 SANDBOXES = f"/apis/agents.x-k8s.io/v1beta1/namespaces/{NAMESPACE}/sandboxes"
-GPU = "example.com/gpu"
+GPU, PORTER_PORT = "example.com/gpu", 49983
 
 
 class PodFleet:

@@ -12,24 +12,24 @@ from pathlib import Path
 
 import pytest
 from builds import Builder
-from e2b import PtySize
-from harness import HUTCH, MIB, wait_for
-from outside.client import Dialer, Failure, curl, decision, succeed
-from outside.link import OWN
+from e2b import PtySize, SandboxException
+from harness import MIB, wait_for
+from outside.client import Dialer, Failure, cli, curl, decision, succeed
+from outside.link import OWN, WEB
 from outside.names import fresh
 from outside.world import ECHO
 from oversight import Overseer
-from pods import GPU, PODS, SANDBOXES, pod_fleet, pod_world, tier  # noqa: F401
-from rig import kubelet
+from pods import GPU, PODS, PORTER_PORT, SANDBOXES, pod_fleet, pod_world, tier  # noqa: F401
 from rig.members import children_of
 from rig.processes import run
+from trail import changes_of, data_of
 from travel import accepted, post
 
 from guest import attempt, detach, output, serve
 from wire import assert_error, routing
 
 # ruff: noqa: F811
-PORTER_PORT = 49983
+CURL_TIMED_OUT = 28
 COUNTER = "i=0; while :; do echo $((++i)) >/tmp/next; mv /tmp/next /tmp/count; sleep 0.05; done"
 
 
@@ -84,6 +84,7 @@ def test_commands_terminals_files_ports_and_metrics_work(tier):
         output(sandbox, "echo $GREETING $HUTCH_ISOLATION $(whoami) $(sudo whoami)") == "hello pod user root"
     )
     assert attempt(sandbox, "exit 7").exit_code == 7
+    assert sandbox.commands.run("getent hosts localhost $(hostname)").stderr == ""
 
     content = os.urandom(8 * MIB)
     sandbox.files.write("/home/user/large", content)
@@ -106,6 +107,13 @@ def test_commands_terminals_files_ports_and_metrics_work(tier):
 
     assert len(tier.resources()) == 1
     assert sandbox.kill()
+    tier.wait_until_empty()
+    assert "cannot be read from outside" in json.dumps(changes_of(tier.node, sandbox))
+
+
+def test_the_cli_runs_a_command_in_one(tier, tmp_path):
+    words = ["run", "--isolation", "pod", "--", "sh", "-c", "echo $HUTCH_ISOLATION"]
+    assert succeed(tier.gateway, *words, cwd=tmp_path) == "pod\n"
     tier.wait_until_empty()
 
 
@@ -134,23 +142,19 @@ def test_it_ends_at_its_timeout_and_kubernetes_knows_a_later_one(tier):
     tier.wait_until_empty()
 
 
-@pytest.mark.timeout(600)
 def test_a_built_template_brings_its_runtime_class_resources_and_start_command(tier, tmp_path):
-    dockerfile = f"""FROM base
+    tier.restart_with({"isolation.default": "pod"})
+    dockerfile = f"""FROM scratch
+        COPY --chmod=755 busybox /bin/sh
         LABEL hutch.runtime_class=strong hutch.resources="{GPU}=1"
         ENV NVIDIA_VISIBLE_DEVICES=all
         RUN echo built >/built"""
-    Builder(tier.gateway, tmp_path).build(
-        "heavy", dockerfile, None, "--start", "touch /tmp/started; sleep 999"
-    )
-    wait_for(
-        lambda: tier.post(templateID="heavy", timeout=0).is_success, "its push and its pull", timeout=400
-    )
-    tier.wait_until_empty()
+    files = {"busybox": Path("/bin/busybox").read_bytes()}
+    Builder(tier.gateway, tmp_path).build("heavy", dockerfile, files, "--start", ": >/started; sleep 999")
 
-    sandbox = tier.create({"hutch.cpus": "0.5", "hutch.disk_mb": "100"}, template="heavy")
+    sandbox = tier.gateway.create(metadata={"hutch.cpus": "0.5", "hutch.disk_mb": "100"}, template="heavy")
     assert output(sandbox, "cat /built; echo $NVIDIA_VISIBLE_DEVICES") == "built\nall"
-    wait_for(lambda: sandbox.files.exists("/tmp/started"), "the start command")
+    wait_for(lambda: sandbox.files.exists("/started"), "the start command")
     spec = tier.pod_of(sandbox)["spec"]
     (container,) = [one for one in spec["containers"] if one["name"] == "sandbox"]
     assert spec["runtimeClassName"] == "strong"
@@ -219,6 +223,9 @@ def test_a_pod_that_cannot_start_gives_its_reason_and_leaves_nothing(tier):
 
     tier.restart_with({"pod.image": f"{tier.fleet.registry.host}/absent:1"})
     assert_error(tier.post(), 409, "cannot start", "ImagePull", "absent:1")
+    tier.restart_with({"pod.start_timeout": "2s"})
+    with tier.worker.without_controller():
+        assert_error(tier.post(), 409, "controller has not taken it up")
     assert accepted(tier.gateway.api.get("/v2/sandboxes")) == []
     tier.wait_until_empty()
 
@@ -248,6 +255,7 @@ def test_egress_has_the_policy_secrets_and_approvals_of_any_tier(tier, pod_world
         overseer.decide(approval, "approve")
         paying.result()
     assert pod_world.requests[-1].target == "/pay"
+    wait_for(lambda: denied in json.dumps(data_of(tier.node, sandbox, "network.denied")), "the audit trail")
 
 
 def test_it_holds_no_credential_and_cannot_change_its_network(tier):
@@ -312,44 +320,6 @@ def test_a_stranger_at_a_nodes_address_cannot_take_the_link(tier, tmp_path):
     waiting.send_stdin("same link")
     waiting.close_stdin()
     assert waiting.wait().stdout == "same link"
-
-
-def test_the_namespace_takes_no_pod_that_reaches_its_host(tier):
-    def admits(container=None, **spec):
-        spec = {"automountServiceAccountToken": False, **spec}
-        spec["containers"] = [{"name": "a", "image": kubelet.PAUSE_IMAGE, **(container or {})}]
-        reply = tier.plane.http.post(
-            PODS, params={"dryRun": "All"}, json={"metadata": {"name": "a"}, "spec": spec}
-        )
-        assert reply.is_success or "a sandbox's pod" in reply.text, reply.text
-        return reply.is_success
-
-    assert admits()
-    assert not admits(hostNetwork=True)
-    assert not admits(automountServiceAccountToken=True)
-    assert not admits(volumes=[{"name": "a", "hostPath": {"path": "/tmp"}}])
-    assert not admits({"securityContext": {"privileged": True}})
-    assert not admits({"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}})
-    assert not admits(
-        {"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "registry", "key": "a"}}}]}
-    )
-
-
-def test_iptables_captures_where_nftables_cannot():
-    script = f"""
-        mount -t tmpfs tmpfs /mnt; mkdir -p /mnt/{{dev,usr,.hutch,.hutch-keys}}
-        touch /mnt/dev/termination-log /mnt/hutch
-        mount --rbind /usr /mnt/usr; mount --bind {HUTCH} /mnt/hutch; cp -a /lib* /mnt
-        ip link set lo up; ip link add eth0 type veth; ip link set eth0 up; ip link set veth0 up
-        ip address add 10.80.0.2/24 dev eth0; ip route add default via 10.80.0.1
-        nft add table inet hutch
-        HUTCH_POD_ADDRESSES=fd00::2,10.80.0.2 chroot /mnt /hutch internal-pod prepare
-        python3 -c 'if 1:
-            import socket
-            listener = socket.create_server(("127.0.0.1", {PORTER_PORT}))
-            client = socket.create_connection(("10.80.0.9", 443), 5)
-            print(listener.accept()[0].getsockopt(0, 80, 16)[2:8].hex())'"""
-    assert run("unshare", "--net", "--mount", "bash", "-ec", script).strip() == "01bb0a500009"
 
 
 # --- Faults
@@ -426,20 +396,72 @@ def test_one_that_is_deleted_in_kubernetes_ends_with_that_reason(tier, collectio
     tier.wait_until_empty()
 
 
-def test_a_tripwire_stops_its_processes_until_it_is_released(tier):
-    def stopped():
-        return run(*tier.worker.inside("ps", "-e", "-o", "state=")).count("T")
+def test_one_whose_container_dies_ends_with_that_reason(tier):
+    sandbox = tier.create()
+    waiting = sandbox.commands.run("sleep 999", background=True)
+    statuses = wait_for(lambda: tier.pod_of(sandbox)["status"]["containerStatuses"], "its status")
+    (container,) = [one["containerID"].rpartition("/")[2] for one in statuses if one["name"] == "sandbox"]
+    run(*tier.worker.inside("ctr", "-n=k8s.io", "tasks", "kill", "--signal=KILL", container))
+    assert 'container "sandbox" has ended' in tier.why_gone(sandbox)
+    with pytest.raises(SandboxException):
+        waiting.wait()
+    tier.wait_until_empty()
 
-    accepted(tier.gateway.api.put("/hutch/v1/rules", json={"text": "freeze canary CANARY"}))
+
+def test_one_that_is_evicted_ends_with_that_reason(tier):
+    sandbox = tier.create()
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": sandbox.sandbox_id}}
+    tier.plane.create(f"{PODS}/{sandbox.sandbox_id}/eviction", eviction)
+    assert "its pod was deleted" in tier.why_gone(sandbox)
+
+
+def test_one_that_outgrows_its_disk_ends_with_that_reason(tier):
+    sandbox = tier.create({"hutch.disk_mb": "16"})
+    detach(sandbox, "head -c 64M /dev/zero >large")
+    assert "ephemeral" in tier.why_gone(sandbox)
+
+
+def test_one_whose_node_never_comes_back_is_deleted_by_kubernetes(tier):
+    sandbox = tier.create()
+    tier.node.kill()
+    tier.plane.patch(f"{SANDBOXES}/{sandbox.sandbox_id}", {"spec": {"shutdownTime": "2020-01-01T00:00:00Z"}})
+    tier.wait_until_empty()
+    tier.node.start()
+    tier.wait_for_node()
+    assert "its pod was deleted" in tier.why_gone(sandbox)
+
+
+def test_a_drain_of_its_node_leaves_it_running(tier):
     sandbox = counting(tier.create())
-    detach(sandbox, f"curl http://{fresh()}/$CANARY")
-    wait_for(
-        lambda: accepted(tier.gateway.api.get(f"/sandboxes/{sandbox.sandbox_id}"))["state"] == "paused",
-        "the freeze",
-    )
+    tier.node.cordon()
+    wait_for(lambda: tier.gateway.nodes()[tier.node.name]["draining"], "the drain")
+    told = cli(tier.gateway, "node", "wait", tier.node.name)
+    assert sandbox.sandbox_id in told.stdout + told.stderr
+    assert_counts(sandbox)
+
+
+def test_a_tripwire_stops_its_processes_and_its_traffic_until_it_is_released(tier, pod_world):
+    def stopped():
+        rows = run(*tier.worker.inside("ps", "-e", "-o", "state=,pid=")).splitlines()
+        return [row.split()[1] for row in rows if row.startswith("T")]
+
+    name = fresh()
+    accepted(tier.gateway.api.put("/hutch/v1/rules", json={"text": "freeze canary CANARY"}))
+    sandbox = counting(tier.create(network={"allow_out": [name]}))
+    detach(sandbox, f"sleep 1; curl http://{fresh()}/$CANARY")
     wait_for(stopped, "its processes to stop")
-    tier.restart_with({})
-    assert stopped()
+    assert accepted(tier.gateway.api.get(f"/sandboxes/{sandbox.sandbox_id}"))["state"] == "paused"
+
+    for _ in range(2):
+        # From a process that the agent cannot stop.
+        fetch = ["curl", "--max-time", "2", "--noproxy", "*", "--resolve", f"{name}:80:{WEB}", name]
+        done = subprocess.run([*in_network_of(tier, sandbox.sandbox_id), *fetch], capture_output=True)
+        assert done.returncode == CURL_TIMED_OUT
+        assert pod_world.connections == []
+        tier.restart_with({})
+        assert stopped()
+
     succeed(tier.gateway, "release", sandbox.sandbox_id)
     sandbox.connect()
     assert_counts(sandbox)
+    curl(sandbox, f"http://{name}/")

@@ -7,6 +7,7 @@ import re
 import secrets
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -67,7 +68,7 @@ class Worker:
         self.folder = Path(tempfile.mkdtemp(prefix="hutch-kubelet-"))
         self._path = f"{self.folder}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         with contextlib.ExitStack() as self._stack:
-            self._stack.callback(run, "rm", "-rf", "--one-file-system", self.folder)
+            self._stack.callback(subprocess.run, ["rm", "-rf", "--one-file-system", self.folder], check=True)
             self._write_files()
             self._start_controllers()
             self._enter_namespaces()
@@ -93,14 +94,14 @@ class Worker:
         """The containers that run."""
         return run(*self.inside("ctr", "--namespace=k8s.io", "tasks", "ls", "--quiet")).split()
 
-    def start_controller(self):
-        flags = ["--leader-elect=false", "--metrics-bind-address=0", "--health-probe-bind-address=0"]
-        self._start(
-            "controller",
-            self.folder / "bin/agent-sandbox-controller",
-            f"--kubeconfig={self.folder}/kubeconfig",
-            *flags,
-        )
+    @contextlib.contextmanager
+    def without_controller(self):
+        """agent-sandbox's does nothing meanwhile."""
+        os.kill(pid := self.daemons["controller"].pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def _start(self, name, *command, **options):
         environment = {"PATH": self._path, "HOME": str(self.folder)}
@@ -167,11 +168,12 @@ class Worker:
         run(*kubectl, "apply", "--server-side", "-f", self.folder / "bin/sandboxes.yaml")
         sandboxes = "/apis/agents.x-k8s.io/v1beta1/sandboxes"
         self._wait_for(lambda: self.control_plane.http.get(sandboxes).is_success, "the Sandbox resource")
-        flags = [f"--kubeconfig={self.folder}/kubeconfig", "--leader-elect=false", "--secure-port=0"]
-        self._start("scheduler", tool("kube-scheduler"), *flags)
+        flags = [f"--kubeconfig={self.folder}/kubeconfig", "--leader-elect=false"]
+        self._start("scheduler", tool("kube-scheduler"), *flags, "--secure-port=0")
         wanted = "--controllers=garbage-collector-controller,serviceaccount-controller"
-        self._start("controller-manager", tool("kube-controller-manager"), *flags, wanted)
-        self.start_controller()
+        self._start("controller-manager", tool("kube-controller-manager"), *flags, "--secure-port=0", wanted)
+        unseen = ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
+        self._start("controller", self.folder / "bin/agent-sandbox-controller", *flags, *unseen)
 
     def _enter_namespaces(self):
         mark, name = self.folder / "entered", f"hutch-kubelet-{secrets.token_hex(4)}"
