@@ -163,3 +163,13 @@ int cpu_check_fit(const char *from, const char *to, struct error *err)
                              : error_set(err, -ESTALE, "the CPU lacks %.*s, which the saved memory may use",
                                          NAMES_SHOWN, buffer_text(&missing));
 }
+
+int cpu_check_architecture(const char *from, const char *to, struct error *err)
+{
+    int needed = (int)strcspn(from, " "), had = (int)strcspn(to, " ");
+
+    if (needed != had || strncmp(from, to, (size_t)had) != 0)
+        return error_set(err, -ESTALE, "the CPU's architecture is %.*s, and its programs are for %.*s", had,
+                         to, needed, from);
+    return 0;
+}

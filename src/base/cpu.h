@@ -19,6 +19,8 @@ const char *cpu_describe(const char *absent, char ret[CPU_DESCRIPTION_SIZE]);
 int cpu_read_feature_list(const char *list, char ret[CPU_FEATURE_LIST_SIZE], struct error *err);
 /* Whether memory from the first can run on the second. -ESTALE with the difference, if not. */
 int cpu_check_fit(const char *from, const char *to, struct error *err);
+/* The same for programs on a disk. */
+int cpu_check_architecture(const char *from, const char *to, struct error *err);
 
 static inline bool cpu_can_take(const char *from, const char *to)
 {

@@ -69,12 +69,13 @@ static const char *send_away(struct drain *drain, json_t *sandbox)
 {
     const char *id = json_get_text(sandbox, "id"),
                *obstacle = json_string_value(json_object_get(sandbox, "obstacle"));
-    const json_t *move = json_object_get(moves_all(), id);
+    /* The sweep discards it. */
+    bool was_left_behind = json_object_get(moves_all(), id) && move_owner(id) != drain->node;
 
-    /* The sweep discards a copy that was left behind. */
-    if (move_job_is_running(id) || (move && (!phase_is(move, "Settled") || move_owner(id) != drain->node)) ||
-        (!obstacle && try_to_move(drain, sandbox)) ||
-        (!obstacle && setback_count(&drain->of_moving, id) < FAILURES_BEFORE_PARKING))
+    if (move_job_is_running(id) || !move_is_at_rest(id) || was_left_behind)
+        return NULL;
+    if (!obstacle &&
+        (try_to_move(drain, sandbox) || setback_count(&drain->of_moving, id) < FAILURES_BEFORE_PARKING))
         return NULL;
 
     const char *reason = obstacle ?: json_get_text(json_object_get(drain->of_moving.by_id, id), "reason");

@@ -86,6 +86,13 @@ bool move_is_under_way(const char *id)
     return phase_is(spec, "Shipped") || phase_is(spec, "Claimed");
 }
 
+bool move_is_at_rest(const char *id)
+{
+    const json_t *spec = json_object_get(moves, id);
+
+    return !spec || phase_is(spec, "Settled");
+}
+
 struct node *move_owner(const char *id)
 {
     const json_t *spec = json_object_get(moves, id);

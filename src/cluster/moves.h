@@ -26,4 +26,6 @@ void move_note(json_t *move);
 struct node *move_owner(const char *id);
 /* It has left its node, and has not landed. */
 bool move_is_under_way(const char *id);
+/* It has no Move, or a Settled one. */
+bool move_is_at_rest(const char *id);
 bool phase_is(const json_t *spec, const char *phase);

@@ -30,7 +30,7 @@ static void sweep_fences(json_t *fenced)
             json_object_set_new(fenced, id, json_true());
             json_object_set_new(tickets, json_get_text(copy, "ticket"), json_true());
             if (json_object_get(tickets_before, json_get_text(copy, "ticket")) &&
-                !setback_is_fresh(&of_moves, id) && !move_is_under_way(id))
+                !setback_is_fresh(&of_moves, id) && move_is_at_rest(id))
                 move_job_start(&finishing, &of_moves, node, copy);
         }
     }

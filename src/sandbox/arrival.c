@@ -1,5 +1,6 @@
 #include "sandbox/moves.h"
 
+#include "base/cpu.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "sandbox/admission.h"
@@ -30,7 +31,8 @@ static int read_description(const char *id, const json_t *description, struct sa
         !sandbox_state_parse(json_get_text(description, "state"), ret_state) ||
         options_decode(json_get_text(description, "options"), &options, err) < 0)
         return unknown_kind(err);
-    if (template_from_description(json_object_get(description, "template"), &from, err) < 0)
+    if (cpu_check_architecture(json_get_text(description, "cpu"), cpu_description(), err) < 0 ||
+        template_from_description(json_object_get(description, "template"), &from, err) < 0)
         return err->code;
 
     struct sandbox *sandbox = *ret =

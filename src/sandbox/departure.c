@@ -44,8 +44,8 @@ static int ship(struct sandbox *sandbox, json_t *template, struct error *err)
         return err->code;
 
     _auto_json_ json_t *description = describe(sandbox);
-    json_object_update_new(description,
-                           json_pack("{sO sO sO*}", "template", template, "sizes", sizes, "needs", needs));
+    json_object_update_new(description, json_pack("{ss sO sO sO*}", "cpu", cpu_description(), "template",
+                                                  template, "sizes", sizes, "needs", needs));
     if (parcel_send(&parcel, description, err) < 0)
         return err->code;
 

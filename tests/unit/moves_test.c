@@ -31,6 +31,9 @@ static void a_cpu_takes_memory_only_if_it_has_all_and_the_same_registers(void **
         assert_int_equal(cpu_check_fit(from, refused[i][0], &err), -ESTALE);
         assert_contains(err.message, refused[i][1]);
     }
+    assert_int_equal(cpu_check_architecture(from, "x86_64 AuthenticAMD xsave=576", &err), 0);
+    assert_int_equal(cpu_check_architecture(from, "aarch64 0x41", &err), -ESTALE);
+    assert_contains(err.message, "is aarch64, and its programs are for x86_64");
 }
 
 static void each_feature_is_the_kernels_and_can_be_called_absent(void **state)
