@@ -418,7 +418,6 @@ def test_approvals_and_a_tripwire_hold_on_the_other_node(nodes):
         moved.commands.run("echo no")
 
 
-@pytest.mark.quick
 @only_containers
 def test_what_cannot_move_is_refused_by_name_and_can_be_parked(nodes):
     first, _ = nodes

@@ -13,7 +13,8 @@ import sys
 HOME = "/srv/belongings"
 REPLACED, RENAMED, DELETED, CHANGED = "/usr/share/doc", "/usr/share/moved", "/etc/motd", "/etc/issue"
 DEPTH = 60
-KEEPS_NUMBERS = os.environ["HUTCH_ISOLATION"] != "gvisor"
+# gVisor makes up inode numbers, and shows times of its own clock until it reads them from the disk anew.
+IS_GVISOR = os.environ["HUTCH_ISOLATION"] == "gvisor"
 
 
 def write(path, data=b"x"):
@@ -76,6 +77,8 @@ def describe(name, is_own):
     if not stat.S_ISDIR(facts.st_mode):
         # A node's templates share their files, so the links of those vary.
         row |= {"size": facts.st_size, "links": is_own and facts.st_nlink}
+    if IS_GVISOR and name != "setuid":
+        del row["time"]
     if stat.S_ISLNK(facts.st_mode):
         row["target"] = os.readlink(name)
     elif name == "sparse":
@@ -85,7 +88,7 @@ def describe(name, is_own):
     elif stat.S_ISREG(facts.st_mode):
         with open(name, "rb") as file:
             row["content"] = hashlib.sha256(file.read()).hexdigest()
-    if is_own and KEEPS_NUMBERS and (stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(facts.st_mode)):
+    if is_own and not IS_GVISOR and (stat.S_ISREG(facts.st_mode) or stat.S_ISDIR(facts.st_mode)):
         row["number"] = facts.st_ino
     return row
 
