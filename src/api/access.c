@@ -108,7 +108,8 @@ static int check_rate(const struct request *request, struct error *err)
     enum scope scope = request->route->scope;
 
     if (scope == SCOPE_PUBLIC || scope == SCOPE_TRAFFIC || scope == SCOPE_OPERATOR || scope == SCOPE_ADMIN ||
-        scope == SCOPE_AUDIT || scope == SCOPE_APPROVE || scope == SCOPE_GATEWAY)
+        scope == SCOPE_AUDIT || scope == SCOPE_APPROVE || scope == SCOPE_GATEWAY ||
+        relayed_is_counted_elsewhere(request))
         return 0;
     return team_take_request(team_find(request->team), err);
 }

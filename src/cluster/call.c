@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/status.h"
 #include "fleet/headers.h"
 #include "http/relay.h"
 #include "wire/sha256.h"
@@ -9,6 +10,7 @@
 #include <strings.h>
 
 #define TEAMS_KEPT 100000
+#define TEAMS_KEPT_MS 60000
 #define LOOKUP_MS 10000
 
 void call_free(struct call *call)
@@ -56,23 +58,28 @@ static int ask_for_team(struct call *call, struct error *err)
     return err->code = -EHOSTUNREACH;
 }
 
-/* A key never changes its team. */
+/* A key never changes its team, but may be revoked or expire. */
 int call_find_team(struct call *call, struct error *err)
 {
     static json_t *by_digest;
+    static int64_t kept_since_ms, kept_at_revision;
     char digest[SHA256_HEX_SIZE];
 
     if (*call->team || !*call_secret(call))
         return 0;
+    if (!by_digest || json_object_size(by_digest) >= TEAMS_KEPT || kept_at_revision != revision_newest() ||
+        clock_monotonic_ms() - kept_since_ms > TEAMS_KEPT_MS) {
+        json_decref(by_digest);
+        by_digest = json_object();
+        kept_since_ms = clock_monotonic_ms();
+        kept_at_revision = revision_newest();
+    }
     sha256_hex(cursor_of_string(call_secret(call)), digest);
     text_copy(call->team, sizeof call->team, json_get_text(by_digest, digest));
     if (*call->team)
         return 0;
     if (ask_for_team(call, err) < 0)
         return err->code;
-    by_digest = by_digest ?: json_object();
-    if (json_object_size(by_digest) >= TEAMS_KEPT)
-        json_object_clear(by_digest);
     if (*call->team)
         json_object_set_new(by_digest, digest, json_string(call->team));
     return 0;

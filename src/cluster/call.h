@@ -25,14 +25,16 @@ struct call {
     struct query query;     /* on the control plane */
     struct buffer fields;   /* those that nodes get */
     struct buffer body;
-    bool is_repeatable; /* that is its whole body */
-    bool may_take_long; /* so it must not keep its team's other calls waiting */
-    char team[32];      /* see call_find_team() */
+    size_t own_fields_size; /* 0, or what merge_gather() has found there */
+    bool is_repeatable;     /* that is its whole body */
+    bool may_take_long;     /* so it must not keep its team's other calls waiting */
+    char team[32];          /* see call_find_team() */
 
     enum setback setback; /* of the last try */
     int refusal_status;
     /* Optional. Runs between a node's success and the reply. */
     void (*before_success)(struct call *call, struct node *node);
+    void *argument;
 };
 
 void call_free(struct call *call);

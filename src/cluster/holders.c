@@ -10,6 +10,7 @@
 #define MOVE_AWAITED_MS 30000
 #define LOOK_AGAIN_MS 200
 #define LOOKUP_MS 5000
+#define SEARCHES_MAX 4
 
 /* Where it is although no Move says so: this gateway may be behind, or two nodes may share a mark. */
 static struct node *other_holder(const char *id, const struct node *tried)
@@ -86,6 +87,27 @@ int route_to_sandbox(struct call *call, struct error *err)
     }
 }
 
+/* Anybody can ask for this, and each node tries every sandbox that it has. So few go on at once. */
+static int search_for_signer(const struct question *question, struct gathering *ret, struct error *err)
+{
+    static struct waiters ended = WAITERS_INIT(ended);
+    static size_t count;
+
+    for (int64_t until_ms = clock_monotonic_ms() + LOOKUP_MS; count >= SEARCHES_MAX;) {
+        _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(until_ms - clock_monotonic_ms());
+
+        if (clock_monotonic_ms() >= until_ms || waiters_wait(&ended) < 0)
+            return error_set(err, -EUSERS,
+                             "the gateway looks up its most of %d signed URLs at once: try again",
+                             SEARCHES_MAX);
+    }
+    count++;
+    gather(NULL, question, LOOKUP_MS, ret);
+    count--;
+    waiters_wake(&ended);
+    return 0;
+}
+
 int route_signed_url(struct call *call, struct error *err)
 {
     _auto_free_ char *target =
@@ -97,8 +119,9 @@ int route_signed_url(struct call *call, struct error *err)
     if (!memmem(target, strlen(target), "signature=", strlen("signature=")) ||
         text_equal(call->http->request.method, "OPTIONS"))
         return call_relay_home(call, err);
-    gather(NULL, &(struct question){.method = is_read ? "GET" : "POST", .target = target}, LOOKUP_MS,
-           &gathering);
+    if (search_for_signer(&(struct question){.method = is_read ? "GET" : "POST", .target = target},
+                          &gathering, err) < 0)
+        return err->code;
     for_each_answer (answer, &gathering) {
         silent = answer->head.status ? silent : answer->node;
         if (*json_get_text(answer->json, "id")) {

@@ -48,8 +48,10 @@ static struct node *find_or_add(const char *name)
 
 static void drop_if_gone(struct node *node)
 {
-    if (!node->is_registered && !*node->pod)
-        list_remove(&node->link);
+    if (node->is_registered || *node->pod)
+        return;
+    status_forget(node);
+    list_remove(&node->link);
 }
 
 static void set_address(struct node *node, const struct ip *ip, uint16_t port)

@@ -2,16 +2,27 @@
 
 #include "base/text.h"
 #include "fleet/headers.h"
+#include "http/relay.h"
 
 #define READ_MS 20000
 #define WRITE_MS 600000
 #define NAMES_SHOWN_MAX 20
 
+/* Whatever the number of nodes and of rounds, it is one request of its team's. */
+static void name_counter(struct call *call)
+{
+    _auto_choice_ struct choice home = choice_of_home(call->team);
+    bool is_first = call->own_fields_size == 0;
+
+    call->own_fields_size = call->own_fields_size ?: call->fields.size;
+    buffer_truncate(&call->fields, call->own_fields_size);
+    http_add_field(&call->fields, HEADER_COUNTED_BY,
+                   is_first && home.count > 0 ? home.items[0].node->name : "-");
+}
+
 int merge_gather(struct call *call, node_asker *ask, const void *argument, struct gathering *ret,
                  struct error *err)
 {
-    const struct question question = call_question(call);
-    int64_t within_ms = text_equal(question.method, "GET") ? READ_MS : WRITE_MS;
     bool has_some = false;
 
     if (call_find_team(call, err) < 0)
@@ -19,6 +30,10 @@ int merge_gather(struct call *call, node_asker *ask, const void *argument, struc
     /* One refusal will do, and a stranger must not be able to set all nodes to work. */
     if (!*call->team)
         return call_relay_home(call, err);
+    name_counter(call);
+
+    const struct question question = call_question(call);
+    int64_t within_ms = text_equal(question.method, "GET") ? READ_MS : WRITE_MS;
     if (ask)
         gather_with(NULL, ask, argument, within_ms, ret);
     else

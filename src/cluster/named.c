@@ -3,8 +3,24 @@
 #include "cluster/handlers.h"
 #include "cluster/moves.h"
 #include "fleet/headers.h"
+#include "http/relay.h"
 
 #define DELETE_MS 5000
+
+/*
+ * A name stands for one snapshot in all the fleet. Only those that were there before a call are deleted after
+ * it, so two that race cannot delete each other. Of what is left, or was on a node that was away, the newest
+ * counts.
+ */
+struct namesakes {
+    const char *name;
+    struct choice holders;
+};
+
+static void namesakes_free(struct namesakes *namesakes)
+{
+    choice_free(&namesakes->holders);
+}
 
 /* To free(). */
 static char *text_in_body(const struct call *call, const char *field)
@@ -16,60 +32,73 @@ static char *text_in_body(const struct call *call, const char *field)
     return xstrdup(json_get_text(body, field));
 }
 
-/* A name stands for one snapshot in all the fleet. A node that is away keeps its own, which then yields to
- * any newer one. */
-static void delete_namesakes(struct call *call, struct node *spared)
+static struct node *find_namesakes(struct call *call, const char *name, struct choice *ret)
 {
-    _auto_free_ char *name =
-        call->name.size > 0 ? xstrdup(buffer_text(&call->name)) : text_in_body(call, "name");
-    _auto_choice_ struct choice holders = {0}, others = {0};
-    _auto_gathering_ struct gathering gathering = {0};
-    _auto_buffer_ struct buffer target = {0};
-    struct question question = call_question(call);
     struct error ignored;
 
-    if (!*name || call_find_team(call, &ignored) < 0)
-        return;
+    return *name && call_find_team(call, &ignored) == 0 && *call->team
+               ? gather_holders(
+                     NULL,
+                     json_pack("{ss ss so}", "team", call->team, "kind", "snapshot", "name", json_text(name)),
+                     ret)
+               : NULL;
+}
 
-    struct node *silent = gather_holders(
-        NULL, json_pack("{ss ss so}", "team", call->team, "kind", "snapshot", "name", json_text(name)),
-        &holders);
-    for (size_t i = 0; i < holders.count; i++)
-        if (holders.items[i].node != spared)
-            choice_add(&others, holders.items[i].node, 0);
+static void delete_namesakes(struct call *call, struct node *spared)
+{
+    const struct namesakes *namesakes = call->argument;
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(DELETE_MS);
+    _auto_buffer_ struct buffer target = {0};
+    struct question question = call_question(call);
+
     buffer_add_text(&target, "/templates/");
-    url_encode(&target, name);
-    question.method = "DELETE";
-    question.target = buffer_text(&target);
-    question.body = (struct cursor){0};
-    gather(&others, &question, DELETE_MS, &gathering);
-    if (silent && call->name.size == 0)
-        http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
+    url_encode(&target, namesakes->name);
+    for (size_t i = 0; i < namesakes->holders.count; i++) {
+        const struct ranked *holder = &namesakes->holders.items[i];
+        _auto_buffer_ struct buffer fields = {0};
+        _auto_answer_ struct answer answer = {0};
+
+        buffer_add_cursor(&fields, question.fields);
+        http_add_field(&fields, HEADER_COUNTED_BY, spared->name);
+        buffer_add_string(&fields, HEADER_MADE_AT);
+        buffer_printf_string(&fields, "%.0f", holder->rank);
+        if (holder->node != spared)
+            node_ask(holder->node,
+                     &(struct question){.method = "DELETE",
+                                        .target = buffer_text(&target),
+                                        .host = question.host,
+                                        .fields = buffer_cursor(&fields)},
+                     &answer);
+    }
 }
 
 int route_snapshot_create(struct call *call, struct error *err)
 {
+    _auto_free_ char *name = text_in_body(call, "name");
+    _auto_(namesakes_free) struct namesakes namesakes = {.name = name};
+
+    find_namesakes(call, name, &namesakes.holders);
     call->before_success = delete_namesakes;
+    call->argument = &namesakes;
     return route_to_sandbox(call, err);
 }
 
 /* If none has it, the team's own node gets the call. That is not safe while one that might have it is silent.
  */
-static int route_to_holder(struct call *call, const char *kind, const char *name, bool must_be_sure,
-                           struct error *err)
+static int route_to_holder(struct call *call, const char *name, bool must_be_sure, struct error *err)
 {
     struct node *silent = NULL;
 
     if (call_find_team(call, err) < 0)
         return err->code;
 
-    struct node *holder = *call->team ? find_holder(call->team, kind, name, &silent) : NULL;
+    struct node *holder = *call->team ? find_holder(call->team, "volume", name, &silent) : NULL;
     if (holder)
         return call_relay(call, holder, 0, err);
     if (silent && must_be_sure)
         return error_set(err, -EHOSTUNREACH,
-                         "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer",
-                         kind, name, silent->name);
+                         "volume \"%.128s\" was not found, but may be on node %.100s, which does not answer",
+                         name, silent->name);
     if (silent)
         http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
     return call_relay_home(call, err);
@@ -77,8 +106,15 @@ static int route_to_holder(struct call *call, const char *kind, const char *name
 
 int route_template_delete(struct call *call, struct error *err)
 {
+    _auto_(namesakes_free) struct namesakes namesakes = {.name = buffer_text(&call->name)};
+    struct node *silent = find_namesakes(call, namesakes.name, &namesakes.holders);
+
     call->before_success = delete_namesakes;
-    return route_to_holder(call, "snapshot", buffer_text(&call->name), false, err);
+    call->argument = &namesakes;
+    if (silent)
+        http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
+    return namesakes.holders.count > 0 ? call_relay(call, namesakes.holders.items[0].node, 0, err)
+                                       : call_relay_home(call, err);
 }
 
 /* A team's volumes gather on one node, so that a sandbox can have several. */
@@ -86,12 +122,19 @@ int route_volume_create(struct call *call, struct error *err)
 {
     _auto_free_ char *name = text_in_body(call, "name");
 
-    return route_to_holder(call, "volume", name, false, err);
+    if (call_find_team(call, err) < 0)
+        return err->code;
+
+    /* The name may be taken there. */
+    _auto_choice_ struct choice order = choice_by_hash(call->team);
+    if (*call->team && order.count > 0 && !order.items[0].node->answers)
+        return node_is_away(order.items[0].node, "every volume of team", call->team, err);
+    return route_to_holder(call, name, false, err);
 }
 
 int route_to_volume(struct call *call, struct error *err)
 {
-    return route_to_holder(call, "volume", buffer_text(&call->name), true, err);
+    return route_to_holder(call, buffer_text(&call->name), true, err);
 }
 
 /* The sandbox's node would only say that there is no such snapshot, although the list has it. */

@@ -8,6 +8,7 @@
 
 #define SPREAD_MS 3000
 #define USE_MS 5000
+#define TURN_MS 3000
 #define NODES_TRIED_MAX 8
 
 struct attempt {
@@ -131,22 +132,35 @@ static int try_once(struct attempt *attempt, const char *elsewhere, struct error
     return r;
 }
 
-/* Of a node that does not answer, what it last reported counts. */
+static json_t *last_reported(const struct node *node, const char *team)
+{
+    return json_object_get(json_object_get(node->status, "teams"), team);
+}
+
 static void sum_elsewhere(const char *team, const struct node *here, struct buffer *out)
 {
     _auto_free_ char *target = xasprintf(NODE_ROUTE "/use/%s", team);
     _auto_gathering_ struct gathering gathering = {0};
+    _auto_choice_ struct choice asked = {0};
     _auto_json_ json_t *sum = json_array();
 
-    gather(NULL, &(struct question){.method = "GET", .target = target}, USE_MS, &gathering);
+    list_for_each (struct node, node, &nodes, link) {
+        if (node != here && node->answers)
+            choice_add(&asked, node, 0);
+        else if (node != here)
+            amounts_add(sum, last_reported(node, team), 1);
+    }
+    gather(&asked, &(struct question){.method = "GET", .target = target}, USE_MS, &gathering);
     for_each_answer (answer, &gathering)
-        if (answer->node != here)
-            amounts_add(sum,
-                        answer->failure.code == 0
-                            ? answer->json
-                            : json_object_get(json_object_get(answer->node->status, "teams"), team),
-                        1);
+        amounts_add(sum, answer->failure.code == 0 ? answer->json : last_reported(answer->node, team), 1);
     json_write(out, sum);
+}
+
+/* A node counts a sandbox before it does what takes long, such as a pull. */
+static void end_turn_in_time(void *turn)
+{
+    if (fiber_sleep(TURN_MS) == 0)
+        lock_release(turn);
 }
 
 int call_relay(struct call *call, struct node *node, unsigned unwanted, struct error *err)
@@ -157,11 +171,14 @@ int call_relay(struct call *call, struct node *node, unsigned unwanted, struct e
     if (*attempt.team_near_quota) {
         _auto_lock_ struct lock *turn = lock_take(turn_of(attempt.team_near_quota));
         _auto_buffer_ struct buffer elsewhere = {0};
+        struct task timer = {0};
 
         sum_elsewhere(attempt.team_near_quota, node, &elsewhere);
         if (call->may_take_long)
             lock_release(&turn);
+        task_start(&timer, end_turn_in_time, (void *)&turn);
         r = try_once(&attempt, buffer_text(&elsewhere), err);
+        task_stop(&timer);
     }
     if (call->setback & (SETBACK_UNREACHED | SETBACK_BROKEN)) {
         error_prepend(err, "node %s does not answer", node->name);

@@ -115,8 +115,20 @@ static int dispatch_control(struct call *call, struct error *err)
     }
     if (!url_decode(&call->id, id, false) || !url_decode(&call->name, name, false))
         return error_set(err, -EINVAL, "an id in the path holds a broken %% escape or a NUL");
-    return query_parse(call->http->query, &call->query, err)
-               ?: (route->body == BODY_JSON ? call_read_body(call, JSON_SIZE_MAX, err) : hold_small_body(call, err)) ?: route->handle(call, err);
+    if (query_parse(call->http->query, &call->query, err) < 0)
+        return err->code;
+    if (route->body == BODY_STREAMED)
+        return hold_small_body(call, err) ?: route->handle(call, err);
+
+    /* A stranger must not use up the memory that bodies may have. */
+    int64_t length = call->http->request.body_length;
+    if (length < 0 || length > (int64_t)HELD_SIZE_MAX) {
+        if (call_find_team(call, err) < 0)
+            return err->code;
+        if (!*call->team)
+            return call_relay_home(call, err);
+    }
+    return call_read_body(call, JSON_SIZE_MAX, err) ?: route->handle(call, err);
 }
 
 static int check_transport(const struct call *call, struct error *err)
@@ -168,6 +180,7 @@ static void reply_failure(struct call *call, const struct error *err)
                     {ESTALE, 409, "failed_precondition"},
                     {EMSGSIZE, 413, "invalid_argument"},
                     {EUSERS, 429, "resource_exhausted"},
+                    {ENOBUFS, 429, "resource_exhausted"},
                     {0, 503, "unavailable"}};
     struct http_exchange *http = call->http;
     struct cursor path = http->path;

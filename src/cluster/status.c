@@ -102,8 +102,14 @@ static void keep_asking(void *argument)
                         ? EVERY_MS
                         : AGAIN_MS);
     }
-    set_status(node, NULL);
+    if (!node_is_expected(node) || node_by_name(node->name) != node)
+        set_status(node, NULL);
     node->is_polled = node->answers = false;
+}
+
+void status_forget(struct node *node)
+{
+    set_status(node, NULL);
 }
 
 void status_follow(struct node *node)
@@ -114,14 +120,17 @@ void status_follow(struct node *node)
     fiber_spawn(keep_asking, node);
 }
 
-/* Revisions go back when etcd is restored. */
-static void keep_newest(void *unused)
+/* Revisions go back when etcd is restored. What a node holds counts while its next pod is awaited. */
+static void keep_up_to_date(void *unused)
 {
     while (fiber_sleep(EVERY_MS) == 0) {
         int64_t highest = -1;
 
-        list_for_each (struct node, node, &nodes, link)
+        list_for_each (struct node, node, &nodes, link) {
             highest = node->answers ? MAX_OF(highest, node->newest) : highest;
+            if (!node_is_expected(node))
+                set_status(node, NULL);
+        }
         newest = highest < 0 ? newest : highest;
     }
 }
@@ -129,7 +138,12 @@ static void keep_newest(void *unused)
 void status_open(void)
 {
     held = json_object();
-    fiber_spawn(keep_newest, NULL);
+    fiber_spawn(keep_up_to_date, NULL);
+}
+
+int64_t revision_newest(void)
+{
+    return newest;
 }
 
 void revision_add_field(struct buffer *fields)

@@ -9,7 +9,9 @@
 void status_open(void);
 /* Does so for as long as it has an address. */
 void status_follow(struct node *node);
+void status_forget(struct node *node);
 
+int64_t revision_newest(void);
 /* Tells a node which of the fleet's records it must have. `fields` is in the form of http_head.fields. */
 void revision_add_field(struct buffer *fields);
 /* Returns what that reply says of them, or 0. */

@@ -14,6 +14,10 @@
 #define HEADER_ELSEWHERE FLEET_HEADER_PREFIX "Elsewhere"
 /* An MCP message, whose tool may make sandboxes. The node may answer it with HEADER_NEEDS_USE. */
 #define HEADER_MAY_GROW FLEET_HEADER_PREFIX "May-Grow"
+/* Of the nodes that get this call, only the one of that name counts it against the team's rate. */
+#define HEADER_COUNTED_BY FLEET_HEADER_PREFIX "Counted-By"
+/* A DELETE is only for the snapshot that was made at that millisecond. */
+#define HEADER_MADE_AT FLEET_HEADER_PREFIX "Made-At"
 /* Every node would refuse it. */
 #define HEADER_FINAL FLEET_HEADER_PREFIX "Final"
 /* The node has no such sandbox. */

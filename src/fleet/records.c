@@ -264,11 +264,16 @@ int64_t fleet_newest(void)
     return newest;
 }
 
+bool fleet_has_applied(int64_t revision)
+{
+    return watch.revision >= revision;
+}
+
 int fleet_catch_up(int64_t revision, struct error *err)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(CATCH_UP_MS);
 
-    while (!has_records || watch.revision < revision)
+    while (!has_records || !fleet_has_applied(revision))
         if (kube_watch_await(&watch) < 0)
             return error_set(err, -EINPROGRESS,
                              "node %s does not have the fleet's latest keys and rules yet%s%.300s",

@@ -37,5 +37,6 @@ int fleet_commit(const char *kind, enum ledger ledger, const char *id, json_t *d
 bool fleet_has_records(void);
 /* The revision of the newest change that it has applied. */
 int64_t fleet_newest(void);
+bool fleet_has_applied(int64_t revision);
 /* Waits a moment until it has applied all up to that revision. -EINPROGRESS if it cannot. */
 int fleet_catch_up(int64_t revision, struct error *err);

@@ -193,6 +193,17 @@ static int send_reply(struct http_exchange *x, const struct http_relay *relay, s
     return r < 0 ? error_system(err, r, "pass the reply on") : 0;
 }
 
+/* So that the connection can be used again. */
+static void skip_short_body(struct http_reader *upstream, const struct http_head *head)
+{
+    struct cursor piece;
+    struct error ignored;
+
+    if (head->body_length >= 0 && head->body_length <= (int64_t)(4 * KIB))
+        while (http_read_body(upstream, &piece, &ignored) > 0)
+            ;
+}
+
 int http_relay(struct http_exchange *x, const struct http_relay *relay, struct error *err)
 {
     _auto_(http_reader_free) struct http_reader own_reader;
@@ -215,8 +226,11 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
     int r = read_final_head(upstream, &head, err);
     if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
         r = error_set(err, -EBADMSG, "the server switched protocols unasked");
-    if (r == 0 && relay->wants_reply && !relay->wants_reply(&head, relay->argument))
+    bool is_unwanted = r == 0 && relay->wants_reply && !relay->wants_reply(&head, relay->argument);
+    if (is_unwanted) {
+        skip_short_body(upstream, &head);
         r = error_set(err, -EAGAIN, "the server answers %d", head.status);
+    }
     if (r == 0 && relay->edit_reply_head)
         relay->edit_reply_head(&head, relay->argument);
     if (r == 0) {
@@ -234,8 +248,8 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
 
     bool is_in_step = sending.writer.finished && upstream->unparsed.size == 0;
     if (relay->ret_is_reusable)
-        *relay->ret_is_reusable = r == 0 && is_in_step && !sending.has_closed && head.keep_alive &&
-                                  head.status != 101 && http_body_is_read(upstream);
+        *relay->ret_is_reusable = (r == 0 || is_unwanted) && is_in_step && !sending.has_closed &&
+                                  head.keep_alive && head.status != 101 && http_body_is_read(upstream);
     else
         x->must_close |= relay->kept_reader && !is_in_step;
     http_writer_free(&sending.writer);

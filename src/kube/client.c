@@ -117,7 +117,7 @@ static int read_object(struct kube_stream *stream, json_t **ret, struct error *e
 
     if (http_client_read_all(&stream->http, REPLY_SIZE_MAX, &text, err) < 0 ||
         json_parse_long(buffer_cursor(&text), ret, err) < 0)
-        return is_away(stream->kube, err);
+        return err->code == -EMSGSIZE ? -EMSGSIZE : is_away(stream->kube, err);
     return 0;
 }
 

@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-#define PAGE_SIZE 100
+#define PAGE_SIZE 500
 #define WATCH_SECONDS 300
 #define EVENT_SIZE_MAX (8 * MIB)
 #define PAUSE_LEAST_MS 100
@@ -31,26 +31,34 @@ static void begin_target(const struct kube_watch *watch, struct buffer *out)
 static int list_all(struct kube_watch *watch, struct error *err)
 {
     _auto_json_ json_t *names = json_object(), *next = json_string("");
-    int64_t revision;
+    int64_t revision = 0;
+    int size = PAGE_SIZE;
 
-    do {
+    while (revision == 0 || json_string_length(next) > 0) {
         _auto_buffer_ struct buffer target = {0};
         _auto_json_ json_t *page = NULL;
         json_t *object;
         size_t i;
 
         begin_target(watch, &target);
-        buffer_printf(&target, "&limit=%d&continue=", PAGE_SIZE);
+        buffer_printf(&target, "&limit=%d&continue=", size);
         url_encode(&target, json_string_value(next));
-        if (kube_call(watch->kube, "GET", buffer_text(&target), NULL, &page, err) < 0)
-            return err->code;
+
+        int r = kube_call(watch->kube, "GET", buffer_text(&target), NULL, &page, err);
+        if (r == -EMSGSIZE && size > 1) {
+            size = (size + 3) / 4;
+            continue;
+        }
+        if (r < 0)
+            return r;
         json_array_foreach (json_object_get(page, "items"), i, object) {
             json_object_set_new(names, kube_name(object), json_true());
             watch->changed(watch, object, false);
         }
-        revision = kube_version(page);
+        if ((revision = kube_version(page)) == 0)
+            return error_set(err, -EBADMSG, "a list has no resourceVersion that is a number");
         json_string_set(next, json_get_text(json_object_get(page, "metadata"), "continue"));
-    } while (json_string_length(next) > 0);
+    }
 
     watch->listed(watch, names);
     watch->revision = revision;

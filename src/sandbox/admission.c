@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "sandbox/fence.h"
+#include "sandbox/parking.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
 #include "sandbox/volumes.h"
@@ -35,9 +36,16 @@ int read_host_memory(struct host_memory *ret, struct error *err)
     return 0;
 }
 
-static void count(const struct sandbox *sandbox, struct consumption *sum)
+/* One that the fleet has paused for a move or a restart keeps its place in its team's quotas. */
+static bool is_owed_time(const struct sandbox *sandbox)
 {
-    bool runs = sandbox->is_admitted || sandbox->state == SANDBOX_RUNNING,
+    return sandbox->options.passage.resumes_for_ms > 0 || sandbox_parked_time(sandbox) > 0;
+}
+
+static void count(const struct sandbox *sandbox, bool is_for_quota, struct consumption *sum)
+{
+    bool runs = sandbox->is_admitted || sandbox->state == SANDBOX_RUNNING ||
+                (is_for_quota && is_owed_time(sandbox)),
          has_processes = runs || sandbox->state == SANDBOX_FROZEN;
 
     sum->used[QUOTA_SANDBOXES] += has_processes;
@@ -54,7 +62,7 @@ struct consumption team_consumption(const char *team)
 
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age)
         if ((!team || text_equal(sandbox->team, team)) && !sandbox_is_arriving(sandbox))
-            count(sandbox, &sum);
+            count(sandbox, team, &sum);
     if (team)
         sum.used[QUOTA_DISK] += volumes_size(team);
     return sum;
@@ -169,7 +177,7 @@ int admission_begin(struct sandbox *sandbox, struct sandbox **ret_admitted, stru
 {
     const struct limits *limits = &sandbox->options.limits;
     bool is_new = sandbox->state == SANDBOX_STARTING, has_processes = sandbox->state == SANDBOX_FROZEN;
-    const struct consumption more = {
+    struct consumption more = {
         {!has_processes, limits->millicpus, has_processes ? 0 : limits->memory, is_new ? limits->disk : 0},
         0};
 
@@ -180,6 +188,8 @@ int admission_begin(struct sandbox *sandbox, struct sandbox **ret_admitted, stru
                          "sandbox \"%s\" is older than its team's quota of lifetime: take a snapshot of it, "
                          "and create another from that",
                          sandbox->id);
+    if (is_owed_time(sandbox))
+        more = (struct consumption){0};
     if (check_quotas(sandbox->team, &more, err) < 0 ||
         (!has_processes && check_host(limits->memory, err) < 0))
         return err->code;

@@ -159,3 +159,31 @@ def test_an_id_that_no_node_has_gets_what_one_server_says(fleet, name):
         assert through.status_code == direct.status_code
         assert through.status_code in (400, 404)
         assert through.json()["message"]
+
+
+def test_snapshots_that_race_for_one_name_leave_one_that_works(fleet):
+    sandboxes = one_on_each(fleet)
+    with ThreadPoolExecutor() as pool:
+        for name in [fresh_name()] * 6:
+            list(
+                pool.map(
+                    lambda each, name=name: snapshot(fleet.gateway, each, name=name, memory=False), sandboxes
+                )
+            )
+            accepted(try_create(fleet.gateways[1], templateID=name))
+
+
+def test_a_volume_is_not_made_twice_while_its_node_is_away(fleet):
+    first = fleet.gateway.api.post("/volumes", json={"name": (name := fresh_name())})
+    holder = fleet.member(first.headers["Hutch-Node"])
+    holder.stop()
+    wait_for(lambda: fleet.gateway.nodes()[holder.name]["state"] == "unreachable", "its silence")
+    assert_error(fleet.gateway.api.post("/volumes", json={"name": name}), 503, holder.name)
+
+
+def test_many_signed_urls_at_once_are_all_served(fleet):
+    sandbox = create_on(fleet, fleet.nodes[1], secure=True)
+    sandbox.files.write("signed", "text")
+    path = httpx.URL(sandbox.download_url("signed")).raw_path.decode()
+    with ThreadPoolExecutor(20) as pool:
+        assert set(pool.map(lambda _: fleet.gateway.http.get(path).text, range(60))) == {"text"}

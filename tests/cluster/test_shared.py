@@ -1,6 +1,7 @@
 """Keys, teams, quotas, rules and secrets hold on every node."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -26,6 +27,17 @@ def team(fleet):
 
 def statuses(members, key):
     return {member.http.get("/v2/sandboxes", headers={"X-API-Key": key}).status_code for member in members}
+
+
+def await_reports(fleet):
+    def are_current():
+        known = fleet.gateway.nodes()
+        return all(
+            known[node.name]["sandboxes"] == len(accepted(node.api.get("/hutch/v1/node/sandboxes")))
+            for node in fleet.nodes
+        )
+
+    wait_for(are_current, "the gateway to hear from all nodes")
 
 
 def revoke(fleet, team):
@@ -137,7 +149,7 @@ def test_each_further_gateway_lets_one_create_past_a_quota_at_most(fleet, team):
 def test_the_sandboxes_of_a_node_that_is_cut_off_still_count(fleet, team):
     team.limit("--sandboxes", "3")
     holder = [team.try_create().headers["Hutch-Node"] for _ in range(3)][0]
-    wait_for(lambda: sum(row["sandboxes"] for row in fleet.gateway.nodes().values()) == 3, "the reports")
+    await_reports(fleet)
     fleet.member(holder).cut_off()
     wait_for(lambda: fleet.gateway.nodes()[holder]["state"] == "unreachable", "the node to be missed")
     assert_error(team.try_create(), 429, "quota")
@@ -210,3 +222,76 @@ def test_a_secret_is_filled_in_on_every_node_and_is_nowhere_in_the_clear(new_fle
     accepted(fleet.gateways[1].api.post("/secrets/TOKEN", json={"value": values[1]}))
     assert sent() == [values[1]] * 3
     assert "sk-" not in json.dumps([record["spec"] for record in fleet.records()])
+
+
+def test_a_team_at_its_quota_keeps_its_sandboxes_through_a_drain_and_a_rollout(fleet, team):
+    team.limit("--sandboxes", "2")
+    ids = [team.create(timeout=600) for _ in range(2)]
+
+    def holder():
+        return fleet.member(team.call("GET", f"/sandboxes/{ids[0]}").headers["Hutch-Node"])
+
+    def all_run():
+        return [row["state"] for row in accepted(team.call("GET", "/v2/sandboxes"))] == ["running"] * 2
+
+    (source := holder()).cordon()
+    succeed(fleet.gateway, "node", "wait", source.name, timeout=200)
+    wait_for(all_run, "both to run")
+    assert (target := holder()) is not source
+    await_reports(fleet)
+    target.stop()
+    wait_for(lambda: fleet.gateway.nodes()[target.name]["state"] == "unreachable", "the node to be missed")
+    assert_error(team.try_create(), 429, "quota")
+    target.start()
+    wait_for(all_run, "both to run again")
+
+
+def test_a_list_is_one_request_of_a_teams_rate(fleet, team):
+    def seen_rate():
+        return sum(accepted(node.api.get(f"/hutch/v1/node/use/{team.name}"))[-1] for node in fleet.nodes)
+
+    def list_and_look():
+        accepted(team.call("GET", "/v2/sandboxes"))
+        return seen_rate()
+
+    team.limit("--request-rate", "1000")
+    assert wait_for(list_and_look, "a node to count the requests") == 1
+    assert {list_and_look() for _ in range(30)} == {1}
+
+
+def test_a_node_that_cannot_follow_the_records_gets_no_work(new_fleet):
+    fleet = new_fleet(nodes=2, gateways=1)
+    node = fleet.nodes[1]
+    # In the tests' own namespace: what the API server sends to this node is lost.
+    rule = ["from", fleet.control_plane.address.ip, "to", node.ip, "blackhole"]
+    subprocess.run(["ip", "rule", "add", *rule], check=True)
+    team = Team(fleet.nodes[0])
+    wait_for(lambda: fleet.gateway.nodes()[node.name]["state"] == "unready", "it to be passed over")
+    assert {try_create(fleet.gateway, {"X-API-Key": team.key}).headers["Hutch-Node"] for _ in range(6)} == {
+        "node-1"
+    }
+    subprocess.run(["ip", "rule", "del", *rule], check=True)
+    fleet.wait_until_whole()
+    assert statuses([node], team.key) == {200}
+
+
+def add_ballast(fleet, record, count):
+    """Copies of a template's Record, each of almost 1 MiB."""
+    for number in range(count):
+        name, document = f"copy{number}", json.loads(record["spec"]["document"])
+        document |= {"id": f"{number:020}", "name": name, "ballast": "x" * 1_000_000}
+        spec = record["spec"] | {"id": f"{document['team']}/{name}", "document": json.dumps(document)}
+        copy = record | {"metadata": {"name": name}, "spec": spec}
+        fleet.control_plane.create(f"/apis/hutch.dev/v1/namespaces/{fleet.namespace}/records", copy)
+
+
+def test_a_teams_templates_are_bounded_and_records_too_large_for_one_page_are_listed(new_fleet):
+    fleet = new_fleet(nodes=1, gateways=1)
+    team = Team(fleet.gateway)
+    accepted(team.call("POST", "/v3/templates", json={"name": "first"}))
+    fleet.nodes[0].stop()
+    add_ballast(fleet, next(each for each in fleet.records() if each["spec"]["kind"] == "template"), 70)
+    fleet.heal()
+    wait_for(lambda: team.call("GET", "/templates/aliases/copy9").is_success, "the list", timeout=200)
+    assert_error(team.call("POST", "/v3/templates", json={"name": "second"}), 429, "16 MiB")
+    accepted(fleet.gateway.api.post("/v3/templates", json={"name": "second"}))

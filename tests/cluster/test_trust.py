@@ -11,7 +11,7 @@ from outside.goods import make_certificates
 from teams import Team
 from travel import accepted
 
-from wire import assert_error
+from wire import assert_error, dial, request_head, status_of
 
 
 @pytest.mark.quick
@@ -117,3 +117,9 @@ def test_both_sides_follow_a_new_token(new_fleet):
     fleet.add_node().start()
     fleet.wait_until_whole()
     assert Team(fleet.gateway).try_create().is_success
+
+
+def test_a_strangers_large_body_is_refused_unread(fleet):
+    with dial(fleet.gateway) as connection:
+        connection.sendall(request_head("POST", "/v2/sandboxes", {"Content-Length": 500_000}))
+        assert status_of(connection.recv(4096)) == 401

@@ -3,6 +3,7 @@
 #include "api/access.h"
 #include "api/e2b/create_options.h"
 #include "api/e2b/handlers.h"
+#include "api/node/relayed.h"
 #include "base/text.h"
 
 #include <stdio.h>
@@ -255,6 +256,8 @@ int handle_delete_template(struct request *request, struct error *err)
     const char *name = buffer_text(&request->path_name);
     _auto_snapshot_ struct snapshot *snapshot = snapshot_find(request->team, name);
 
+    if (relayed_means_other_snapshot(request, snapshot))
+        return error_set(err, -ENOENT, "snapshot \"%.100s\" has been replaced or deleted meanwhile", name);
     return (snapshot ? snapshot_forget(snapshot, err) : delete_named(request, name, err))
                ?: replied(http_reply_empty(request->http, 204));
 }

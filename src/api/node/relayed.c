@@ -10,6 +10,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#define BEHIND_MS 2000
+
 static bool is_relayed(const struct request *request)
 {
     return request->http->connection->has_certificate;
@@ -27,6 +29,36 @@ int relayed_catch_up(const struct request *request, struct error *err)
     if (!text_to_u64(cursor_of_string(from_gateway(request, HEADER_REVISION) ?: ""), &revision))
         return 0;
     return fleet_catch_up((int64_t)revision, err);
+}
+
+bool relayed_is_counted_elsewhere(const struct request *request)
+{
+    const char *counter = from_gateway(request, HEADER_COUNTED_BY);
+
+    return counter && !text_equal(counter, request->server->config.cluster.node);
+}
+
+bool relayed_means_other_snapshot(const struct request *request, const struct snapshot *snapshot)
+{
+    const char *given = from_gateway(request, HEADER_MADE_AT);
+    uint64_t ms;
+
+    return given &&
+           !(snapshot && text_to_u64(cursor_of_string(given), &ms) && (int64_t)ms == snapshot->created_at_ms);
+}
+
+/* By the clock, since any node is behind for a moment. */
+bool relayed_finds_node_behind(const struct request *request)
+{
+    static int64_t missed, missed_since_ms;
+    uint64_t revision = 0;
+
+    text_to_u64(cursor_of_string(from_gateway(request, HEADER_REVISION) ?: ""), &revision);
+    if (fleet_has_applied(MIN_OF(missed, (int64_t)revision))) {
+        missed = (int64_t)revision;
+        missed_since_ms = clock_monotonic_ms();
+    }
+    return clock_monotonic_ms() - missed_since_ms > BEHIND_MS;
 }
 
 static bool may_grow(const struct request *request)

@@ -84,7 +84,8 @@ int handle_node_status(struct request *request, struct error *err)
 
     json_t *status =
         json_pack("{ss sb sb sI sI sI sI sI so so}", "node", config->cluster.node, "can_create",
-                  fleet_has_records() && catalog_resolve(DEFAULT_TEAM, BASE_TEMPLATE, &base, &ignored) == 0,
+                  fleet_has_records() && !relayed_finds_node_behind(request) &&
+                      catalog_resolve(DEFAULT_TEAM, BASE_TEMPLATE, &base, &ignored) == 0,
                   "is_full", registry_count() >= config->max_sandboxes || check_host_has_memory(&ignored) < 0,
                   "sandboxes", held, "live", live, "max_sandboxes", (json_int_t)config->max_sandboxes,
                   "memory", (json_int_t)memory.total, "memory_available", (json_int_t)memory.available,
