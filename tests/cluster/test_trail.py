@@ -123,6 +123,7 @@ def test_a_number_means_nothing_without_its_node(fleet, team):
     for key, status in (("e2b_none", 401), (team.new_key(), 403)):
         for path in ("", "/head", "/outputs/1"):
             assert team.call("GET", f"/hutch/v1/audit{path}", key).status_code == status
+    assert len(events(team.server, "--type", "access.denied", key=team.key)) == 3
     own = team.call("GET", "/hutch/v1/audit", params={"node": "node-2"})
     assert not [name for name in own.headers if name.startswith("hutch-fleet")]
 

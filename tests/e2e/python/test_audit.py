@@ -22,6 +22,10 @@ from travel import accepted, clear
 from wire import assert_error, routing
 
 
+def name_of(event):
+    return f"{event['node']}:{event['seq']}" if "node" in event else event["seq"]
+
+
 def test_a_sandboxs_story_outlives_it(server):
     team = Team(server)
     auditor = team.new_key("--scope", "audit")
@@ -57,7 +61,7 @@ def test_a_sandboxs_story_outlives_it(server):
         ["B"],
     )
     assert (ended["run"], ended["exit_code"]) == (started["run"], 3) and ended["duration_ms"] >= 0
-    assert succeed(server, "audit", "output", story[4]["seq"], key=auditor) == "out"
+    assert succeed(server, "audit", "output", name_of(story[4]), key=auditor) == "out"
     born, *_, died, _ = events(server, copy.sandbox_id, key=auditor)
     assert born["data"]["fork_of"] == box.sandbox_id and "timeout" in died["data"]["reason"]
     assert "hidden" not in json.dumps(events(server, key=auditor))
@@ -66,6 +70,7 @@ def test_a_sandboxs_story_outlives_it(server):
     )
 
 
+@pytest.mark.one_host("each node has an audit chain of its own")
 def test_a_script_can_check_the_chain_as_the_manual_says(server, sandbox):
     sandbox.commands.run("echo é")
     previous = "0" * 64
@@ -80,7 +85,7 @@ def test_a_script_can_check_the_chain_as_the_manual_says(server, sandbox):
 def test_long_output_keeps_its_start_and_end(server, sandbox):
     whole = sandbox.commands.run("seq 100000").stdout
     (event,) = events(server, sandbox.sandbox_id, "--type", "process.end")
-    shown = cli(server, "audit", "output", event["seq"])
+    shown = cli(server, "audit", "output", name_of(event))
     assert shown.stdout == whole[:8192] + whole[-8192:] and str(len(whole)) in shown.stderr
 
 
@@ -90,7 +95,7 @@ def test_terminals_and_limits(server, create):
     box.pty.send_stdin(terminal.pid, b"echo typed; exit\n")
     terminal.wait()
     (end,) = events(server, box.sandbox_id, "--type", "terminal.end")
-    assert "echo typed" in succeed(server, "audit", "output", end["seq"])
+    assert "echo typed" in succeed(server, "audit", "output", name_of(end))
 
     with pytest.raises(CommandExitException):
         box.commands.run("python3 -c 'b\"x\" * 2**28'")
@@ -141,8 +146,8 @@ def test_text_from_a_sandbox_stays_text(server, sandbox):
     assert data_of(server, sandbox, "file")[0]["paths"] == [text]
 
     ours, theirs = os.openpty()
-    seq = events(server, sandbox.sandbox_id, "--type", "process.end")[0]["seq"]
-    hutch("audit", "output", seq, env=server.env, capture_output=False, stdout=theirs, check=True)
+    name = name_of(events(server, sandbox.sandbox_id, "--type", "process.end")[0])
+    hutch("audit", "output", name, env=server.env, capture_output=False, stdout=theirs, check=True)
     shown = os.read(ours, 4096)
     os.close(ours), os.close(theirs)
     assert b"[2J" in shown and b"\x1b" not in shown
@@ -162,8 +167,10 @@ def test_filters_pages_and_following(server, sandbox):
     assert (nothing.returncode, nothing.stdout) == (0, "")
     assert "the nearest is file" in nothing.stderr and "no event of the team matches" in nothing.stderr
 
-    page = server.api.get("/hutch/v1/audit", params={"after": everything[-3]["seq"], "limit": 1})
-    assert (page.json(), page.headers["Hutch-More"]) == (everything[-2], "true")
+    _, write, _ = events(server, sandbox.sandbox_id)
+    chain = {"node": write["node"]} if "node" in write else {}
+    page = server.api.get("/hutch/v1/audit", params=chain | {"after": write["seq"] - 1, "limit": 1})
+    assert (page.json(), page.headers["Hutch-More"]) == (write, "true")
     assert_error(server.api.get("/hutch/v1/audit?sandboxID=x"), 400, "sandboxID", "sandbox,")
 
     command = [HUTCH, "audit", "--follow", "--type", "file.mkdir", sandbox.sandbox_id]

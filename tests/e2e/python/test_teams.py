@@ -104,7 +104,9 @@ def test_every_route_with_no_key_each_scope_and_another_teams_keys(new_team, bus
             headers = {"X-API-Key": key} if key else {}
             reply = owner.server.http.request(method, path, headers=headers, json=body)
             where = f"{method} {pattern} with {scope}: {reply.text[:200]}"
-            if scope not in who_may(method, pattern):
+            if pattern.startswith("/hutch/v1/node/") and "only gateways" in reply.text:
+                assert reply.status_code == 403, where  # A gateway does not look at the key.
+            elif scope not in who_may(method, pattern):
                 assert reply.status_code == (401 if not key or "volumecontent" in path else 403), where
             elif "{" in pattern and "uploads" not in pattern:
                 assert reply.status_code == 404, where
