@@ -11,10 +11,11 @@ struct gathering {
 };
 
 #define _auto_gathering_ _auto_(gathering_free)
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define for_each_answer(answer, gathering)                                                                   \
     for (struct answer *answer = (gathering)->answers;                                                       \
-         (answer) != (gathering)->answers + (gathering)->count;                                              \
-         (answer)++) /* NOLINT(bugprone-macro-parentheses) */
+         (answer) != (gathering)->answers + (gathering)->count; (answer)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Fills in one node's answer, as node_ask() does. */
 typedef void node_asker(struct node *node, const void *argument, struct answer *ret);

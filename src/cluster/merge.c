@@ -1,5 +1,6 @@
 #include "cluster/merge.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 #include "fleet/headers.h"
 #include "http/relay.h"
@@ -9,15 +10,44 @@
 #define NAMES_SHOWN_MAX 20
 
 /* Whatever the number of nodes and of rounds, it is one request of its team's. */
-static void name_counter(struct call *call)
+static void name_counter(struct call *call, const char *node)
 {
-    _auto_choice_ struct choice home = choice_of_home(call->team);
     bool is_first = call->own_fields_size == 0;
 
     call->own_fields_size = call->own_fields_size ?: call->fields.size;
     buffer_truncate(&call->fields, call->own_fields_size);
-    http_add_field(&call->fields, HEADER_COUNTED_BY,
-                   is_first && home.count > 0 ? home.items[0].node->name : "-");
+    http_add_field(&call->fields, HEADER_COUNTED_BY, is_first ? node : "-");
+}
+
+static void ask_as_client(struct node *node, const void *call, struct answer *ret)
+{
+    const struct question question = call_question(call);
+
+    node_ask(node, &question, ret);
+}
+
+/* One node is asked alone, since each that refuses a key records that in its audit trail. */
+static void gather_unless_refused(struct call *call, node_asker *ask, const void *argument,
+                                  struct gathering *ret)
+{
+    _auto_choice_ struct choice all = choice_by_hash(call->team);
+    int64_t within_ms = method_matches("GET", call->http->request.method) ? READ_MS : WRITE_MS;
+    size_t lead = 0;
+
+    while (lead < all.count && !all.items[lead].node->answers)
+        lead++;
+    name_counter(call, lead < all.count ? all.items[lead].node->name : "-");
+    lead = MIN_OF(lead + 1, all.count);
+    gather_with(&(struct choice){all.items, lead}, ask, argument, within_ms, ret);
+    if (lead == all.count || ret->answers[lead - 1].head.status / 100 == 4)
+        return;
+
+    _auto_gathering_ struct gathering rest = {0};
+    gather_with(&(struct choice){all.items + lead, all.count - lead}, ask, argument, within_ms, &rest);
+    ret->answers = xrealloc(ret->answers, all.count * sizeof *ret->answers);
+    memcpy(ret->answers + lead, rest.answers, rest.count * sizeof *ret->answers);
+    ret->count = all.count;
+    rest.count = 0;
 }
 
 int merge_gather(struct call *call, node_asker *ask, const void *argument, struct gathering *ret,
@@ -30,14 +60,7 @@ int merge_gather(struct call *call, node_asker *ask, const void *argument, struc
     /* One refusal will do, and a stranger must not be able to set all nodes to work. */
     if (!*call->team)
         return call_relay_home(call, err);
-    name_counter(call);
-
-    const struct question question = call_question(call);
-    int64_t within_ms = text_equal(question.method, "GET") ? READ_MS : WRITE_MS;
-    if (ask)
-        gather_with(NULL, ask, argument, within_ms, ret);
-    else
-        gather(NULL, &question, within_ms, ret);
+    gather_unless_refused(call, ask ?: ask_as_client, ask ? argument : call, ret);
 
     error_write(err, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
     for_each_answer (answer, ret) {
