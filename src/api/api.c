@@ -29,10 +29,13 @@
 #include "template/cache.h"
 #include "template/recipes.h"
 
+#include <malloc.h>
+
 #define DATABASE_PATH "/hutch.db"
 #define AUDIT_PATH "/audit.db"
 #define AUDIT_RESERVE_PATH "/audit.reserve"
 #define WATCHDOG_TICK_MS 1000
+#define TRIM_EVERY_MS 60000
 
 struct run {
     struct http_server server;
@@ -40,6 +43,13 @@ struct run {
     struct error *err;
     int result;
 };
+
+/* free() gives back only the top of the heap, so one small block there would keep a busy hour's memory. */
+static void trim_heap_for_ever(void *unused)
+{
+    while (fiber_sleep(TRIM_EVERY_MS) == 0)
+        malloc_trim(0);
+}
 
 static void serve(void *argument)
 {
@@ -72,6 +82,7 @@ static void serve(void *argument)
     node_open();
     pods_start();
     fleet_start();
+    fiber_spawn(trim_heap_for_ever, NULL);
     http_serve(&run->server);
     if (stop_signal_value() == API_STOP_AND_PARK)
         sandboxes_park_all();
