@@ -119,32 +119,62 @@ def test_a_drained_nodes_sandboxes_carry_on_elsewhere(fleet, load):
     assert load.failures == []
 
 
-def kill_source(fleet, node):
-    node.kill()
+def kill_source(fleet, move):
+    fleet.member(move["from"]).kill()
 
 
-def cut_source_off(fleet, node):
-    node.cut_off()
-    wait_until_all_see(fleet, node, "state", "unreachable")
+def cut_off(fleet, name):
+    fleet.member(name).cut_off()
+    wait_until_all_see(fleet, fleet.member(name), "state", "unreachable")
 
 
-def kill_gateways(fleet, node):
+def cut_source_off(fleet, move):
+    cut_off(fleet, move.get("from") or move["node"])
+
+
+def cut_target_off(fleet, move):
+    cut_off(fleet, move["node"])
+
+
+def kill_gateways(fleet, move):
     for gateway in fleet.gateways:
         gateway.kill()
 
 
-def restart_api_server(fleet, node):
+def restart_api_server(fleet, move):
     fleet.control_plane.stop()
     fleet.control_plane.start()
 
 
-@pytest.mark.parametrize("fault", [kill_source, cut_source_off, kill_gateways, restart_api_server])
-def test_a_move_that_meets_a_fault_ends_with_one_copy(fleet, load, fault):
+MOMENTS = {
+    "begun": lambda move: move,
+    "shipped": lambda move: move.get("fromTicket"),
+    "claimed": lambda move: move.get("fromTicket") and move["node"],
+}
+
+
+@pytest.mark.parametrize(
+    ("moment", "fault"),
+    [
+        ("begun", cut_source_off),
+        ("begun", kill_gateways),
+        ("shipped", kill_source),
+        ("claimed", cut_source_off),
+        ("claimed", cut_target_off),
+        ("claimed", kill_gateways),
+        ("claimed", restart_api_server),
+    ],
+)
+def test_a_move_that_meets_a_fault_ends_with_one_copy(fleet, load, moment, fault):
     node = fleet.nodes[1]
     moving = load.resident_of(node)
     node.cordon()
-    wait_for(lambda: moving.id in fleet.moves(), "the move to begin", timeout=60)
-    fault(fleet, node)
+
+    def reached():
+        move = fleet.moves().get(moving.id, {})
+        return MOMENTS[moment](move) and move
+
+    fault(fleet, wait_for(reached, f"the move to be {moment}", timeout=120))
 
     fleet.heal()
     wait_for(lambda: len(holders_of(fleet, moving)) == 1, "exactly one copy", timeout=90)

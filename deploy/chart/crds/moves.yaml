@@ -37,4 +37,5 @@ spec:
                 parcel: {type: string, description: Where its files and memory are in the registry.}
                 isolation: {type: string}
                 leftOn: {type: array, items: {type: string}, description: Nodes that may have a stale copy.}
+                leftOn: {type: array, items: {type: string}, description: Nodes that may still have an old copy.}
                 reason: {type: string, description: Why it did not move.}
