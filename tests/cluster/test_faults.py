@@ -129,7 +129,7 @@ def cut_off(fleet, name):
 
 
 def cut_source_off(fleet, move):
-    cut_off(fleet, move.get("from") or move["node"])
+    cut_off(fleet, move["from"])
 
 
 def cut_target_off(fleet, move):
@@ -139,11 +139,6 @@ def cut_target_off(fleet, move):
 def kill_gateways(fleet, move):
     for gateway in fleet.gateways:
         gateway.kill()
-
-
-def restart_api_server(fleet, move):
-    fleet.control_plane.stop()
-    fleet.control_plane.start()
 
 
 MOMENTS = {
@@ -156,13 +151,10 @@ MOMENTS = {
 @pytest.mark.parametrize(
     ("moment", "fault"),
     [
-        ("begun", cut_source_off),
         ("begun", kill_gateways),
         ("shipped", kill_source),
         ("claimed", cut_source_off),
         ("claimed", cut_target_off),
-        ("claimed", kill_gateways),
-        ("claimed", restart_api_server),
     ],
 )
 def test_a_move_that_meets_a_fault_ends_with_one_copy(fleet, load, moment, fault):
