@@ -124,6 +124,19 @@ static void discard_sandbox(const struct run *run)
                  remote_sandbox_is_paused(&run->sandbox) ? "" : "; it will stop at its deadline");
 }
 
+/* A copy is placed by a command, which a rule may hold like any other. */
+static int settle_folders(struct run *run, struct error *err)
+{
+    struct task watch = {0};
+
+    task_start(&watch, signals_abandon_start, fiber_current());
+
+    int r = folders_settle(&run->options.folders, &run->sandbox, err);
+    task_stop(&watch);
+    fiber_clear_cancel();
+    return r;
+}
+
 static int run_in_new_sandbox(struct command *command, struct error *err)
 {
     struct run *run = container_of(command, struct run, options.foreground.command);
@@ -136,7 +149,7 @@ static int run_in_new_sandbox(struct command *command, struct error *err)
         task_start(&renewal, renew_lease, run);
     run->sandbox.user = options->foreground.user;
 
-    int r = folders_settle(&options->folders, &run->sandbox, err);
+    int r = settle_folders(run, err);
     bool is_kept = options->keep && r == 0;
     if (is_kept)
         fprintf(stderr, "%s\n", run->sandbox.id);

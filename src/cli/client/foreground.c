@@ -12,8 +12,6 @@
 
 #include <signal.h>
 
-#define START_PATIENCE_MS 500
-
 struct attachment {
     const struct foreground *foreground;
     struct remote_process process;
@@ -201,23 +199,12 @@ static int explain_lost_command(const struct remote_process *process, struct err
     return err->code;
 }
 
-/* A start may be held for minutes, until somebody approves it. One that is merely on its way gets the signal.
- */
-static void abandon_start_on_signal(void *starter)
-{
-    while (!signals_last_ending())
-        if (fiber_sleep(START_PATIENCE_MS) < 0)
-            return;
-    if (fiber_sleep(START_PATIENCE_MS) == 0)
-        fiber_cancel(starter);
-}
-
 static int start(struct remote_process *process, const struct remote_sandbox *sandbox, json_t *request,
                  struct error *err)
 {
     struct task watch = {0};
 
-    task_start(&watch, abandon_start_on_signal, fiber_current());
+    task_start(&watch, signals_abandon_start, fiber_current());
 
     int r = remote_process_start(process, sandbox, request, err);
     task_stop(&watch);

@@ -11,6 +11,7 @@
 #define PATIENCE 3
 /* Requests further apart than this are meant for the command, which may well survive each. */
 #define PATIENCE_MS 2000
+#define START_PATIENCE_MS 500
 
 static struct {
     int number;
@@ -84,6 +85,15 @@ int signals_wait(void)
 int signals_last_ending(void)
 {
     return last_ending;
+}
+
+void signals_abandon_start(void *starter)
+{
+    while (!signals_last_ending())
+        if (fiber_sleep(START_PATIENCE_MS) < 0)
+            return;
+    if (fiber_sleep(START_PATIENCE_MS) == 0)
+        fiber_cancel(starter);
 }
 
 static void mask_endings(int how)

@@ -10,6 +10,11 @@ void signals_catch(void);
 int signals_wait(void);
 /* The last one that was not SIGWINCH, or 0. */
 int signals_last_ending(void);
+/*
+ * A task that cancels that fiber shortly after a request to end. A start may be held for minutes, until
+ * somebody approves it. One that is merely on its way gets the signal.
+ */
+void signals_abandon_start(void *starter);
 
 /* For work that never waits, and must tidy up: requests to end take effect only at the release. */
 void signals_hold(void);

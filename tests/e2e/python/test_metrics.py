@@ -31,6 +31,7 @@ def promtool(*arguments, **options):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.one_host("a fleet labels each series with its node")
 def test_a_team_sees_what_it_has_done_and_nothing_else(server, team):
     team.limit("--sandboxes", "2", "--cpus", "2.5")
     accepted(team.call("POST", f"/sandboxes/{team.create()}/pause"))

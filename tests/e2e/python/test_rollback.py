@@ -65,6 +65,7 @@ def test_a_rollback_can_go_forward_again(server, sandbox):
         assert numbers(server, sandbox) == (number, number)
 
 
+@pytest.mark.one_host("snapshots and volumes stay on their nodes")
 def test_another_sandboxs_snapshot_brings_its_state_but_not_its_settings(server, create):
     saved = snapshot(server, prime(server, create(envs={"COLOUR": "red"}, memory_mb=200)))
     sandbox = create(envs={"COLOUR": "blue"}, memory_mb=300)

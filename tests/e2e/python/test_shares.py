@@ -52,6 +52,8 @@ from travel import (
 
 from guest import attempt, output
 
+pytestmark = pytest.mark.one_host("it mounts folders")
+
 FILE = stat.S_IFREG | 0o644
 CONNECT = "python -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"
 

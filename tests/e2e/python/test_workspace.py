@@ -48,6 +48,7 @@ def test_the_folder_is_untouched_and_the_changes_are_listed(server, project, way
 
 
 @pytest.mark.only("container")
+@pytest.mark.one_host("it mounts a folder")
 def test_write_and_mounts(server, project, tmp_path):
     fill(tmp_path, {"in:put/a": "1", "output/keep": ""})
     mounts = [f"--mount={tmp_path}/in:put:/in:ro", f"--mount={tmp_path}/output:/srv//out/"]
@@ -190,6 +191,16 @@ def test_the_work_outlasts_the_cli_and_the_deadline(server, project, number):
     assert hutch("apply", sandbox_id).stdout == "A work\n"
 
 
+def test_a_signal_ends_the_wait_of_a_copy_for_an_approval(server, project):
+    options = ["--copy", "--workspace", project, "--metadata=hutch.rules=ask command *"]
+    with started("run", *options, "true") as process:
+        (held,) = wait_for(lambda: server.api.get("/hutch/v1/approvals").json(), "the copy to be held")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 128 + signal.SIGINT
+    assert server.api.get(f"/sandboxes/{held['sandboxID']}").status_code == 404
+
+
+@pytest.mark.one_host("it mounts a folder")
 def test_a_signal_ends_the_wait_for_an_approval(server, project):
     with started("run", "--workspace", project, "--metadata=hutch.rules=ask command *", "true") as process:
         (held,) = wait_for(lambda: server.api.get("/hutch/v1/approvals").json(), "the command to be held")

@@ -102,6 +102,7 @@ def test_random_changes_come_back_by_git_apply_and_by_apply(server, project, tmp
 
 
 @both_ways
+@pytest.mark.one_host("it mounts a folder")
 def test_a_change_outside_stops_it_and_parts_go_through(project, way):
     fill(project, dict.fromkeys(["edited", "deleted", "doomed", "same", "own", "d/f", "e/f", "tool"], "old"))
     script = "for f in edited deleted same added d/f tool; do printf new >$f; done; rm doomed; mkdir -p n/m"
@@ -131,6 +132,7 @@ def test_a_change_outside_stops_it_and_parts_go_through(project, way):
     assert (project / "edited").read_text() == "new" and (project / "own").read_text() == "our"
 
 
+@pytest.mark.one_host("it mounts a folder")
 def test_a_file_that_was_deleted_outside_during_the_run_stays_so(project, tmp_path):
     fill(project, {"d/a": "old"})
     script = "echo new >d/a; echo $E2B_SANDBOX_ID; cat"
@@ -142,6 +144,7 @@ def test_a_file_that_was_deleted_outside_during_the_run_stays_so(project, tmp_pa
     assert "cannot apply d/a: it was deleted outside" in refused(sandbox_id)
 
 
+@pytest.mark.one_host("it mounts a folder")
 def test_the_census_outlasts_a_short_command(project):
     fill(project, dict.fromkeys([*(f"a/{i}" for i in range(3000)), "gone", "d/f", "e/f"], "old"))
     sandbox_id = work(project, "true", "--keep")
@@ -285,6 +288,7 @@ def test_a_full_disk_changes_nothing(project):
         subprocess.run(["umount", project], check=True)
 
 
+@pytest.mark.one_host("it mounts a folder")
 def test_only_the_callers_record_says_where_to_write(project, tmp_path):
     sandbox_id = work(project, "touch new")
     another_user = os.environ | {"XDG_STATE_HOME": str(tmp_path / "another")}
