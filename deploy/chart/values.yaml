@@ -10,7 +10,7 @@ publicUrl: ""
 # A sandbox's port is at PORT-ID.domain. The default is the host and port of publicUrl.
 domain: ""
 
-# Templates and moving sandboxes travel through an OCI registry. Without one, nothing leaves its node.
+# Templates and moving sandboxes travel through an OCI registry. A fleet needs one, which should demand a login.
 registry:
   # HOST[:PORT]/PREFIX. For plain HTTP, also name the host in node.settings.registry.insecure.
   repository: ""
@@ -45,10 +45,13 @@ node:
   nodeSelector: {kubernetes.io/os: linux}
   affinity: {}
   tolerations: []
+  # Give it system-node-critical where the cluster allows that. Otherwise a kubelet that is short of memory or disk
+  # evicts this pod first, and its running sandboxes end.
   priorityClassName: ""
   podAnnotations: {}
 
 gateway:
+  # Each takes 8,000 connections (server.max_connections), and a running command holds one.
   replicas: 2
   # Settings of `hutch gateway`.
   settings: {}

@@ -8,6 +8,9 @@ int cluster_registry_locate(const struct cluster_config *config, struct address 
     _auto_free_ char *text = xasprintf("%s/" PARCEL_REPOSITORY, config->registry);
     struct image_name name;
 
+    if (!*config->registry)
+        return error_set(err, -EINVAL,
+                         "cluster.registry is missing: name where templates travel, as HOST[:PORT]/PREFIX");
     /* By Docker's rules, a first word with no dot or port would be an account at Docker Hub. */
     if (image_name_parse(text, &name, err) < 0 ||
         (text_equal(name.registry, DOCKER_HUB) && !text_after(text, DOCKER_HUB "/")) ||

@@ -13,7 +13,7 @@ int command_internal_api(int argc, char **argv)
     if (handover_read(API_FD_HANDOVER, &handover, sizeof handover, &pem, &err) < 0)
         return cli_wrong_call("usage: hutch serve", "%s", err.message);
     confine_begin("api", handover.config.log_level);
-    if (admission_open(&err) < 0 || confine_api(handover.uid, &err) < 0 ||
+    if (admission_open(&handover.config, &err) < 0 || confine_api(handover.uid, &err) < 0 ||
         api_run(&handover, buffer_cursor(&pem), &err) < 0) {
         log_error("%s", err.message);
         return EXIT_FAILURE;

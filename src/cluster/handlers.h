@@ -15,6 +15,9 @@ int route_template_delete(struct call *call, struct error *err);
 int route_volume_create(struct call *call, struct error *err);
 int route_to_volume(struct call *call, struct error *err);
 int route_with_snapshot(struct call *call, struct error *err);
+/* Whether the caller has a template of that name. */
+bool is_in_catalog(const struct call *call, const char *name);
+int may_be_on_node(const char *what, const char *name, const struct node *silent, struct error *err);
 
 int place_create(struct call *call, struct error *err);
 

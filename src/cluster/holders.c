@@ -10,7 +10,8 @@
 #define MOVE_AWAITED_MS 30000
 #define LOOK_AGAIN_MS 200
 #define LOOKUP_MS 5000
-#define SEARCHES_MAX 4
+#define SEARCHES_MAX 16
+#define EARLIER_HOMES 8
 
 /* Where it is although no Move says so: this gateway may be behind, or two nodes may share a mark. */
 static struct node *other_holder(const char *id, const struct node *tried)
@@ -29,11 +30,22 @@ static struct node *other_holder(const char *id, const struct node *tried)
     return NULL;
 }
 
-static bool await_move(int64_t until_ms)
+static int64_t move_revision(const char *id)
+{
+    return json_get_integer(json_object_get(moves_all(), id), "revision");
+}
+
+static bool await_move(const char *id, int64_t until_ms)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(LOOK_AGAIN_MS);
+    const int64_t before = move_revision(id);
+    int r = 0;
 
-    return clock_monotonic_ms() < until_ms && waiters_wait(&moves_changed) != -ECANCELED;
+    if (clock_monotonic_ms() >= until_ms)
+        return false;
+    while (r == 0 && move_revision(id) == before)
+        r = waiters_wait(&moves_changed);
+    return r != -ECANCELED;
 }
 
 int route_to_sandbox(struct call *call, struct error *err)
@@ -43,7 +55,7 @@ int route_to_sandbox(struct call *call, struct error *err)
     struct node *other = NULL;
 
     /* It has only one try. */
-    while (!call->is_repeatable && move_is_under_way(id) && await_move(until_ms))
+    while (!call->is_repeatable && move_is_under_way(id) && await_move(id, until_ms))
         ;
     for (;;) {
         struct node *node = other ?: move_owner(id) ?: other_holder(id, NULL);
@@ -64,7 +76,7 @@ int route_to_sandbox(struct call *call, struct error *err)
         if (!call->setback)
             return r;
         if (call->setback == SETBACK_UNKNOWN) {
-            if (!move_is_under_way(id) || !await_move(until_ms))
+            if (!move_is_under_way(id) || !await_move(id, until_ms))
                 other = other_holder(id, node) ?: node;
         } else if (call->setback == SETBACK_BROKEN) {
             return error_set(
@@ -73,9 +85,9 @@ int route_to_sandbox(struct call *call, struct error *err)
                 node->name);
         } else if (call->setback == SETBACK_MOVING) {
             other = NULL;
-            if (!await_move(until_ms) && clock_monotonic_ms() < until_ms)
+            if (!await_move(id, until_ms) && clock_monotonic_ms() < until_ms)
                 return error_set(err, -ECANCELED, "the client has gone");
-        } else if (!move_is_under_way(id) || !await_move(until_ms)) {
+        } else if (!move_is_under_way(id) || !await_move(id, until_ms)) {
             if (node && !other && (other = other_holder(id, node)))
                 continue;
             return node ? node_is_away(node, "sandbox", id, err)
@@ -101,8 +113,12 @@ static int search_for_signer(const struct question *question, struct gathering *
                              "the gateway looks up its most of %d signed URLs at once: try again",
                              SEARCHES_MAX);
     }
+
+    _auto_choice_ struct choice asked = choice_of_home("");
+    while (asked.count > 0 && !asked.items[asked.count - 1].node->answers)
+        asked.count--;
     count++;
-    gather(NULL, question, LOOKUP_MS, ret);
+    gather(&asked, question, LOOKUP_MS, ret);
     count--;
     waiters_wake(&ended);
     return 0;
@@ -129,6 +145,8 @@ int route_signed_url(struct call *call, struct error *err)
             return route_to_sandbox(call, err);
         }
     }
+    list_for_each (struct node, node, &nodes, link)
+        silent = node_is_expected(node) && !node->answers ? node : silent;
     return silent ? error_set(err, -EHOSTUNREACH,
                               "the URL may be for a sandbox on node %s, which does not answer", silent->name)
                   : call_relay_home(call, err);
@@ -160,10 +178,18 @@ int route_to_build(struct call *call, struct error *err)
     if (!*call->team || home.count == 0)
         return call_relay_home(call, err);
 
-    int r = call_relay(call, home.items[0].node, SETBACK_NOT_FOUND, err);
-    if (!(call->setback & (SETBACK_NOT_FOUND | SETBACK_UNREACHED)))
-        return r;
-    return call_relay_to_first(call, &order, SETBACK_NOT_FOUND, err);
+    struct node *silent = NULL;
+    for (size_t i = 0; i <= MIN_OF(order.count, (size_t)EARLIER_HOMES); i++) {
+        struct node *node = i == 0 ? home.items[0].node : order.items[i - 1].node;
+
+        call->setback = SETBACK_UNREACHED;
+        int r = node->answers ? call_relay(call, node, SETBACK_NOT_FOUND, err) : 0;
+        if (!(call->setback & (SETBACK_NOT_FOUND | SETBACK_UNREACHED)))
+            return r;
+        silent = call->setback == SETBACK_UNREACHED ? node : silent;
+    }
+    return silent ? may_be_on_node("a build of", buffer_text(&call->name), silent, err)
+                  : call_relay_home(call, err);
 }
 
 /* A tool calls only its own node, so that must learn beforehand what the team holds on the others. */

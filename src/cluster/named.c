@@ -32,6 +32,23 @@ static char *text_in_body(const struct call *call, const char *field)
     return xstrdup(json_get_text(body, field));
 }
 
+bool is_in_catalog(const struct call *call, const char *name)
+{
+    _auto_choice_ struct choice home = choice_of_home(call->team), holders = {0};
+
+    home.count = MIN_OF(home.count, (size_t)1);
+    gather_holders(&home, json_pack("{ss ss ss}", "team", call->team, "kind", "template", "name", name),
+                   &holders);
+    return holders.count > 0;
+}
+
+int may_be_on_node(const char *what, const char *name, const struct node *silent, struct error *err)
+{
+    return error_set(err, -EHOSTUNREACH,
+                     "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer", what,
+                     name, silent->name);
+}
+
 static struct node *find_namesakes(struct call *call, const char *name, struct choice *ret)
 {
     struct error ignored;
@@ -76,8 +93,10 @@ int route_snapshot_create(struct call *call, struct error *err)
 {
     _auto_free_ char *name = text_in_body(call, "name");
     _auto_(namesakes_free) struct namesakes namesakes = {.name = name};
+    struct node *silent = find_namesakes(call, name, &namesakes.holders);
 
-    find_namesakes(call, name, &namesakes.holders);
+    if (silent)
+        http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
     call->before_success = delete_namesakes;
     call->argument = &namesakes;
     return route_to_sandbox(call, err);
@@ -96,9 +115,7 @@ static int route_to_holder(struct call *call, const char *name, bool must_be_sur
     if (holder)
         return call_relay(call, holder, 0, err);
     if (silent && must_be_sure)
-        return error_set(err, -EHOSTUNREACH,
-                         "volume \"%.128s\" was not found, but may be on node %.100s, which does not answer",
-                         name, silent->name);
+        return may_be_on_node("volume", name, silent, err);
     if (silent)
         http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
     return call_relay_home(call, err);
@@ -111,6 +128,8 @@ int route_template_delete(struct call *call, struct error *err)
 
     call->before_success = delete_namesakes;
     call->argument = &namesakes;
+    if (silent && namesakes.holders.count == 0 && !is_in_catalog(call, namesakes.name))
+        return may_be_on_node("template or snapshot", namesakes.name, silent, err);
     if (silent)
         http_reply_add_header(call->http, HEADER_PARTIAL, silent->name);
     return namesakes.holders.count > 0 ? call_relay(call, namesakes.holders.items[0].node, 0, err)
@@ -125,10 +144,12 @@ int route_volume_create(struct call *call, struct error *err)
     if (call_find_team(call, err) < 0)
         return err->code;
 
-    /* The name may be taken there. */
     _auto_choice_ struct choice order = choice_by_hash(call->team);
     if (*call->team && order.count > 0 && !order.items[0].node->answers)
-        return node_is_away(order.items[0].node, "every volume of team", call->team, err);
+        return error_set(err, -EHOSTUNREACH,
+                         "node %.100s, which keeps this team's volumes, does not answer, and the name may be "
+                         "taken there: try again when it is back",
+                         order.items[0].node->name);
     return route_to_holder(call, name, false, err);
 }
 

@@ -33,7 +33,9 @@ static void name_template(const struct call *call, struct wish *wish)
                *name = strchr(given, '/') ? strchr(given, '/') + 1 : given;
     bool is_base = strncasecmp(name, "base", 4) == 0 && (!name[4] || name[4] == ':');
 
-    buffer_printf(&wish->template_name, "%s/%.200s%s", is_base ? "default" : call->team, name,
+    if (is_base || name == given)
+        buffer_printf(&wish->template_name, "%s/", is_base ? "default" : call->team);
+    buffer_printf(&wish->template_name, "%.200s%s", is_base ? name : given,
                   strchr(name, ':') ? "" : ":default");
     for (size_t i = 0; i < wish->template_name.size; i++)
         wish->template_name.data[i] = (uint8_t)tolower(wish->template_name.data[i]);
@@ -52,16 +54,6 @@ static bool is_known_template(const struct wish *wish)
     return text_equal(buffer_text(&wish->template_name), "default/base:default");
 }
 
-static bool is_in_catalog(const struct call *call, const char *name)
-{
-    _auto_choice_ struct choice home = choice_of_home(call->team), holders = {0};
-
-    home.count = MIN_OF(home.count, (size_t)1);
-    gather_holders(&home, json_pack("{ss ss ss}", "team", call->team, "kind", "template", "name", name),
-                   &holders);
-    return holders.count > 0;
-}
-
 /* A snapshot or a volume ties it to its node. *ret stays NULL otherwise. */
 static int find_anchor(const struct call *call, const struct wish *wish, struct node **ret, struct error *err)
 {
@@ -76,9 +68,7 @@ static int find_anchor(const struct call *call, const struct wish *wish, struct 
         struct node *silent, *holder = find_holder(call->team, mount ? "volume" : "snapshot", name, &silent);
 
         if (!holder && silent && (mount || !is_in_catalog(call, name)))
-            return error_set(err, -EHOSTUNREACH,
-                             "%s \"%.128s\" was not found, but may be on node %.100s, which does not answer",
-                             mount ? "volume" : "template or snapshot", name, silent->name);
+            return may_be_on_node(mount ? "volume" : "template or snapshot", name, silent, err);
         if (!holder)
             continue;
         if (*ret && *ret != holder)

@@ -89,7 +89,9 @@ static bool wants_reply(const struct http_head *reply, void *argument)
         spread(revision);
     if (reply->status / 100 == 2 && call->before_success)
         call->before_success(call, attempt->node);
-    http_reply_add_header(call->http, HEADER_NODE, attempt->node->name);
+    /* Anybody may visit a port. */
+    if (call->port == 0 || call->port == ENVD_PORT)
+        http_reply_add_header(call->http, HEADER_NODE, attempt->node->name);
     return true;
 }
 

@@ -24,14 +24,22 @@ static bool has_match(const struct hosts *hosts, const struct attempt *attempt,
     return false;
 }
 
-static int read_registries(const struct config *config, struct hosts *ret, struct error *err)
+static int read_fleets_registry(const struct config *config, struct hosts *ret, struct error *err)
 {
-    struct address mirror = config->builds.mirror, of_fleet;
+    struct address address;
     char entry[AUTHORITY_SIZE];
 
-    if (*config->cluster.node && (cluster_registry_locate(&config->cluster, &of_fleet, err) < 0 ||
-                                  hosts_add(ret, address_format(&of_fleet, entry), NULL, err) < 0))
-        return err->code;
+    if (!*config->cluster.node)
+        return 0;
+    return cluster_registry_locate(&config->cluster, &address, err)
+               ?: hosts_add(ret, address_format(&address, entry), NULL, err);
+}
+
+static int read_registries(const struct config *config, struct hosts *ret, struct error *err)
+{
+    struct address mirror = config->builds.mirror;
+    char entry[AUTHORITY_SIZE];
+
     mirror.port = address_port(&mirror);
     return hosts_add_list(ret, config->builds.insecure, config->egress.presets, err)
                ?: *mirror.host ? hosts_add(ret, address_format(&mirror, entry), NULL, err)
@@ -48,7 +56,8 @@ int bounds_init(struct bounds *bounds, const struct config *config, struct error
         (r = hosts_add_list(&bounds->allow_private, egress->allow_private, egress->presets, err)) < 0 ||
         (r = hosts_add_list(&bounds->no_proxy, egress->no_proxy, egress->presets, err)) < 0 ||
         (r = hosts_add_list(&bounds->mirrors, "@host-pip @host-npm @host-apt", egress->presets, err)) < 0 ||
-        (r = read_registries(config, &bounds->registries, err)) < 0)
+        (r = read_registries(config, &bounds->registries, err)) < 0 ||
+        (r = read_fleets_registry(config, &bounds->fleets_registry, err)) < 0)
         return r;
     for (struct cursor rest = cursor_of_string(egress->presets), name, its;
          r == 0 && preset_next(&rest, &name, &its);) {
@@ -71,6 +80,7 @@ void bounds_free(struct bounds *bounds)
     hosts_free(&bounds->no_proxy);
     hosts_free(&bounds->mirrors);
     hosts_free(&bounds->registries);
+    hosts_free(&bounds->fleets_registry);
     for (size_t i = 0; i < bounds->preset_count; i++) {
         free(bounds->presets[i].reference);
         hosts_free(&bounds->presets[i].hosts);
@@ -83,7 +93,8 @@ bool bounds_have_mirror(const struct bounds *bounds, const struct attempt *attem
     return has_match(&bounds->mirrors, attempt, is_one_host);
 }
 
-bool bounds_have_registry(const struct bounds *bounds, const struct attempt *attempt)
+bool bounds_have_registry(const struct bounds *bounds, const struct attempt *attempt, bool is_for_courier)
 {
-    return has_match(&bounds->registries, attempt, is_less_than_all);
+    return has_match(&bounds->registries, attempt, is_less_than_all) ||
+           (is_for_courier && has_match(&bounds->fleets_registry, attempt, is_less_than_all));
 }

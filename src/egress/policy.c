@@ -176,7 +176,8 @@ int policy_take_role(struct policy *policy, const char *name, struct error *err)
 {
     if (!name)
         return 0;
-    if (text_equal(name, "pull")) {
+    policy->is_courier = text_equal(name, "courier");
+    if (policy->is_courier || text_equal(name, "pull")) {
         policy->role = ROLE_PULL;
     } else if (text_equal(name, "build")) {
         policy->role = ROLE_BUILD;
@@ -321,8 +322,9 @@ static enum cause judge(const struct bounds *bounds, const struct policy *policy
 
     /* Nobody looks at what goes through a tunnel. */
     if (policy->role == ROLE_PULL)
-        return bounds_have_registry(bounds, &full_use) ? CAUSE_NONE
-                                                       : bounds_judge(bounds, &full_use, resolved);
+        return bounds_have_registry(bounds, &full_use, policy->is_courier)
+                   ? CAUSE_NONE
+                   : bounds_judge(bounds, &full_use, resolved);
 
     enum rule_action action = ruling(judge_host(policy_rulebooks(bounds, policy), attempt, resolved));
     if (action == RULE_DENY)

@@ -14,6 +14,7 @@ struct bounds {
     struct hosts no_proxy;
     struct hosts mirrors;    /* the host's own, for builds */
     struct hosts registries; /* those that the settings name, for pulls */
+    struct hosts fleets_registry;
     struct preset {
         char *reference; /* with its @ */
         struct hosts hosts;
@@ -40,6 +41,7 @@ enum role {
 
 struct policy {
     enum role role;
+    bool is_courier; /* a pull or push of the fleet's own, whose address no caller has chosen */
     json_t *network; /* holds the strings that the others point to */
     struct hosts allowed;
     struct hosts denied;
@@ -55,7 +57,7 @@ struct policy {
 int bounds_init(struct bounds *bounds, const struct config *config, struct error *err);
 void bounds_free(struct bounds *bounds);
 bool bounds_have_mirror(const struct bounds *bounds, const struct attempt *attempt);
-bool bounds_have_registry(const struct bounds *bounds, const struct attempt *attempt);
+bool bounds_have_registry(const struct bounds *bounds, const struct attempt *attempt, bool is_for_courier);
 /* The preset that is for installing from there, or NULL. */
 const struct preset *bounds_package_preset(const struct bounds *bounds, const struct attempt *attempt);
 

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "sandbox/fence.h"
 #include "sandbox/parking.h"
+#include "sandbox/pod_memory.h"
 #include "sandbox/teams.h"
 #include "sandbox/tripwires.h"
 #include "sandbox/volumes.h"
@@ -15,8 +16,10 @@
 static const char *const words[] = {"live sandboxes", "CPUs", "memory", "disk"};
 static int meminfo_fd = -1;
 
-int admission_open(struct error *err)
+int admission_open(const struct config *config, struct error *err)
 {
+    if (*config->cluster.node)
+        pod_memory_open();
     return (meminfo_fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC)) < 0
                ? error_errno(err, "open /proc/meminfo")
                : 0;
@@ -33,6 +36,7 @@ int read_host_memory(struct host_memory *ret, struct error *err)
         return error_set(err, -EIO, "cannot read the host's memory in /proc/meminfo");
     *ret = (struct host_memory){strtoull(strchr(total, ':') + 1, NULL, 10) * KIB,
                                 strtoull(strchr(available, ':') + 1, NULL, 10) * KIB};
+    pod_memory_bound(ret);
     return 0;
 }
 

@@ -17,7 +17,7 @@ struct host_memory {
 };
 
 /* Before the process is confined. */
-int admission_open(struct error *err);
+int admission_open(const struct config *config, struct error *err);
 int read_host_memory(struct host_memory *ret, struct error *err);
 
 struct consumption team_consumption(const char *team);

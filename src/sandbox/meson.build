@@ -36,6 +36,7 @@ sandbox_sources = files(
   'pod/pods.c',
   'pod/resource.c',
   'pod/wishes.c',
+  'pod_memory.c',
   'recover.c',
   'run.c',
   'sandbox.c',

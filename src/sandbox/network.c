@@ -273,10 +273,10 @@ int network_attach_puller(const char *body, const char *team, struct error *err)
 
     if (capture_traffic(body, &capture, err) < 0)
         return err->code;
-    egress_send(json_pack("{ss ss ss ss s{} sb ss s[] s[III] si}", "op", "policy", "role", "pull", "id", body,
-                          "team", team, "network", "allow_internet", true, "fallback", "deny", "secrets",
-                          "limits", (json_int_t)INT64_MAX, (json_int_t)INT64_MAX, (json_int_t)INT64_MAX,
-                          "sent", 0),
+    egress_send(json_pack("{ss ss ss ss s{} sb ss s[] s[III] si}", "op", "policy", "role",
+                          *team ? "pull" : "courier", "id", body, "team", team, "network", "allow_internet",
+                          true, "fallback", "deny", "secrets", "limits", (json_int_t)INT64_MAX,
+                          (json_int_t)INT64_MAX, (json_int_t)INT64_MAX, "sent", 0),
                 NULL);
     egress_send(json_pack("{ss ss}", "op", "capture", "id", body), &capture);
     return 0;

@@ -110,6 +110,7 @@ int tree_publish(struct sandbox_template *tree, struct error *err)
         if (tree->is_absent || !(is_damage(r) || (r == 0 && tree_record_is_damaged(id))))
             return r < 0 ? refuse(&parcel, id, err) : 0;
     }
+    log_info("pushing the files %s of a template to the fleet's registry", id);
     return push_and_record(tree, parcel.name, err);
 }
 

@@ -16,7 +16,7 @@ struct attachment attach_view(const char *tree, const char *snapshot_id, const c
 
 int workshop_start(struct aide *workshop, const struct attachment *attachments, size_t count,
                    struct error *err);
-/* Lets it reach registries, through PULL_PROXY_URL, until it stops. */
+/* Lets it reach registries, through PULL_PROXY_URL, until it stops. With no team, also the fleet's. */
 int workshop_connect(struct aide *workshop, const char *team, struct error *err);
 /* Adds to an order how that is done, and returns it. */
 json_t *order_with_route(json_t *order);

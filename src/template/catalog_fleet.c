@@ -18,7 +18,6 @@
 /* etcd takes 1.5 MiB, and the document is a string in its Record. */
 #define DOCUMENT_SIZE_MAX MIB
 /* So that no team fills etcd. */
-#define OF_A_TEAM_MAX 5000
 #define SIZE_OF_A_TEAM_MAX (16 * MIB)
 #define FIRST_LOOK_MS 100
 #define OFFER_AGAIN_MS 60000
@@ -121,23 +120,21 @@ static json_t *tagged_versions(const json_t *document)
 static int check_teams_share(const char *record, const json_t *document, struct error *err)
 {
     const char *team = json_get_text(document, "team"), *id;
-    size_t count = 1, size = json_dumpb(document, NULL, 0, JSON_COMPACT);
+    size_t size = json_dumpb(document, NULL, 0, JSON_COMPACT);
     json_t *before = json_object_get(shared, record), *other;
 
     if (before && size <= json_dumpb(before, NULL, 0, JSON_COMPACT))
         return 0;
     json_object_foreach (shared, id, other) {
         if (other != before && text_equal(json_get_text(other, "team"), team)) {
-            count++;
             size += json_dumpb(other, NULL, 0, JSON_COMPACT);
         }
     }
-    if (count <= OF_A_TEAM_MAX && size <= SIZE_OF_A_TEAM_MAX)
+    if (size <= SIZE_OF_A_TEAM_MAX)
         return 0;
-    return error_set(
-        err, -EUSERS,
-        "team %s may have %d templates in a fleet, which may take %llu MiB to describe: remove some", team,
-        OF_A_TEAM_MAX, SIZE_OF_A_TEAM_MAX / MIB);
+    return error_set(err, -EUSERS,
+                     "team %s may take %llu MiB to describe its templates in a fleet: remove some", team,
+                     SIZE_OF_A_TEAM_MAX / MIB);
 }
 
 int catalog_share(const char *id, json_t *document, struct error *err)

@@ -224,6 +224,7 @@ def test_settings_arrive_as_they_were_written(control_plane, namespace, tmp_path
     [
         ({"gateway": {"replica": 3}}, "replica"),
         ({"publicUrl": "hutch.example.com"}, "publicUrl"),
+        ({"registry": {"repository": ""}}, "registry.repository is missing"),
         ({"registry": {"repository": "https://registry.example.com/hutch"}}, "repository"),
         ({"node": {"settings": {"a=b": "c"}}}, "a=b"),
         ({"credentials": {"nodeSecret": "ours"}}, "name both, or neither"),

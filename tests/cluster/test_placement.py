@@ -1,14 +1,17 @@
 """Which node gets a create."""
 
 import collections
+import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from fleets import fresh_name, try_create
 from harness import FETCHED, wait_for
-from travel import accepted, delete_all, sandbox_ids
+from rig.members import children_of
+from travel import accepted, delete_all, launch, sandbox_ids
 
 from wire import assert_error
 
@@ -16,6 +19,15 @@ from wire import assert_error
 def placed(replies):
     assert all(reply.status_code == 201 for reply in replies), [reply.text for reply in replies]
     return collections.Counter(reply.headers["Hutch-Node"] for reply in replies)
+
+
+def memory_limit_of_pod(node):
+    name = f"hutch-{node.pod.uid}"
+    lines = Path(f"/proc/{node.pid}/cgroup").read_text().splitlines()
+    paths = {line.split(":")[1]: line.split(":", 2)[2].rpartition(f"/{name}")[0] for line in lines}
+    if "memory" in paths:
+        return Path(f"/sys/fs/cgroup/memory{paths['memory']}/{name}/memory.limit_in_bytes")
+    return Path(f"/sys/fs/cgroup{paths['']}/{name}/memory.max")
 
 
 def burst(fleet, count, **options):
@@ -115,3 +127,20 @@ def test_a_fleet_without_nodes_says_so(new_fleet):
     fleet.add_node().start()
     wait_for(lambda: fleet.gateway.http.get("/health").is_success, "the fleet to be healthy")
     accepted(try_create(fleet.gateway))
+
+
+def test_a_node_keeps_within_its_pods_limit_of_memory(new_fleet):
+    fleet = new_fleet(nodes=0, gateways=1, settings={"memory.reserve": "400M"})
+    node = fleet.add_node().start()
+    limit = memory_limit_of_pod(node)
+    limit.write_text(str(1 << 30))
+    for pid in children_of(node.pid):
+        if Path(f"/proc/{pid}/comm").read_text() == "hutch-api\n":
+            os.kill(pid, signal.SIGKILL)  # It looks for the limit at its start.
+    wait_for(lambda: fleet.gateway.nodes().get(node.name, {}).get("memoryMB") == 1024, "the limit to show")
+    fleet.wait_until_whole()
+    hog = fleet.gateway.create()
+    launch(hog, "import time; held = b'x' * (700 << 20); print(flush=True); time.sleep(100)")
+    assert_error(try_create(fleet.gateway), 429, "memory.reserve")
+    hog.kill()
+    wait_for(lambda: try_create(fleet.gateway).is_success, "room again")

@@ -81,7 +81,19 @@ def test_a_snapshot_of_a_dead_node_is_not_called_missing(fleet):
     name = snapshot(fleet.gateway, create_on(fleet, fleet.nodes[1]), memory=False)
     fleet.nodes[1].kill()
     assert_error(try_create(fleet.gateway, templateID=name), 503, "node-2")
+    assert_error(fleet.gateway.api.delete(f"/templates/{name.replace('/', '%2F')}"), 503, "node-2")
     accepted(try_create(fleet.gateway))
+
+
+def test_a_build_of_a_dead_node_is_not_called_missing(fleet):
+    begun = fleet.gateway.api.post("/v3/templates", json={"name": fresh_name()})
+    template = f"/templates/{accepted(begun)['templateID']}"
+    status = f"{template}/builds/{begun.json()['buildID']}/status"
+    accepted(fleet.gateways[1].api.get(status))
+    assert_error(fleet.gateway.api.get(f"{template}/builds/none/status"), 404)
+    fleet.member(begun.headers["Hutch-Node"]).kill()
+    assert_error(fleet.gateway.api.get(status), 503, begun.headers["Hutch-Node"])
+    accepted(fleet.gateway.api.delete(template))
 
 
 def test_a_snapshot_on_another_node_is_refused_for_a_rollback_or_a_diff(fleet):

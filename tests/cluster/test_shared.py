@@ -225,7 +225,7 @@ def test_a_secret_is_filled_in_on_every_node_and_is_nowhere_in_the_clear(new_fle
 
 
 def test_a_team_at_its_quota_keeps_its_sandboxes_through_a_drain_and_a_rollout(fleet, team):
-    team.limit("--sandboxes", "2")
+    team.limit("--sandboxes", "2", "--disk", "128M")
     ids = [team.create(timeout=600) for _ in range(2)]
 
     def holder():

@@ -30,11 +30,12 @@ from catalogs import (
     trees_of,
 )
 from e2b import BuildException, Sandbox, Template
+from fleets import try_create
 from harness import Server, wait_for
 from registry import MANIFEST, Layout, busybox_entries, entry, folder, make_certificate
 from registry_front import REPOSITORY, RegistryFront
 from rig.fleet import SMALL_POOL, HubRegistry
-from teams import Team
+from teams import Team, cli
 from travel import accepted
 
 MIB = 1 << 20
@@ -608,3 +609,20 @@ def test_a_single_server_brings_its_templates_into_the_fleet(new_fleet, image, t
     newcomer.run("prune")
     assert not newcomer.tree_ids()
     assert member.listed().keys() == {"base"}
+
+
+def test_creates_prefer_the_node_that_has_their_template(pair, gate, sites, image):
+    gate.run("build", "near", "--image", image)
+    builder = sites[0].server.name
+    time.sleep(3)  # Until the gateway has its report.
+    chosen = [try_create(pair.gateway, templateID=name) for name in ["near", "default/near"] * 4]
+    assert {reply.headers["Hutch-Node"] for reply in chosen if accepted(reply)} == {builder}
+
+
+def test_no_teams_pull_reaches_the_fleets_registry_past_the_check_of_addresses(new_fleet, tmp_path):
+    fleet = new_fleet(nodes=1, gateways=1, settings={"registry.insecure": "unused.test"})
+    refused = cli(
+        fleet.gateway, "template", "build", "peek", "--image", f"{fleet.registry.host}/hutch/pods:any"
+    )
+    assert refused.returncode == 1
+    assert "is a private address" in refused.stderr

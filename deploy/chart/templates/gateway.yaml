@@ -60,8 +60,9 @@ spec:
             httpGet: {{ toJson $probe }}
             periodSeconds: 5
             timeoutSeconds: 5
+          # A gateway that has its most connections answers no further one, but must not lose those.
           livenessProbe:
-            httpGet: {{ toJson $probe }}
+            tcpSocket: {port: {{ toJson $probe.port }}}
             timeoutSeconds: 5
             failureThreshold: 6
           # Until the Service has stopped sending it new connections.

@@ -45,7 +45,7 @@ spec:
             - --set
             - cluster.node=$(NODE_NAME)
             {{- $own := dict "template.base_from" "/opt/hutch/base" "sandbox.host_folders" false }}
-            {{- $_ := set $own "cluster.registry" (.Values.registry.repository | default nil) }}
+            {{- $_ := set $own "cluster.registry" (required "registry.repository is missing: name where templates and moving sandboxes travel, as HOST[:PORT]/PREFIX" .Values.registry.repository) }}
             {{- $_ := set $own "pod" (include "hutch.podTierSettings" . | fromJson) }}
             {{- include "hutch.settings" (list "" $own) | trim | nindent 12 }}
             {{- include "hutch.fleetSettings" . | trim | nindent 12 }}

@@ -5,9 +5,6 @@
 {{- if eq $namespace $.Release.Namespace }}
 {{- fail "podTier.namespace must not be the release's, whose Secrets hold the fleet's keys: name another" }}
 {{- end }}
-{{- if not $.Values.registry.repository }}
-{{- fail "podTier.namespace needs registry.repository, from which kubelets pull templates" }}
-{{- end }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -79,7 +79,8 @@ static bool holds(const json_t *body, json_int_t *ret_made_at_ms)
 
     *ret_made_at_ms = snapshot ? snapshot->created_at_ms : 0;
     return snapshot || volume ||
-           (text_equal(kind, "template") && catalog_resolve(team, name, &from, &ignored) == 0) ||
+           (text_equal(kind, "template") &&
+            (catalog_find(team, name) || catalog_resolve(team, name, &from, &ignored) == 0)) ||
            (text_equal(kind, "receipt") && idempotency_key_is_known(team, name)) ||
            (text_equal(kind, "session") && holds_session(body, name));
 }

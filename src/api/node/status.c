@@ -77,7 +77,7 @@ int handle_node_status(struct request *request, struct error *err)
         use_note_elsewhere(team, json_object_get(json_object_get(request->body, "elsewhere"), team->name),
                            false);
     list_for_each (struct sandbox, sandbox, &sandboxes, by_age) {
-        held += is_held(sandbox);
+        held += is_held(sandbox) && !sandbox_is_arriving(sandbox);
         parked += sandbox_parked_time(sandbox) > 0;
         live += sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_FROZEN;
     }

@@ -149,7 +149,13 @@ class ControlPlane:
         return review["status"]["allowed"]
 
     def try_helm(self, *arguments, values=None):
-        command = [tool("helm"), *map(str, arguments), *(["--values=-"] if values else [])]
+        values = values or {}
+        values = values | {"registry": {"repository": "registry.test/hutch", **values.get("registry", {})}}
+        command = [
+            tool("helm"),
+            *map(str, arguments),
+            *([] if arguments[0] == "uninstall" else ["--values=-"]),
+        ]
         # Without a home, its caches would go into the current folder.
         environment = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder)}
         options = {"capture_output": True, "text": True, "timeout": 120}

@@ -1,0 +1,85 @@
+#include "sandbox/pod_memory.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+
+#define NO_LIMIT (1ULL << 62)
+
+static const struct version {
+    const char *mount, *membership, *limit, *usage, *caches[2];
+} versions[] =
+    {
+        {"/sys/fs/cgroup/memory",
+         ":memory:",
+         "memory.limit_in_bytes",
+         "memory.usage_in_bytes",
+         {"\ntotal_active_file ", "\ntotal_inactive_file "}},
+        {"/sys/fs/cgroup", "0::", "memory.max", "memory.current", {"\nactive_file ", "\ninactive_file "}},
+},
+  *version;
+static int limit_fd = -1, usage_fd = -1, stat_fd = -1;
+
+/* The number after that text, or `otherwise`, as for the limit "max". */
+static uint64_t read_number(int fd, const char *after, uint64_t otherwise)
+{
+    char text[4096] = "", *end;
+    const char *found = pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, after) : NULL;
+    uint64_t number = found ? strtoull(found += strlen(after), &end, 10) : 0;
+
+    return found && end != found ? number : otherwise;
+}
+
+static void consider(const struct version *kind, const char *path)
+{
+    _auto_close_ int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                     limit = openat(folder, kind->limit, O_RDONLY | O_CLOEXEC);
+
+    if (read_number(limit, "", NO_LIMIT) >= read_number(limit_fd, "", NO_LIMIT))
+        return;
+
+    _auto_close_ int old_limit = limit_fd, old_usage = usage_fd, old_stat = stat_fd;
+    version = kind;
+    limit_fd = take_fd(&limit);
+    usage_fd = openat(folder, kind->usage, O_RDONLY | O_CLOEXEC);
+    stat_fd = openat(folder, "memory.stat", O_RDONLY | O_CLOEXEC);
+}
+
+void pod_memory_open(void)
+{
+    _auto_buffer_ struct buffer memberships = {0};
+
+    if (file_read(AT_FDCWD, "/proc/self/cgroup", MIB, &memberships) < 0)
+        return;
+    for (const struct version *kind = versions; kind < versions + ARRAY_SIZE(versions); kind++) {
+        struct cursor rest = buffer_cursor(&memberships), own;
+
+        if (!cursor_until(&rest, cursor_of_string(kind->membership), &own) ||
+            !cursor_field(&rest, '\n', &own))
+            continue;
+
+        /* Up to the mount itself, which in a container may be the container's own. */
+        _auto_free_ char *path = xasprintf("%s%.*s/", kind->mount, (int)own.size, own.data);
+        for (char *slash; (slash = strrchr(path + strlen(kind->mount), '/'));) {
+            *slash = '\0';
+            consider(kind, path);
+        }
+    }
+}
+
+void pod_memory_bound(struct host_memory *memory)
+{
+    if (!version)
+        return;
+
+    uint64_t limit = read_number(limit_fd, "", NO_LIMIT), used = read_number(usage_fd, "", 0);
+    for (size_t i = 0; i < ARRAY_SIZE(version->caches); i++) {
+        uint64_t cache = read_number(stat_fd, version->caches[i], 0);
+
+        used -= MIN_OF(used, cache);
+    }
+    memory->total = MIN_OF(memory->total, limit);
+    memory->available = MIN_OF(memory->available, limit - MIN_OF(limit, used));
+}

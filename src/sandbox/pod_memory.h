@@ -1,0 +1,9 @@
+/* A node's pod may have less memory than its host. Past that limit the kernel ends all its sandboxes. */
+#pragma once
+
+#include "sandbox/admission.h"
+
+/* Finds the cgroup around this process with the lowest limit, if any has one. Before it is confined. */
+void pod_memory_open(void);
+/* Lowers both figures to what that cgroup leaves. */
+void pod_memory_bound(struct host_memory *memory);
