@@ -55,16 +55,22 @@ def kill_api(tier):
     tier.wait_for_node()
 
 
-def in_network_of(tier, sandbox_id):
+def ctr(tier, *words):
+    return run(*tier.worker.inside("ctr", "--namespace=k8s.io", *words))
+
+
+def container_of(tier, sandbox):
+    """From containerd, since the pod's status lags."""
+    labels = {"pod": sandbox.sandbox_id, "container": "sandbox"}
+    wanted = ",".join(f'labels."io.kubernetes.{kind}.name"=={name}' for kind, name in labels.items())
+    (container,) = ctr(tier, "containers", "ls", "--quiet", wanted).split()
+    return container
+
+
+def in_network_of(tier, sandbox):
     """The start of a command that is in a pod's network, as its runtime's root."""
-    listed = run(
-        *tier.worker.inside(
-            "ctr", "-n=k8s.io", "containers", "ls", "-q", f'labels."io.kubernetes.pod.name"=={sandbox_id}'
-        )
-    )
-    rows = [line.split() for line in run(*tier.worker.inside("ctr", "-n=k8s.io", "tasks", "ls")).splitlines()]
-    pid = next(pid for name, pid, state in rows if name in listed.split() and state == "RUNNING")
-    return tier.worker.inside("nsenter", f"--net=/proc/{pid}/ns/net")
+    pids = dict(line.split()[:2] for line in ctr(tier, "tasks", "ls").splitlines())
+    return tier.worker.inside("nsenter", f"--net=/proc/{pids[container_of(tier, sandbox)]}/ns/net")
 
 
 def connects(place, ip, port):
@@ -161,10 +167,7 @@ def test_a_built_template_brings_its_runtime_class_resources_and_start_command(t
     limits = container["resources"]["limits"]
     assert (limits[GPU], limits["cpu"], limits["ephemeral-storage"]) == ("1", "500m", str(100 * MIB))
     # A runtime would take the image's variable for a request.
-    shown = run(*tier.worker.inside("ctr", "-n=k8s.io", "containers", "ls", "-q")).split()
-    assert shown and not any(
-        "NVIDIA" in run(*tier.worker.inside("ctr", "-n=k8s.io", "containers", "info", one)) for one in shown
-    )
+    assert "NVIDIA" not in ctr(tier, "containers", "info", container_of(tier, sandbox))
 
     weaker = tier.post({"hutch.isolation": "container"}, templateID="heavy")
     assert_error(weaker, 400, "hutch.runtime_class", "set hutch.isolation to pod")
@@ -275,7 +278,7 @@ def test_each_of_two_walls_holds_by_itself(tier, pod_world):
     """The pod's own rules, and the NetworkPolicy."""
     sandbox, node = tier.create(), ["nsenter", f"--net={tier.node.machine.namespace}"]
     serve(sandbox, 8000, "0.0.0.0")
-    inside, ip = in_network_of(tier, sandbox.sandbox_id), tier.pod_of(sandbox)["status"]["podIP"]
+    inside, ip = in_network_of(tier, sandbox), tier.pod_of(sandbox)["status"]["podIP"]
     assert "not permitted" in attempt(sandbox, f"echo x >/dev/udp/{OWN}/9").stderr
 
     run(*inside, "nft", "delete", "table", "inet", "hutch")
@@ -399,9 +402,7 @@ def test_one_that_is_deleted_in_kubernetes_ends_with_that_reason(tier, collectio
 def test_one_whose_container_dies_ends_with_that_reason(tier):
     sandbox = tier.create()
     waiting = sandbox.commands.run("sleep 999", background=True)
-    statuses = wait_for(lambda: tier.pod_of(sandbox)["status"]["containerStatuses"], "its status")
-    (container,) = [one["containerID"].rpartition("/")[2] for one in statuses if one["name"] == "sandbox"]
-    run(*tier.worker.inside("ctr", "-n=k8s.io", "tasks", "kill", "--signal=KILL", container))
+    ctr(tier, "tasks", "kill", "--signal=KILL", container_of(tier, sandbox))
     assert 'container "sandbox" has ended' in tier.why_gone(sandbox)
     with pytest.raises(SandboxException):
         waiting.wait()
@@ -455,7 +456,7 @@ def test_a_tripwire_stops_its_processes_and_its_traffic_until_it_is_released(tie
     for _ in range(2):
         # From a process that the agent cannot stop.
         fetch = ["curl", "--max-time", "2", "--noproxy", "*", "--resolve", f"{name}:80:{WEB}", name]
-        done = subprocess.run([*in_network_of(tier, sandbox.sandbox_id), *fetch], capture_output=True)
+        done = subprocess.run([*in_network_of(tier, sandbox), *fetch], capture_output=True)
         assert done.returncode == CURL_TIMED_OUT
         assert pod_world.connections == []
         tier.restart_with({})
