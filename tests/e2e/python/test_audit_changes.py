@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import host
+import pytest
 from harness import wait_for
 from shares import put, sharing
 from teams import events
@@ -44,6 +45,7 @@ def test_a_long_list_is_cut_and_counted_by_folder(server, create):
     assert data["left_out"] == {"/home/user/a": 502, "/var/tmp": 1}
 
 
+@pytest.mark.one_host("it mounts a folder")
 def test_what_was_done_to_a_shared_folder_counts_too(server, create):
     with tempfile.TemporaryDirectory(prefix="hutch-share-") as place:
         Path(place).chmod(0o755)

@@ -13,7 +13,8 @@ NUMBERS = "".join(f"{number}\n" for number in range(1, 200_001))
 
 
 def kept_output(server, event):
-    return server.api.get(f"/hutch/v1/audit/outputs/{event['seq']}").text
+    chain = {"node": event["node"]} if "node" in event else {}
+    return server.api.get(f"/hutch/v1/audit/outputs/{event['seq']}", params=chain).text
 
 
 def test_a_command_that_its_client_left_ends_with_its_code_and_output(server, sandbox):

@@ -122,7 +122,7 @@ def test_the_overview_searches_filters_and_pages(server, console):
         re.compile(rf"{ids[-1]}.*running.*base.*container.*\d% of 1.*iB of 64 MiB")
     )
     expect(console.page.get_by_role("img", name=re.compile("Time to create: median"))).to_be_visible()
-    console.shows("27 of 4000")
+    console.shows(f"27 of {server.api.get('/hutch/v1/server').json()['max_sandboxes']}")
     console.look("overview")
     console.press("Older")
     expect(rows).to_have_count(2)

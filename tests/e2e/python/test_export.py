@@ -28,6 +28,8 @@ from travel import accepted
 
 from wire import Envd, shell, started_pid
 
+pytestmark = pytest.mark.one_host("each node sends its own events, in no order with the others'")
+
 OLD_SECRET, TOKEN = new_secret(), os.urandom(12).hex()
 ALL, SOME, LOGS = f"/all/{TOKEN}?a=b", "/some", "/otel/v1/logs"
 HOSTILE = '"},{"type":"forged"\r\nwebhook-id: x\x1b[2J\\ é\U0001f407\u2028'

@@ -122,6 +122,6 @@ def test_prometheus_scrapes_them_with_the_manuals_settings(server, team, tmp_pat
             (found,) = wait_for(lambda: query(f'sum(hutch_sandboxes{{team="{team.name}"}})'), "a scrape")
             assert found["value"][1] == "1"
             buckets = f'hutch_create_duration_seconds_bucket{{team="{team.name}",tier="{TIER_IN_FORCE}"}}'
-            assert 0 < float(query(f"histogram_quantile(0.5, {buckets})")[0]["value"][1]) < 30
+            assert 0 < float(query(f"histogram_quantile(0.5, sum by (le) ({buckets}))")[0]["value"][1]) < 30
         finally:
             prometheus.kill()
