@@ -48,7 +48,7 @@ void setback_note(struct setbacks *setbacks, const struct job_kind *kind, const 
     json_object_set_new(setbacks->by_id, id,
                         json_pack("{sI so sI}", "count", (json_int_t)count + 1, "reason",
                                   json_text(err->message), "retry_at_ms",
-                                  (json_int_t)(clock_monotonic_ms() + wait_ms)));
+                                  (json_int_t)clock_monotonic_ms() + wait_ms));
 }
 
 static void run_job(void *argument)

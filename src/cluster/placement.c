@@ -173,7 +173,7 @@ static int place(struct call *call, const struct wish *wish, struct error *err)
         return call_relay(call, earlier, 0, err);
     if (candidates.count == 0)
         return refuse(call, wish, err);
-    if (key)
+    if (key && asked.count > 0)
         agree_on_order(call, key, asked.items[0].node, &candidates);
     candidates.items[0].node->placed++;
     /* What a broken try may have made is known to nobody, and ends with its timeout. */

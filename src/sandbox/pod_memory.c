@@ -40,7 +40,11 @@ static void consider(const struct version *kind, const char *path)
     if (read_number(limit, "", NO_LIMIT) >= read_number(limit_fd, "", NO_LIMIT))
         return;
 
-    _auto_close_ int old_limit = limit_fd, old_usage = usage_fd, old_stat = stat_fd;
+    if (version) {
+        close(limit_fd);
+        close(usage_fd);
+        close(stat_fd);
+    }
     version = kind;
     limit_fd = take_fd(&limit);
     usage_fd = openat(folder, kind->usage, O_RDONLY | O_CLOEXEC);
