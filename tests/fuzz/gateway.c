@@ -1,9 +1,10 @@
 /* The positions that a gateway gives its clients, and what it makes of nodes' answers. No node is dialled. */
 #include "serving.h"
 
-#include "audit/record.h"
 #include "base/clock.h"
 #include "cluster/handlers.h"
+#include "cluster/trail_position.h"
+#include "fleet/headers.h"
 
 #include <inttypes.h>
 
@@ -12,9 +13,9 @@
 
 typedef int call_handler(struct call *call, struct error *err);
 
-static struct node fleet[NODE_COUNT] = {{.name = "one", .mark = "aaaaaa", .pod = "p"},
-                                        {.name = "two", .mark = "bbbbbb", .pod = "p"},
-                                        {.name = "three", .mark = "cccccc", .pod = "p"}};
+static struct node fleet[NODE_COUNT] = {{.name = "one", .mark = "aaaaaa", .pod = "p", .answers = true},
+                                        {.name = "two", .mark = "bbbbbb", .pod = "p", .answers = true},
+                                        {.name = "three", .mark = "cccccc", .pod = "p", .answers = true}};
 static void (*play_node)(size_t node, const struct query *query, struct answer *answer);
 
 /* The linker puts it in place of the gateway's own. */
@@ -82,6 +83,8 @@ static void play_script(size_t node, const struct query *query, struct answer *a
         http_add_field(&answer->head.fields, "X-Next-Token", position);
         http_add_field(&answer->head.fields, "Hutch-After", position);
         http_add_field(&answer->head.fields, "Hutch-Before", position);
+        http_add_field(&answer->head.fields, HEADER_REACHED, position);
+        http_add_field(&answer->head.fields, HEADER_CLOCK, position);
         http_add_field(&answer->head.fields, "Hutch-More", "true");
     }
     buffer_add_text(&answer->body, body);
@@ -106,15 +109,12 @@ static bool run_merge(struct cursor input)
     return ask(merges[which % ARRAY_SIZE(merges)], query, &reply);
 }
 
-static void add_event(struct buffer *out, int64_t seq, int64_t time_ms, size_t item)
+static void add_event(struct buffer *out)
 {
-    char time[RFC3339_SIZE];
-
-    rfc3339_format(time_ms, time);
     buffer_printf(out,
-                  "{\"v\":1,\"seq\":%" PRId64 ",\"time\":\"%s\",\"type\":\"%zu\",\"prev\":\"%064d\","
+                  "{\"v\":1,\"seq\":2,\"time\":\"1970-01-01T00:00:01Z\",\"type\":\"exec\",\"prev\":\"%064d\","
                   "\"hash\":\"%064d\"}\n",
-                  seq, time, item, 0, 0);
+                  0, 0);
 }
 
 static void sow_merge(void)
@@ -128,11 +128,11 @@ static void sow_merge(void)
         struct buffer seed = {0};
 
         buffer_add_u8(&seed, (uint8_t)which);
-        buffer_add_string(&seed, "limit=1&order=asc&nextToken=900-7&before=aaaaaa.9_bbbbbb.3");
+        buffer_add_string(&seed, "limit=1&order=asc&nextToken=900-7&before=b1.5_aaaaaa.9.7_bbbbbb.0.3");
         for (int node = 0; node < 2; node++) {
             buffer_add_string(&seed, which == 0 || merges[which] == merge_audit ? "2000" : "");
             if (merges[which] == merge_audit)
-                add_event(&seed, 2, 1000, 0);
+                add_event(&seed);
             else if (merges[which] == merge_prometheus)
                 buffer_add_text(&seed, "# HELP a b\n# TYPE a gauge\na{team=\"t\"} 1\na 2\n");
             else
@@ -146,23 +146,21 @@ static void sow_merge(void)
 /* Honest nodes, which hold these. Each node's are in order of time. */
 static struct {
     size_t node;
-    int64_t ms, seq;
+    int64_t ms;
 } items[ITEMS_MAX];
 static size_t item_count;
-static int64_t last_seq[NODE_COUNT];
 
-/* Each byte adds an item: its node, and how long after that node's last it comes. */
-static void place_items(struct cursor input, int64_t least_gap_ms)
+/* Each byte adds an item: its node, and how long after that node's last it comes. A node starts no two in one
+ * millisecond. */
+static void place_items(struct cursor input)
 {
     int64_t ms[NODE_COUNT] = {0};
     uint8_t byte;
 
-    memset(last_seq, 0, sizeof last_seq);
     for (item_count = 0; item_count < ITEMS_MAX && cursor_u8(&input, &byte); item_count++) {
         size_t node = items[item_count].node = byte % NODE_COUNT;
 
-        items[item_count].ms = 1000 + (ms[node] += least_gap_ms + byte / 64);
-        items[item_count].seq = ++last_seq[node];
+        items[item_count].ms = 1000 + (ms[node] += 1 + byte / 64);
     }
 }
 
@@ -200,26 +198,6 @@ static void play_list(size_t node, const struct query *query, struct answer *ans
     json_write(&answer->body, page);
 }
 
-static void play_trail(size_t node, const struct query *query, struct answer *answer)
-{
-    bool is_forwards = query_get(query, "after"), has_more = false;
-    int64_t position = number_in(query, is_forwards ? "after" : "before", 0),
-            room = number_in(query, "limit", 0);
-
-    if (!is_forwards)
-        position = MIN_OF(position, last_seq[node] + 1);
-    for (size_t step = 0; step < item_count && !has_more; step++) {
-        size_t i = is_forwards ? step : item_count - 1 - step;
-
-        if (items[i].node != node || (is_forwards ? items[i].seq <= position : items[i].seq >= position))
-            continue;
-        if (!(has_more = room-- == 0))
-            add_event(&answer->body, position = items[i].seq, items[i].ms, i);
-    }
-    add_number(answer, is_forwards ? "Hutch-After" : "Hutch-Before", position);
-    http_add_field(&answer->head.fields, "Hutch-More", has_more ? "true" : "false");
-}
-
 struct walker {
     bool is_forwards, has_seen[ITEMS_MAX];
     size_t count;
@@ -251,24 +229,6 @@ static const char *read_sandboxes(struct walker *walker, int limit, const char *
     return http_header(&reply->head, "X-Next-Token");
 }
 
-static const char *read_events(struct walker *walker, int limit, const char *position, struct answer *reply)
-{
-    _auto_free_ char *query = xasprintf("limit=%d&%s=%s", limit, walker->is_forwards ? "after" : "before",
-                                        position
-                                            ?: walker->is_forwards ? "0"
-                                                                   : "9007199254740991");
-    struct audit_line event;
-
-    require(ask(merge_audit, query, reply));
-    for (struct cursor rest = buffer_cursor(&reply->body), line; cursor_field(&rest, '\n', &line);) {
-        require(audit_line_read(line, &event));
-        see(walker, event.type);
-    }
-    return http_header_has_token(&reply->head, "Hutch-More", "true")
-               ? http_header(&reply->head, walker->is_forwards ? "Hutch-After" : "Hutch-Before")
-               : NULL;
-}
-
 /* A byte that chooses how to read, and the items. Page by page, each comes once, and in order of time. */
 static bool run_pages(struct cursor input)
 {
@@ -277,16 +237,14 @@ static bool run_pages(struct cursor input)
 
     cursor_u8(&input, &how);
     struct walker walker = {.is_forwards = how & 1};
-    bool is_trail = how & 2;
-    int limit = 1 + how / 4 % 8;
+    int limit = 1 + how / 2 % 8;
 
-    /* A node starts no two sandboxes in the same millisecond. */
-    place_items(input, is_trail ? 0 : 1);
-    play_node = is_trail ? play_trail : play_list;
+    place_items(input);
+    play_node = play_list;
     do {
         _auto_answer_ struct answer reply = {0};
         size_t before = walker.count;
-        const char *next = (is_trail ? read_events : read_sandboxes)(&walker, limit, position, &reply);
+        const char *next = read_sandboxes(&walker, limit, position, &reply);
 
         require(walker.count - before <= (size_t)limit && (!next || walker.count > before));
         free(position);
@@ -298,8 +256,32 @@ static bool run_pages(struct cursor input)
 
 static void sow_pages(void)
 {
-    for (uint8_t how = 4; how < 8; how++)
+    for (uint8_t how = 2; how < 4; how++)
         sow(cursor_of((uint8_t[]){how, 0, 1, 2, 0, 64, 200, 3}, 8));
 }
 
-FUZZ_TARGET(gateway, 600, {'m', run_merge, sow_merge}, {'p', run_pages, sow_pages})
+/* A position in the trails is written as it was read. */
+static bool run_position(struct cursor input)
+{
+    const bool is_backwards = starts_with(input, LITERAL("b"));
+    _auto_position_ struct trail_position first = {.is_backwards = is_backwards}, second = first;
+    _auto_buffer_ struct buffer once = {0}, twice = {0};
+
+    if (!position_parse(input, &first))
+        return false;
+    position_format(&first, &once);
+    require(position_parse(buffer_cursor(&once), &second) && second.floor == first.floor);
+    position_format(&second, &twice);
+    require(same_bytes(buffer_cursor(&once), buffer_cursor(&twice)) &&
+            !strpbrk(buffer_text(&once), "\r\n &"));
+    return true;
+}
+
+static void sow_position(void)
+{
+    sow(LITERAL("a1.5_aaaaaa.9.7_bb2345.0.5"));
+    sow(LITERAL("b1.253402300799999_aaaaaa.9223372036854775806.0"));
+}
+
+FUZZ_TARGET(gateway, 600, {'m', run_merge, sow_merge}, {'p', run_pages, sow_pages},
+            {'t', run_position, sow_position})
