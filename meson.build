@@ -20,10 +20,13 @@ endif
 add_project_arguments(common_flags, hardening, '-DHUTCH_VERSION="@0@"'.format(meson.project_version()), language: 'c')
 add_project_link_arguments('-Wl,-z,relro,-z,now,-z,noexecstack', language: 'c')
 
+sanitizer_options = get_option('b_sanitize') == 'none' ? [] : files('tests/sanitizer_options.c')
+
 subdir('console')
 subdir('src')
-hutch = executable('hutch', cli_sources + cli_client_sources, dependencies: server_dep, install: true)
+hutch = executable('hutch', cli_sources + cli_client_sources + sanitizer_options, dependencies: server_dep, install: true)
 
 subdir('share')
 subdir('bench')
 subdir('tests/unit')
+subdir('tests/fuzz')

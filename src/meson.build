@@ -12,7 +12,7 @@ agent_base = guest_sources + tree_sources + files('wire/execution.c', 'wire/gues
 monitor_base = static_side + monitor_sources + files('guest/loop.c')
 static_compiler = find_program('musl-gcc')
 # The kernel's headers are with the system's libc.
-kernel_headers = ['-idirafter/usr/include', '-idirafter/usr/include/' + run_command(cc.cmd_array(), '-print-multiarch', check: true).stdout().strip()]
+kernel_headers = ['-idirafter/usr/include', '-idirafter/usr/include/' + run_command(static_compiler, '-print-multiarch', check: true).stdout().strip()]
 static_flags = ['-std=gnu17', '-O2', '-Wall', '-Wextra', '-Werror', '-ffunction-sections', '-fdata-sections',
                 '-I' + meson.current_source_dir()] + common_flags + hardening + kernel_headers
 # They share most of their sources, and each is compiled once.
@@ -58,9 +58,9 @@ static_library(
 )
 
 ram_shim = shared_module('ram-shim', 'monitor/microvm/ram_shim.c', include_directories: src, link_args: ['-s'],
-                         override_options: ['b_sanitize=none'])
+                         c_args: ['-fno-sanitize=all'], override_options: ['b_sanitize=none'])
 criu_shim = shared_module('criu-shim', 'warden/tiers/container/criu_shim.c', link_args: ['-s'],
-                          override_options: ['b_sanitize=none'])
+                          c_args: ['-fno-sanitize=all'], override_options: ['b_sanitize=none'])
 
 # Debian 12 and Ubuntu 24.04 have llhttp only as the sources that Node builds.
 llhttp = dependency('libllhttp', required: false)
@@ -92,7 +92,7 @@ base_dep = declare_dependency(
 # A program of its own, since its libraries would slow every start of the CLI and every clone of a worker.
 images_program = executable(
   'hutch-images',
-  images_sources + tree_sources,
+  images_sources + tree_sources + sanitizer_options,
   dependencies: [base_dep, dependency('libarchive'), dependency('libcurl'), dependency('libcrypto'), dependency('zlib'),
                  dependency('libzstd')],
   link_args: ['-s'],

@@ -231,9 +231,27 @@ static size_t distance_to(const struct setting *setting, const char *name)
     return MIN_OF(whole, key_alone);
 }
 
+static const struct setting *nearest_setting(const char *name)
+{
+    const struct setting *nearest = settings;
+    size_t least = SIZE_MAX;
+
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+        if (strcasecmp(name, settings[i].name) == 0)
+            return &settings[i];
+    for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+        size_t distance = distance_to(&settings[i], name);
+
+        if (distance < least) {
+            least = distance;
+            nearest = &settings[i];
+        }
+    }
+    return nearest;
+}
+
 int config_set(struct config *config, const char *name, const char *value, struct error *err)
 {
-    const struct setting *nearest = &settings[0];
     const char *preset = text_after_nocase(name, "presets.");
 
     if (export_config_has(name))
@@ -245,9 +263,8 @@ int config_set(struct config *config, const char *name, const char *value, struc
             error_prepend(err, "%s", name);
         return r;
     }
-    for (size_t i = 1; i < ARRAY_SIZE(settings); i++)
-        if (distance_to(&settings[i], name) < distance_to(nearest, name))
-            nearest = &settings[i];
+
+    const struct setting *nearest = nearest_setting(name);
     if (strcasecmp(name, nearest->name) != 0)
         return error_set(err, -EINVAL, "unknown setting \"%s\": the nearest is %s", name, nearest->name);
 

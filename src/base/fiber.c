@@ -7,7 +7,11 @@
 #include <event2/event_struct.h>
 #include <sys/mman.h>
 
-#ifdef __SANITIZE_ADDRESS__
+/* gcc tells of ASan in the first way, and clang in the second. */
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 #else
 #define __sanitizer_start_switch_fiber(fake_stack, bottom, size)                                             \

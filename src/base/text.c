@@ -172,7 +172,8 @@ size_t text_distance(const char *a, const char *b)
 
     for (size_t j = 0; j <= length; j++)
         row[j] = j;
-    for (; *a; a++) {
+    /* So much longer a word is like none, and the rest of it would only take time. */
+    for (; *a && row[0] < 2 * ARRAY_SIZE(row); a++) {
         size_t diagonal = row[0]++;
 
         for (size_t j = 1; j <= length; j++) {

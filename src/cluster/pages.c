@@ -10,6 +10,7 @@
 #include <inttypes.h>
 
 #define PAGE_SIZE_MAX 100
+#define TIME_MS_MAX (INT64_MAX / 2) /* so that there is room to step past it */
 #define SHARE_GROWTH 4
 
 struct place {
@@ -56,7 +57,7 @@ static bool place_parse(const char *token, struct place *ret)
     uint64_t ms;
 
     ret->tie = 0;
-    if (!cursor_field(&rest, '-', &time) || !text_to_u64(time, &ms) || ms > INT64_MAX)
+    if (!cursor_field(&rest, '-', &time) || !text_to_u64(time, &ms) || ms > TIME_MS_MAX)
         return false;
     ret->ms = (int64_t)ms;
     return rest.size == 0 || text_to_u64(rest, &ret->tie);

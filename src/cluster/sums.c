@@ -78,9 +78,11 @@ int merge_latest_metrics(struct call *call, struct error *err)
 static void add_number(json_t *whole, const char *name, const json_t *more)
 {
     const json_t *before = json_object_get(whole, name);
+    json_int_t sum;
 
-    if (json_is_integer(before) && json_is_integer(more))
-        json_object_set_new(whole, name, json_integer(json_integer_value(before) + json_integer_value(more)));
+    if (json_is_integer(before) && json_is_integer(more) &&
+        !__builtin_add_overflow(json_integer_value(before), json_integer_value(more), &sum))
+        json_object_set_new(whole, name, json_integer(sum));
     else if (json_is_number(before))
         json_object_set_new(whole, name, json_real(json_number_value(before) + json_number_value(more)));
 }

@@ -15,7 +15,7 @@ foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export
   endif
   test(
     name,
-    executable(name + '_test', sources, dependencies: [server_dep, cmocka], build_by_default: false),
+    executable(name + '_test', sources, dependencies: [server_dep, cmocka], override_options: ['werror=true'], build_by_default: false),
     protocol: 'tap',
     env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'UBSAN_OPTIONS': 'halt_on_error=1:print_stacktrace=1'},
     timeout: 120,

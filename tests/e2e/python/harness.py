@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -30,6 +31,7 @@ TIER_SETTINGS = {
     **({"sandbox.cpus": 1} if TIER == "microvm" else {}),
 }
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
 
 # The run has a network namespace to itself, so every port is free.
 _ports = itertools.count(3000)
@@ -205,6 +207,9 @@ class Server:
                 status = self.stop()
             assert status == 0, self.log
         self._close_clients()
+        # The supervisor replaces a process that a sanitizer has ended, so a test may not have noticed.
+        report = self.log_path.exists() and SANITIZER_REPORT.search(self.log)
+        assert not report, report.string[report.start() :][:6000]
 
     def remove(self):
         self.end()
