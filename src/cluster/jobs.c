@@ -91,6 +91,7 @@ void move_job_start(const struct job_kind *kind, struct setbacks *setbacks, stru
                                           .isolation = json_get_text(terms, "isolation"),
                                           .ticket = json_string_value(json_object_get(terms, "ticket")),
                                           .is_departing = json_is_true(json_object_get(terms, "departing")),
+                                          .has_memory = json_is_true(json_object_get(terms, "has_memory")),
                                           .reason = json_get_text(terms, "reason")};
     json_object_set_new(running, id, json_true());
     if (node)

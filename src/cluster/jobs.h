@@ -17,7 +17,7 @@ struct setbacks {
 void move_jobs_open(struct kube *kube);
 /*
  * Does nothing if the sandbox has a job, or there are enough. `terms` has an id, and may have the errand's
- * isolation, ticket, departing and reason. `node` may be NULL.
+ * isolation, has_memory, ticket, departing and reason. `node` may be NULL.
  */
 void move_job_start(const struct job_kind *kind, struct setbacks *setbacks, struct node *node, json_t *terms);
 bool move_job_is_running(const char *id);

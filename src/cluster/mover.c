@@ -5,65 +5,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cluster/link.h"
+#include "cluster/move_object.h"
 #include "cluster/moves.h"
 #include "http/url.h"
 
-#define MOVE_VERSION 1
-#define RESOURCE "moves"
 #define NODES_TRIED_MAX 4
-
-struct move {
-    struct kube *kube;
-    const char *id;
-    int64_t revision; /* 0: there is no Move */
-    json_t *spec;
-};
-
-static void move_free(struct move *move)
-{
-    json_decref(move->spec);
-}
-
-static const char *field(const struct move *move, const char *name)
-{
-    return json_get_text(move->spec, name);
-}
-
-static void adopt(struct move *move, json_t *object)
-{
-    json_decref(move->spec);
-    move->spec = json_incref(json_object_get(object, "spec"));
-    move->revision = kube_version(object);
-    move_note(object);
-}
-
-/* Not from the watch, which may be behind what a node has reported. */
-static int read_move(struct move *move, struct error *err)
-{
-    _auto_free_ char *path = kube_own_path(move->kube, RESOURCE, move->id);
-    _auto_json_ json_t *object = NULL;
-    int r = kube_call(move->kube, "GET", path, NULL, &object, err);
-
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    adopt(move, object);
-    if (json_get_integer(move->spec, "version") > MOVE_VERSION)
-        return error_set(err, -EPROTO, "its Move is from a newer hutch");
-    return 0;
-}
-
-/* Takes `changes`. */
-static int swap(struct move *move, json_t *changes, struct error *err)
-{
-    json_t *spec = json_copy(move->spec) ?: json_pack("{si}", "version", MOVE_VERSION);
-    _auto_json_ json_t *object = NULL;
-
-    json_object_update_new(spec, changes);
-    if (kube_own_put(move->kube, "Move", RESOURCE, move->id, move->revision, spec, &object, err) < 0)
-        return err->code;
-    adopt(move, object);
-    return 0;
-}
 
 /* `body` and `ret` may be NULL, and so may the node. */
 static int order(struct node *node, const char *path, json_t *body, json_t **ret, struct error *err)
@@ -119,16 +65,35 @@ static int delete_parcel(const struct move *move, struct error *err)
 {
     _auto_choice_ struct choice any = choice_of_home(move->id);
 
-    if (!*field(move, "parcel"))
+    if (!*move_field(move, "parcel"))
         return 0;
     return order(any.count > 0 ? any.items[0].node : NULL, "parcels/delete",
-                 json_pack("{ss}", "parcel", field(move, "parcel")), NULL, err);
+                 json_pack("{ss}", "parcel", move_field(move, "parcel")), NULL, err);
 }
 
 static void warn_of_parcel(const struct move *move)
 {
-    log_warn("the parcel %s of sandbox %s stays in the registry: delete it there", field(move, "parcel"),
+    log_warn("the parcel %s of sandbox %s stays in the registry: delete it there", move_field(move, "parcel"),
              move->id);
+}
+
+/* While the sandbox still runs, since a template can take minutes. */
+static int prepare_target(struct move *move, const struct errand_of_move *errand, struct error *err)
+{
+    _auto_json_ json_t *notice = NULL;
+    struct error other;
+
+    if (order_copy(errand->node, move->id, "notice", NULL, &notice, err) < 0)
+        return err->code;
+
+    _auto_choice_ struct choice targets =
+        move_targets(errand->node, errand->isolation, errand->has_memory, &other);
+    for (size_t i = 0; i < MIN_OF(targets.count, (size_t)NODES_TRIED_MAX) && !move->prepared; i++) {
+        targets.items[i].node->placed++;
+        if (order(targets.items[i].node, "notices", json_incref(notice), NULL, &other) == 0)
+            move->prepared = targets.items[i].node;
+    }
+    return move->prepared ? 0 : error_set(err, -EREMOTEIO, "%s", other.message);
 }
 
 /*
@@ -141,7 +106,8 @@ static int ship(struct move *move, const struct errand_of_move *errand, struct e
     _auto_json_ json_t *parcel = NULL;
     struct error other;
 
-    if (is_first && swap(move, json_pack("{ss ss}", "phase", "Settled", "node", errand->node->name), err) < 0)
+    if (is_first &&
+        move_swap(move, json_pack("{ss ss}", "phase", "Settled", "node", errand->node->name), err) < 0)
         return err->code;
     if (order_copy(errand->node, move->id, "depart", NULL, &parcel, err) < 0) {
         if (is_first && err->code == -ENOENT)
@@ -150,40 +116,42 @@ static int ship(struct move *move, const struct errand_of_move *errand, struct e
     }
     if (delete_parcel(move, &other) < 0)
         warn_of_parcel(move);
-    return swap(move,
-                json_pack("{ss ss ss ss ss ss ss ss}", "phase", "Shipped", "from", errand->node->name,
-                          "fromTicket", json_get_text(parcel, "ticket"), "parcel",
-                          json_get_text(parcel, "parcel"), "isolation", errand->isolation, "node", "",
-                          "ticket", "", "reason", ""),
-                err);
+    return move_swap(move,
+                     json_pack("{ss ss ss ss ss ss ss ss}", "phase", "Shipped", "from", errand->node->name,
+                               "fromTicket", json_get_text(parcel, "ticket"), "parcel",
+                               json_get_text(parcel, "parcel"), "isolation", errand->isolation, "node", "",
+                               "ticket", "", "reason", ""),
+                     err);
 }
 
 /* Returns 1 if the node has not taken it. */
 static int offer(struct move *move, struct node *node, struct error *err)
 {
     _auto_json_ json_t *arrival = NULL;
-    bool is_claimed = phase_is(move->spec, "Claimed") && text_equal(field(move, "node"), node->name);
+    bool is_claimed = phase_is(move->spec, "Claimed") && text_equal(move_field(move, "node"), node->name);
 
-    if (!is_claimed && swap(move, json_pack("{ss ss}", "phase", "Claimed", "node", node->name), err) < 0)
+    if (!is_claimed && move_swap(move, json_pack("{ss ss}", "phase", "Claimed", "node", node->name), err) < 0)
         return err->code;
     node->placed++;
-    if (order(node, "arrivals", json_pack("{ss ss}", "id", move->id, "parcel", field(move, "parcel")),
+    if (order(node, "arrivals", json_pack("{ss ss}", "id", move->id, "parcel", move_field(move, "parcel")),
               &arrival, err) < 0)
         return 1;
-    return swap(move, json_pack("{ss ss}", "phase", "Landed", "ticket", json_get_text(arrival, "ticket")),
-                err);
+    return move_swap(
+        move, json_pack("{ss ss}", "phase", "Landed", "ticket", json_get_text(arrival, "ticket")), err);
 }
 
 /* A node checks the CPU itself, against what the sandbox really needs. Those that fit for sure come first. */
 static struct choice order_targets(const struct move *move, const struct node *from, struct error *err)
 {
-    _auto_choice_ struct choice fitting = move_targets(from, field(move, "isolation"), true, err),
-                                all = move_targets(from, field(move, "isolation"), false, err);
-    struct node *claimed = phase_is(move->spec, "Claimed") ? node_by_name(field(move, "node")) : NULL;
+    _auto_choice_ struct choice fitting = move_targets(from, move_field(move, "isolation"), true, err),
+                                all = move_targets(from, move_field(move, "isolation"), false, err);
+    struct node *claimed = phase_is(move->spec, "Claimed") ? node_by_name(move_field(move, "node")) : NULL;
     struct choice targets = {0};
 
     if (claimed && node_is_open(claimed))
         choice_add(&targets, claimed, 0);
+    if (move->prepared && node_has_room(move->prepared))
+        choice_add(&targets, move->prepared, 0);
     for (size_t i = 0; i < fitting.count + all.count && targets.count < NODES_TRIED_MAX; i++)
         choice_add(&targets, i < fitting.count ? fitting.items[i].node : all.items[i - fitting.count].node,
                    0);
@@ -192,7 +160,7 @@ static struct choice order_targets(const struct move *move, const struct node *f
 
 static int land(struct move *move, struct error *err)
 {
-    struct node *from = node_by_name(field(move, "from"));
+    struct node *from = node_by_name(move_field(move, "from"));
     bool is_called_off = from && from->answers && !from->draining_since_ms && phase_is(move->spec, "Shipped");
     _auto_choice_ struct choice targets = order_targets(move, from, err);
     int r = 1;
@@ -204,10 +172,11 @@ static int land(struct move *move, struct error *err)
     /* Its parcel is then all that is left of it, so it waits for a node. */
     if (!from || !from->answers)
         return err->code = -EHOSTUNREACH;
-    return swap(move,
-                json_pack("{ss ss ss so}", "phase", "Landed", "node", from->name, "ticket",
-                          field(move, "fromTicket"), "reason", json_text(is_called_off ? "" : err->message)),
-                err);
+    return move_swap(move,
+                     json_pack("{ss ss ss so}", "phase", "Landed", "node", from->name, "ticket",
+                               move_field(move, "fromTicket"), "reason",
+                               json_text(is_called_off ? "" : err->message)),
+                     err);
 }
 
 /* From Kubernetes itself, since this gateway's list may lack a new node. */
@@ -232,9 +201,9 @@ static int check_node_has_left(const struct move *move, const char *name, struct
 static int lift_fence(const struct move *move, struct node *node, struct error *err)
 {
     if (!node)
-        return check_node_has_left(move, field(move, "node"), err);
+        return check_node_has_left(move, move_field(move, "node"), err);
 
-    int r = order_copy(node, move->id, "settle", field(move, "ticket"), NULL, err);
+    int r = order_copy(node, move->id, "settle", move_field(move, "ticket"), NULL, err);
     return r == -ENOENT || r == -ESTALE ? 0 : r;
 }
 
@@ -252,43 +221,49 @@ static json_t *left_on_with(const struct move *move, const char *name)
 /* The copy and the parcel that this cannot remove are swept up later. */
 static int settle(struct move *move, struct error *err)
 {
-    struct node *node = node_by_name(field(move, "node")), *from = node_by_name(field(move, "from"));
-    const bool has_moved = !text_equal(field(move, "node"), field(move, "from"));
+    struct node *node = node_by_name(move_field(move, "node")),
+                *from = node_by_name(move_field(move, "from"));
+    const bool has_moved = !text_equal(move_field(move, "node"), move_field(move, "from"));
     struct error other;
 
     if (lift_fence(move, node, err) < 0)
         return err->code;
 
     json_t *changes = json_pack("{ss}", "phase", "Settled");
-    if (has_moved && (!from || !from->answers ||
-                      order_copy(from, move->id, "discard", field(move, "fromTicket"), NULL, &other) < 0))
-        json_object_set_new(changes, "leftOn", left_on_with(move, field(move, "from")));
+    if (has_moved &&
+        (!from || !from->answers ||
+         order_copy(from, move->id, "discard", move_field(move, "fromTicket"), NULL, &other) < 0))
+        json_object_set_new(changes, "leftOn", left_on_with(move, move_field(move, "from")));
     if (delete_parcel(move, &other) == 0)
         json_object_set_new(changes, "parcel", json_string(""));
-    if (swap(move, changes, err) < 0)
+    if (move_swap(move, changes, err) < 0)
         return err->code;
     if (has_moved)
-        log_info("sandbox %s has moved from %s to %s", move->id, field(move, "from"), field(move, "node"));
-    return *field(move, "reason") ? error_set(err, -EREMOTEIO, "%s", field(move, "reason")) : 0;
+        log_info("sandbox %s has moved from %s to %s", move->id, move_field(move, "from"),
+                 move_field(move, "node"));
+    return *move_field(move, "reason") ? error_set(err, -EREMOTEIO, "%s", move_field(move, "reason")) : 0;
 }
 
 /* With no move going on: what to do about the errand's node. */
 static int begin(struct move *move, const struct errand_of_move *errand, struct error *err)
 {
-    bool is_owner = !move->revision || text_equal(field(move, "node"), errand->node->name);
+    bool is_owner = !move->revision || text_equal(move_field(move, "node"), errand->node->name);
 
-    if (errand->ticket && move->revision && is_owner && text_equal(field(move, "ticket"), errand->ticket))
+    if (errand->ticket && move->revision && is_owner &&
+        text_equal(move_field(move, "ticket"), errand->ticket))
         return order_copy(errand->node, move->id, "settle", errand->ticket, NULL, err);
     if (errand->ticket && !(errand->is_departing && is_owner))
         return order_copy(errand->node, move->id, "discard", errand->ticket, NULL, err);
-    return is_owner ? ship(move, errand, err) : 0;
+    if (is_owner && !errand->ticket && prepare_target(move, errand, err) < 0)
+        return err->code;
+    return is_owner && (errand->ticket || errand->node->draining_since_ms) ? ship(move, errand, err) : 0;
 }
 
 int move_carry_out(struct kube *kube, const struct errand_of_move *errand, struct error *err)
 {
     _auto_(move_free) struct move move = {.kube = kube, .id = errand->id};
 
-    if (read_move(&move, err) < 0)
+    if (move_read(&move, err) < 0)
         return err->code;
 
     bool is_at_rest = !move.revision || phase_is(move.spec, "Settled");
@@ -305,15 +280,15 @@ static int drop_parcel(struct kube *kube, const char *id, bool deletes, struct e
 {
     _auto_(move_free) struct move move = {.kube = kube, .id = id};
 
-    if (read_move(&move, err) < 0)
+    if (move_read(&move, err) < 0)
         return err->code;
-    if (!phase_is(move.spec, "Settled") || !*field(&move, "parcel"))
+    if (!phase_is(move.spec, "Settled") || !*move_field(&move, "parcel"))
         return 0;
     if (!deletes)
         warn_of_parcel(&move);
     else if (delete_parcel(&move, err) < 0)
         return err->code;
-    return swap(&move, json_pack("{ss}", "parcel", ""), err);
+    return move_swap(&move, json_pack("{ss}", "parcel", ""), err);
 }
 
 int move_delete_parcel(struct kube *kube, const struct errand_of_move *errand, struct error *err)
@@ -324,9 +299,4 @@ int move_delete_parcel(struct kube *kube, const struct errand_of_move *errand, s
 int move_abandon_parcel(struct kube *kube, const struct errand_of_move *errand, struct error *err)
 {
     return drop_parcel(kube, errand->id, false, err);
-}
-
-int move_forget(struct kube *kube, const char *id, int64_t revision, struct error *err)
-{
-    return kube_own_delete(kube, RESOURCE, id, revision, err);
 }

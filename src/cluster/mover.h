@@ -8,7 +8,7 @@ struct errand_of_move {
     struct node *node;     /* optional: the one that is to give it up, or that has a fenced copy */
     const char *isolation; /* or "" if it is not known */
     const char *ticket;    /* of the fenced copy, or NULL */
-    bool is_departing;
+    bool is_departing, has_memory;
     const char *reason; /* why it is parked */
 };
 
@@ -20,5 +20,3 @@ int move_abandon_parcel(struct kube *kube, const struct errand_of_move *errand, 
 /* Those that could take it, the best first. `from` may be NULL. If there is none, `err` says why. */
 struct choice move_targets(const struct node *from, const char *isolation, bool has_memory,
                            struct error *err);
-/* For a Settled one that nothing needs any more. */
-int move_forget(struct kube *kube, const char *id, int64_t revision, struct error *err);

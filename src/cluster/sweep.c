@@ -1,6 +1,7 @@
 #include "cluster/sweep.h"
 
 #include "cluster/jobs.h"
+#include "cluster/move_object.h"
 #include "cluster/moves.h"
 
 #define STALLED_AFTER_MS 3000

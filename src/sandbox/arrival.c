@@ -13,14 +13,9 @@
 #include "sandbox/parking.h"
 #include "sandbox/template_transit.h"
 
-static int unknown_kind(struct error *err)
-{
-    return error_set(err, -ESTALE, "its parcel is of a newer hutch: upgrade this node");
-}
-
-/* It is STARTING and fenced, and has no files yet. */
-static int read_description(const char *id, const json_t *description, struct sandbox **ret,
-                            enum sandbox_state *ret_state, struct error *err)
+/* It is STARTING and fenced, and has no files yet. NULL on failure. */
+static struct sandbox *read_description(const char *id, const json_t *description,
+                                        enum sandbox_state *ret_state, struct error *err)
 {
     _auto_template_ struct sandbox_template *from = NULL;
     _auto_(options_free) struct sandbox_options options = {0};
@@ -29,14 +24,15 @@ static int read_description(const char *id, const json_t *description, struct sa
     if (json_get_integer(description, "version") > MOVE_VERSION ||
         !isolation_parse(json_get_text(description, "isolation"), &isolation) ||
         !sandbox_state_parse(json_get_text(description, "state"), ret_state) ||
-        options_decode(json_get_text(description, "options"), &options, err) < 0)
-        return unknown_kind(err);
+        options_decode(json_get_text(description, "options"), &options, err) < 0) {
+        error_write(err, -ESTALE, "its parcel is of a newer hutch: upgrade this node");
+        return NULL;
+    }
     if (cpu_check_architecture(json_get_text(description, "cpu"), cpu_description(), err) < 0 ||
         template_from_description(json_object_get(description, "template"), &from, err) < 0)
-        return err->code;
+        return NULL;
 
-    struct sandbox *sandbox = *ret =
-        sandbox_new(json_get_text(description, "team"), from, isolation, &options);
+    struct sandbox *sandbox = sandbox_new(json_get_text(description, "team"), from, isolation, &options);
     struct passage *passage = &sandbox->options.passage;
     text_copy(sandbox->id, sizeof sandbox->id, id);
     text_copy(sandbox->access_token, sizeof sandbox->access_token,
@@ -53,7 +49,7 @@ static int read_description(const char *id, const json_t *description, struct sa
         passage->needs = json_copy(json_object_get(description, "needs"));
         json_object_set_new(passage->needs, "hibernation", json_string(sandbox->hibernation));
     }
-    return 0;
+    return sandbox;
 }
 
 static int check_can_run(const struct sandbox *sandbox, struct error *err)
@@ -136,8 +132,7 @@ static int arrive(const char *id, const char *name, char ret_ticket[TICKET_SIZE]
         return r;
     berth_take(&berth);
     if (parcel_open(&parcel, name, subject, err) < 0 ||
-        read_description(id, parcel.description, &sandbox, &state, err) < 0 ||
-        check_can_run(sandbox, err) < 0)
+        !(sandbox = read_description(id, parcel.description, &state, err)) || check_can_run(sandbox, err) < 0)
         return err->code;
     if ((r = find_copy(id, name, ret_ticket, err) ?: check_room(sandbox, err)) != 0)
         return r;

@@ -1,13 +1,14 @@
 #include "api/node/moves.h"
 
 #include "sandbox/moves.h"
+#include "sandbox/notice.h"
 #include "sandbox/parcel.h"
 #include "sandbox/parking.h"
 
 struct step {
     int (*take)(struct step *step);
     struct sandbox *sandbox;
-    const char *id, *parcel, *ticket, *reason;
+    const char *id, *parcel, *ticket, *reason, *notice;
     json_t *answer; /* NULL for an empty reply */
     struct error *err;
     int result;
@@ -58,6 +59,36 @@ static int read_parcel(struct request *request, const char **ret, struct error *
     return digest_is_valid(*ret)
                ? 0
                : error_set(err, -EINVAL, "parcel must be a digest, as a departure gives it");
+}
+
+static int give_notice(struct step *step)
+{
+    json_t *notice = NULL;
+    int r = notice_write(step->sandbox, &notice, step->err);
+
+    if (r == 0)
+        step->answer = json_pack("{so}", "notice", notice);
+    return r;
+}
+
+int handle_give_notice(struct request *request, struct error *err)
+{
+    _auto_sandbox_ struct sandbox *sandbox = NULL;
+
+    return find(request, &sandbox, err)
+               ?: perform(request, (struct step){give_notice, .sandbox = sandbox}, err);
+}
+
+static int take_notice(struct step *step)
+{
+    return notice_follow(step->notice, step->err);
+}
+
+int handle_take_notice(struct request *request, struct error *err)
+{
+    struct step step = {.take = take_notice};
+
+    return read_text(request, "notice", &step.notice, err) ?: perform(request, step, err);
 }
 
 static int depart(struct step *step)

@@ -3,6 +3,8 @@
 
 #include "api/request.h"
 
+int handle_give_notice(struct request *request, struct error *err);
+int handle_take_notice(struct request *request, struct error *err);
 int handle_depart(struct request *request, struct error *err);
 int handle_arrival(struct request *request, struct error *err);
 int handle_settle(struct request *request, struct error *err);
