@@ -1,7 +1,11 @@
 #include "cluster/moves.h"
 
+#include "base/memory.h"
 #include "base/text.h"
+#include "cluster/link.h"
+#include "fleet/headers.h"
 #include "kube/watch.h"
+#include "wire/warden.h"
 
 struct waiters moves_changed = WAITERS_INIT(moves_changed);
 static struct kube_watch watch;
@@ -99,4 +103,20 @@ struct node *move_owner(const char *id)
 
     return spec ? node_by_name(json_get_text(spec, move_is_under_way(id) ? "from" : "node"))
                 : node_by_mark(id);
+}
+
+bool move_has_fenced(const char *id)
+{
+    struct node *node = move_owner(id);
+
+    if (move_is_at_rest(id) && node && node->draining_since_ms && node->answers &&
+        id_is_valid(id, SANDBOX_ID_SIZE)) {
+        _auto_free_ char *path = xasprintf("sandboxes/%s/presence", id);
+        _auto_answer_ struct answer answer = {0};
+
+        node_call(node, "GET", path, NULL, &answer);
+        if (answer.head.status && http_header(&answer.head, HEADER_MOVING))
+            return true;
+    }
+    return !move_is_at_rest(id);
 }

@@ -28,4 +28,6 @@ struct node *move_owner(const char *id);
 bool move_is_under_way(const char *id);
 /* It has no Move, or a Settled one. */
 bool move_is_at_rest(const char *id);
+/* Whether a call would meet a fence. It asks a node that is being drained. */
+bool move_has_fenced(const char *id);
 bool phase_is(const json_t *spec, const char *phase);

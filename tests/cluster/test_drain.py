@@ -6,14 +6,14 @@ import os
 import shutil
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 from e2b import Sandbox, Volume
 from fleets import create_on
-from harness import BASE, FETCHED, wait_for
-from outside.client import cli
+from harness import BASE, FETCHED, MIB, wait_for
+from outside.client import cli, succeed
 from test_moves import NODE, assert_fenced, belongings, furnish, only_containers, seconds_left
 from travel import (
     MESSAGE_QUEUE,
@@ -142,6 +142,7 @@ def barred(fleet, barring_policy):
 def test_clients_notice_only_a_delay_while_two_gateways_drain_a_node(fleet):
     source, before = fleet.nodes[0], parcels(fleet)
     busy, idle, asleep = (counter_on(fleet, source, 0) for _ in range(3))
+    files = furnish(idle)
     asleep.pause()
     handles = [Sandbox.connect(busy.sandbox_id, **gateway.options) for gateway in fleet.gateways]
     is_over = threading.Event()
@@ -169,6 +170,7 @@ def test_clients_notice_only_a_delay_while_two_gateways_drain_a_node(fleet):
     for sandbox, state in [(busy, "running"), (idle, "running"), (asleep, "paused")]:
         assert fleet.node_of(sandbox) == wait_until_only_on(fleet, sandbox, others(fleet, source), state)
     assert 700 < seconds_left(fleet.gateway, idle) <= 1000
+    assert belongings(idle) == files
     assert_whole(fleet, asleep.connect(), 0)
     with fleet.gateway.create() as newcomer:
         assert fleet.node_of(newcomer) != source
@@ -176,6 +178,26 @@ def test_clients_notice_only_a_delay_while_two_gateways_drain_a_node(fleet):
     for sandbox in (busy, idle, asleep):
         sandbox.kill()
     wait_until_tidy(fleet, before)
+
+
+@pytest.mark.quick
+def test_each_kind_of_call_waits_at_a_fence(fleet, barred):
+    source = fleet.nodes[0]
+    sandbox = counter_on(fleet, source)
+    large = os.urandom(MIB)
+    with ThreadPoolExecutor() as pool:
+        with barred("Shipped"):
+            reach(fleet, sandbox, source, "departed")
+            calls = [
+                pool.submit(output, sandbox, "echo ran"),
+                pool.submit(count, fleet.gateway, sandbox),
+                pool.submit(sandbox.files.write, "large", large),
+                pool.submit(sandbox.set_timeout, 500),
+            ]
+            assert not wait(calls, timeout=1).done
+        assert [call.result() for call in calls][:2] == ["ran", 5]
+    assert fleet.node_of(sandbox) != source
+    assert sandbox.files.read("large", format="bytes") == large
 
 
 def test_it_moves_on_and_back_and_then_needs_no_move(fleet):
@@ -520,3 +542,22 @@ def test_the_other_tiers_move_there_and_back(new_fleet, tier):
         assert sandbox.files.read(f"/{unread}", format="bytes") == (Path(BASE) / unread).read_bytes()
     accepted(post(fleet.gateway, sandbox, "pause", memory=False))
     assert numbers(fleet.gateway, sandbox.connect()) == (5, None)
+
+
+@only_containers
+def test_the_template_goes_ahead_while_the_sandbox_runs(fleet, barred, tmp_path):
+    source = fleet.nodes[0]
+    (tmp_path / "Dockerfile").write_text("FROM base\nRUN echo built >/tmp/mark\n")
+    succeed(source, "template", "build", "ahead", tmp_path, timeout=SLOWLY)
+    sandbox = counter_on(fleet, source, template="ahead")
+
+    def trees():
+        return {tree for node in others(fleet, source) for tree in (node.state_dir / "templates").iterdir()}
+
+    before = trees()
+    with barred("Shipped"):
+        reach(fleet, sandbox, source, "departed")
+        assert trees() - before
+    wait_until_only_on(fleet, sandbox, others(fleet, source))
+    assert sandbox.files.read("/tmp/mark") == "built\n"
+    succeed(fleet.gateway, "template", "rm", "ahead")

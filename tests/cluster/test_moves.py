@@ -157,7 +157,6 @@ def trail(node, sandbox, kind):
     return events(node, sandbox.sandbox_id, "--type", kind)
 
 
-@pytest.mark.quick
 def test_a_running_sandbox_moves_with_all_that_it_has_and_comes_back(nodes, world):
     first, second = nodes
     world.moved[name := names.fresh()] = [world.ip]
@@ -246,6 +245,9 @@ def test_a_built_template_comes_along(nodes, tmp_path):
     sandbox = prime(first, first.create(template="carried"), 3)
     napper = detach(sandbox, "exec /tmp/nap 600")
     succeed(first, "template", "rm", "carried")
+    notice = accepted(step(first, sandbox, "notice"))["notice"]
+    forged = notice[:-20] + ("B" if notice[-20] == "A" else "A") + notice[-19:]
+    assert second.api.post(f"{NODE}/notices", json={"notice": forged}).status_code == 400
     move(sandbox, first, second)
     moved = running_on(second, sandbox)
     assert numbers(second, moved) == (3, 3)
@@ -255,7 +257,6 @@ def test_a_built_template_comes_along(nodes, tmp_path):
         succeed(node, "template", "prune")
 
 
-@pytest.mark.quick
 @only_containers
 def test_each_step_can_be_repeated_and_only_its_ticket_lifts_a_fence(nodes):
     first, second = nodes

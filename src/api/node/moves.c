@@ -61,6 +61,13 @@ static int read_parcel(struct request *request, const char **ret, struct error *
                : error_set(err, -EINVAL, "parcel must be a digest, as a departure gives it");
 }
 
+int handle_presence(struct request *request, struct error *err)
+{
+    _auto_sandbox_ struct sandbox *sandbox = NULL;
+
+    return find(request, &sandbox, err) ?: check_sandbox_is_here(sandbox, err) ?: replied(http_reply_empty(request->http, 204));
+}
+
 static int give_notice(struct step *step)
 {
     json_t *notice = NULL;

@@ -3,6 +3,7 @@
 
 #include "api/request.h"
 
+int handle_presence(struct request *request, struct error *err);
 int handle_give_notice(struct request *request, struct error *err);
 int handle_take_notice(struct request *request, struct error *err);
 int handle_depart(struct request *request, struct error *err);
