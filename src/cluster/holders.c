@@ -55,7 +55,7 @@ int route_to_sandbox(struct call *call, struct error *err)
     struct node *other = NULL;
 
     /* It has only one try. */
-    while (!call->is_repeatable && move_is_under_way(id) && await_move(id, until_ms))
+    while (!call->is_repeatable && move_has_fenced(id) && await_move(id, until_ms))
         ;
     for (;;) {
         struct node *node = other ?: move_owner(id) ?: other_holder(id, NULL);

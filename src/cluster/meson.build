@@ -9,6 +9,7 @@ cluster_sources = files(
   'link.c',
   'members.c',
   'merge.c',
+  'move_object.c',
   'mover.c',
   'moves.c',
   'named.c',

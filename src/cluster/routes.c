@@ -90,6 +90,27 @@ static void choose_fields(struct call *call)
         http_add_field(&call->fields, HEADER_CLIENT_TLS, "1");
 }
 
+/* Python's SDK sends the one message of a call in chunks, if the reply is a stream. */
+static bool is_one_message(const struct call *call)
+{
+    struct cursor path = call->http->path;
+
+    return call->port == ENVD_PORT &&
+           (cursor_accept(&path, "/filesystem.Filesystem/") ||
+            (cursor_accept(&path, "/process.Process/") && !cursor_accept(&path, "StreamInput")));
+}
+
+static int hold_chunks_if_small(struct call *call, struct error *err)
+{
+    struct cursor piece;
+    int r = 1;
+
+    while (call->body.size <= HELD_SIZE_MAX && (r = http_request_read(call->http, &piece, err)) > 0)
+        buffer_add_cursor(&call->body, piece);
+    call->is_repeatable = r == 0;
+    return MIN_OF(r, 0);
+}
+
 static int hold_small_body(struct call *call, struct error *err)
 {
     const struct http_exchange *http = call->http;
@@ -99,7 +120,7 @@ static int hold_small_body(struct call *call, struct error *err)
     /* A sandbox's own server may want to answer before the body has come. */
     if (length == 0 || (is_ours && length > 0 && length <= (int64_t)HELD_SIZE_MAX && !http->awaits_continue))
         return call_read_body(call, HELD_SIZE_MAX, err);
-    return 0;
+    return length < 0 && !http->awaits_continue && is_one_message(call) ? hold_chunks_if_small(call, err) : 0;
 }
 
 static int dispatch_control(struct call *call, struct error *err)

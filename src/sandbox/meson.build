@@ -24,6 +24,7 @@ sandbox_sources = files(
   'metrics.c',
   'moves.c',
   'network.c',
+  'notice.c',
   'options.c',
   'oversight.c',
   'parcel.c',

@@ -8,6 +8,8 @@ foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export
       '../../src/cli/replay/order.c',
       '../../src/monitor/gvisor/points.c',
     )
+  elif name == 'moves'
+    sources += files('../../src/tree/walk.c')
   elif name == 'output'
     sources += files('../../src/guest/output.c')
   elif name == 'tunnel'

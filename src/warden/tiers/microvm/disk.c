@@ -11,7 +11,9 @@
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
+#define DROPPED_SIZE "trusted.hutch.dropped"
 #define JOURNAL_MIB "4"
 #define BYTES_PER_INODE "8192"
 
@@ -75,15 +77,35 @@ static int attach_snapshots(const struct launch *launch, int disk_fd, struct err
     return 0;
 }
 
+/*
+ * A boot has no use for the template's disk that it came with. The layer is charged for that as long as any
+ * snapshot has it, though, so its size is remembered.
+ */
+static int drop_own_template(const char *disk, const char *own_template)
+{
+    struct stat st;
+
+    if (lstat(own_template, &st) < 0)
+        return errno == ENOENT ? 0 : -1;
+    return lsetxattr(disk, DROPPED_SIZE, &st.st_size, sizeof st.st_size, 0) ?: unlink(own_template);
+}
+
+static uint64_t own_template_size(const char *disk, const char *own_template)
+{
+    struct stat st = {0};
+
+    if (lstat(own_template, &st) < 0)
+        lgetxattr(disk, DROPPED_SIZE, &st.st_size, sizeof st.st_size);
+    return (uint64_t)st.st_size;
+}
+
 int disk_ready(const struct site *site, const struct launch *launch, const char *blank, struct error *err)
 {
     _auto_free_ char *path = disk_path(launch), *own_template = xasprintf("%s" OWN_TEMPLATE_SUFFIX, path);
-    struct stat template = {0};
 
-    if (blank && unlink(own_template) < 0 && errno != ENOENT)
+    if (blank && drop_own_template(path, own_template) < 0)
         return error_errno(err, "delete the template's disk that %s came with", launch->id);
-    lstat(own_template, &template);
-    if (launch->layer_is_new) {
+    if (blank && launch->layer_is_new) {
         if (layer_create(&site->pool, SHELF_LAYERS, launch->id, err) < 0)
             return err->code;
 
@@ -99,6 +121,6 @@ int disk_ready(const struct site *site, const struct launch *launch, const char 
     return layer_limit(&site->pool, SHELF_LAYERS, launch->id,
                        2 * filesystem_size_for(launch->attachment_count > 0 ? site->config->ceilings.disk
                                                                             : launch->limits->disk) +
-                           64 * MIB + (uint64_t) template.st_size,
+                           64 * MIB + own_template_size(path, own_template),
                        err);
 }
