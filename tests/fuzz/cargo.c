@@ -139,6 +139,9 @@ static void sow_cargo(void)
     require(fsetxattr(file, "trusted.overlay.opaque", "y", 1, 0) == 0 &&
             linkat(top, "a/f", top, "g", 0) == 0);
     require(symlinkat("a/f", top, "l") == 0 && mknodat(top, "a/whiteout", S_IFCHR, 0) == 0);
+    /* Or the seed would differ from run to run. Reading renews no time of access that lies ahead. */
+    for (const char *const *name = (const char *const[]){"a", "a/f", "a/whiteout", "l", NULL}; *name; name++)
+        require(utimensat(top, *name, (struct timespec[]){{1LL << 33, 0}, {1, 2}}, AT_SYMLINK_NOFOLLOW) == 0);
     require(pack(top, &seed));
     sow_buffer(&seed);
 }
