@@ -20,7 +20,7 @@ import host
 import pytest
 from _pytest.runner import runtestprotocol
 from builds import Builder
-from harness import Server
+from harness import Server, state_folder, wait_for
 from outside.link import OWN
 from travel import delete_all, sandbox_ids
 
@@ -124,7 +124,7 @@ def pytest_configure():
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     def obstacle(item):
-        if {"new_server", "start_server", "recipe_server"} & set(item.fixturenames):
+        if {"new_server", "start_server"} & set(item.fixturenames):
             return OWN_SERVER
         if item.get_closest_marker("one_host"):
             return ONE_HOST
@@ -190,6 +190,24 @@ def server(stage):
         for name, value in stage.front.env.items():
             patch.setenv(name, value)
         yield stage.set_to({})
+
+
+@pytest.fixture(scope="session")
+def recipe_server(stage):
+    """A fleet of its own with one node, which brings the recipes along. Each further one would pull them."""
+    settings = SETTINGS | {"sandbox.hibernate_after": "0s"}
+    with Fleet(stage.fleet.control_plane, nodes=0, gateways=1, settings=settings) as fleet:
+        node = fleet.add_node()
+        state_folder("remove", node.state_dir)
+        state_folder("copy-recipes", node.state_dir)
+        fleet.heal()
+
+        def are_shared():
+            names = ("code-interpreter-v1", "desktop")
+            return all(fleet.gateway.api.get(f"/templates/aliases/{name}").is_success for name in names)
+
+        wait_for(are_shared, "the recipes to reach the registry", timeout=600)
+        yield Front(fleet)
 
 
 @pytest.fixture(scope="module")

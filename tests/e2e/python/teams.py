@@ -57,3 +57,8 @@ def events(server, *arguments, **options):
     return [
         json.loads(line) for line in succeed(server, "audit", "--json", *arguments, **options).splitlines()
     ]
+
+
+def kept_output(server, event):
+    chain = {"node": event["node"]} if "node" in event else {}
+    return server.api.get(f"/hutch/v1/audit/outputs/{event['seq']}", params=chain).text

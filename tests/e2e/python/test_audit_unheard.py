@@ -2,7 +2,7 @@
 
 import host
 import pytest
-from teams import events, succeed
+from teams import events, kept_output, succeed
 from trail import data_of, end_of
 from travel import HIBERNATING, hibernate, roll_back, snapshot
 
@@ -10,11 +10,6 @@ from guest import after, detach, wait_for_file
 from wire import collect, shell, started_pid
 
 NUMBERS = "".join(f"{number}\n" for number in range(1, 200_001))
-
-
-def kept_output(server, event):
-    chain = {"node": event["node"]} if "node" in event else {}
-    return server.api.get(f"/hutch/v1/audit/outputs/{event['seq']}", params=chain).text
 
 
 def test_a_command_that_its_client_left_ends_with_its_code_and_output(server, sandbox):

@@ -10,7 +10,7 @@ from e2b_code_interpreter import Sandbox
 from harness import TIER, hutch
 from outside import goods
 from outside.fixtures import environment
-from teams import events
+from teams import events, kept_output
 from travel import hibernate, log, roll_back, snapshot
 
 from wire import routing
@@ -281,7 +281,7 @@ def test_the_host_logs_a_cell_and_wants_the_token(recipe_server, box):
     assert "'a cell to find'" in log(recipe_server, box)
     *_, begun, ended = events(recipe_server, box.sandbox_id, "--type", "cell")
     assert (begun["data"]["code"], begun["data"]["run"]) == ("'a cell to find'", ended["data"]["run"])
-    assert "a cell to find" in recipe_server.api.get(f"/hutch/v1/audit/outputs/{ended['seq']}").text
+    assert "a cell to find" in kept_output(recipe_server, ended)
     reply = recipe_server.http.post("/execute", headers=routing(box, 49999), json={"code": "1"})
     assert reply.status_code == 401
 
