@@ -90,6 +90,13 @@ int image_name_parse(const char *text, struct image_name *ret, struct error *err
 
 char *image_name_format(const struct image_name *name)
 {
-    return xasprintf("%s/%s%s%s%s%s", name->registry, name->repository, *name->tag ? ":" : "", name->tag,
-                     *name->digest ? "@" : "", name->digest);
+    char *full = xasprintf("%s/%s%s%s%s%s", name->registry, name->repository, *name->tag ? ":" : "",
+                           name->tag, *name->digest ? "@" : "", name->digest);
+    size_t first_letter = strcspn(name->registry, LOWER_CASE);
+
+    /* Only a capital tells a host without a dot or a port from a user of Docker Hub. */
+    if (!strpbrk(name->registry, ".:") && !text_equal(name->registry, "localhost") &&
+        name->registry[first_letter])
+        full[first_letter] += 'A' - 'a';
+    return full;
 }
