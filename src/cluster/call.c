@@ -17,6 +17,7 @@ void call_free(struct call *call)
 {
     buffer_free(&call->id);
     buffer_free(&call->name);
+    buffer_free(&call->item);
     query_free(&call->query);
     buffer_free(&call->fields);
     buffer_wipe(&call->body);

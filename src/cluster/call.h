@@ -21,9 +21,9 @@ struct call {
     struct http_exchange *http;
     const struct config *config;
     uint16_t port;
-    struct buffer id, name; /* from its path or its headers */
-    struct query query;     /* on the control plane */
-    struct buffer fields;   /* those that nodes get */
+    struct buffer id, name, item; /* from its path or its headers */
+    struct query query;           /* on the control plane */
+    struct buffer fields;         /* those that nodes get */
     struct buffer body;
     size_t own_fields_size; /* 0, or what merge_gather() has found there */
     bool is_repeatable;     /* that is its whole body */

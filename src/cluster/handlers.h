@@ -6,7 +6,6 @@
 int route_to_sandbox(struct call *call, struct error *err);
 int route_signed_url(struct call *call, struct error *err);
 int route_by_mark(struct call *call, struct error *err);
-int route_to_build(struct call *call, struct error *err);
 int route_mcp(struct call *call, struct error *err);
 int route_sign_in(struct call *call, struct error *err);
 
@@ -18,6 +17,9 @@ int route_with_snapshot(struct call *call, struct error *err);
 /* Whether the caller has a template of that name. */
 bool is_in_catalog(const struct call *call, const char *name);
 int may_be_on_node(const char *what, const char *name, const struct node *silent, struct error *err);
+
+int route_build_order(struct call *call, struct error *err);
+int route_to_build(struct call *call, struct error *err);
 
 int place_create(struct call *call, struct error *err);
 

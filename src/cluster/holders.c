@@ -1,4 +1,4 @@
-/* Calls that belong to the node that has their sandbox, approval, build or session. */
+/* Calls that belong to the node that has their sandbox, approval or session. */
 #include "base/memory.h"
 #include "base/text.h"
 #include "cluster/handlers.h"
@@ -11,7 +11,6 @@
 #define LOOK_AGAIN_MS 200
 #define LOOKUP_MS 5000
 #define SEARCHES_MAX 16
-#define EARLIER_HOMES 8
 
 /* Where it is although no Move says so: this gateway may be behind, or two nodes may share a mark. */
 static struct node *other_holder(const char *id, const struct node *tried)
@@ -166,30 +165,6 @@ int route_by_mark(struct call *call, struct error *err)
 
     return relay_by_mark(call, cursor_accept(&path, "/volumecontent") ? "volume" : "approval",
                          buffer_text(&call->name), err);
-}
-
-/* It began on the team's own node, but another may be that by now. */
-int route_to_build(struct call *call, struct error *err)
-{
-    if (call_find_team(call, err) < 0)
-        return err->code;
-
-    _auto_choice_ struct choice home = choice_of_home(call->team), order = choice_by_hash(call->team);
-    if (!*call->team || home.count == 0)
-        return call_relay_home(call, err);
-
-    struct node *silent = NULL;
-    for (size_t i = 0; i <= MIN_OF(order.count, (size_t)EARLIER_HOMES); i++) {
-        struct node *node = i == 0 ? home.items[0].node : order.items[i - 1].node;
-
-        call->setback = SETBACK_UNREACHED;
-        int r = node->answers ? call_relay(call, node, SETBACK_NOT_FOUND, err) : 0;
-        if (!(call->setback & (SETBACK_NOT_FOUND | SETBACK_UNREACHED)))
-            return r;
-        silent = call->setback == SETBACK_UNREACHED ? node : silent;
-    }
-    return silent ? may_be_on_node("a build of", buffer_text(&call->name), silent, err)
-                  : call_relay_home(call, err);
 }
 
 /* A tool calls only its own node, so that must learn beforehand what the team holds on the others. */

@@ -1,4 +1,5 @@
 cluster_sources = files(
+  'builds.c',
   'call.c',
   'choice.c',
   'drain.c',

@@ -53,6 +53,7 @@ static const struct gateway_route routes[] = {
     {"DELETE",  "/templates/{name}",                      BODY_JSON,     route_template_delete},
     {"GET",     "/templates/{name}/builds/{item}/*",      BODY_JSON,     route_to_build},
     {"POST",    "/v2/templates/{name}/builds/{item}",     BODY_JSON,     route_to_build},
+    {"POST",    "/hutch/v1/builds",                       BODY_STREAMED, route_build_order},
     {"DELETE",  "/hutch/v1/builds/{name}",                BODY_JSON,     route_to_build},
     {"PUT",     "/hutch/v1/uploads/*",                    BODY_STREAMED, call_relay_home},
     {"POST",    "/hutch/v1/prune",                        BODY_JSON,     merge_prune},
@@ -129,12 +130,13 @@ static int dispatch_control(struct call *call, struct error *err)
     struct cursor id, name, item;
 
     for (;; route++) {
-        id = name = (struct cursor){0};
+        id = name = item = (struct cursor){0};
         if (method_matches(route->method, call->http->request.method) &&
             path_matches(route->path, call->http->path, &id, &name, &item))
             break;
     }
-    if (!url_decode(&call->id, id, false) || !url_decode(&call->name, name, false))
+    if (!url_decode(&call->id, id, false) || !url_decode(&call->name, name, false) ||
+        !url_decode(&call->item, item, false))
         return error_set(err, -EINVAL, "an id in the path holds a broken %% escape or a NUL");
     if (query_parse(call->http->query, &call->query, err) < 0)
         return err->code;

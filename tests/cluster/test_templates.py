@@ -626,3 +626,14 @@ def test_no_teams_pull_reaches_the_fleets_registry_past_the_check_of_addresses(n
     )
     assert refused.returncode == 1
     assert "is a private address" in refused.stderr
+
+
+def test_a_dockerfile_is_built_where_its_snapshot_is(gate, sites):
+    with sites[1].server.create() as sandbox:
+        sandbox.files.write("/tmp/where", "far")
+        sandbox.create_snapshot(name="far")
+    gate.build("app", "FROM far\n" + "# " + "\1" * 400_000)
+    assert sites[0].cat("app", "/tmp/where") == "far"
+    refused = gate.attempt("build", "more", gate.context("FROM far\nCOPY a /", {"a": "text"}))
+    assert refused.returncode == 1
+    assert f'snapshot "far" is on node {sites[1].server.name}' in refused.stderr

@@ -8,9 +8,6 @@
 #include "template/recipes.h"
 #include "template/uploads.h"
 
-/* With every character escaped. */
-#define ORDER_SIZE_MAX (6 * DOCKERFILE_SIZE_MAX + MIB)
-
 int handle_find_upload(struct request *request, struct error *err)
 {
     int r = upload_is_present(request->team, buffer_text(&request->path_name), err);
@@ -101,7 +98,7 @@ int handle_build(struct request *request, struct error *err)
     _auto_buffer_ struct buffer text = {0};
     char id[BUILD_ID_SIZE];
 
-    if (http_request_read_all(request->http, ORDER_SIZE_MAX, &text, err) < 0 ||
+    if (http_request_read_all(request->http, BUILD_ORDER_SIZE_MAX, &text, err) < 0 ||
         request_parse_json(request, buffer_cursor(&text), err) < 0 ||
         refuse_other_fields(request->body, "", known, err) < 0 || read_order(request, order, err) < 0 ||
         check_origin(request, order, err) < 0)

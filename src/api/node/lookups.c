@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "sandbox/fence.h"
 #include "sandbox/snapshots.h"
+#include "template/build.h"
 #include "template/catalog.h"
 
 #define ORDER_KEPT_MS 10000LL
@@ -74,11 +75,12 @@ static bool holds(const json_t *body, json_int_t *ret_made_at_ms)
     _auto_snapshot_ struct snapshot *snapshot =
         text_equal(kind, "snapshot") ? snapshot_find(team, name) : NULL;
     _auto_volume_ struct volume *volume = text_equal(kind, "volume") ? volume_find(team, name) : NULL;
+    const struct build *build = text_equal(kind, "build") ? build_find(name) : NULL;
     _auto_template_ struct sandbox_template *from = NULL;
     struct error ignored;
 
     *ret_made_at_ms = snapshot ? snapshot->created_at_ms : 0;
-    return snapshot || volume ||
+    return snapshot || volume || (build && text_equal(json_get_text(build->record, "team"), team)) ||
            (text_equal(kind, "template") &&
             (catalog_find(team, name) || catalog_resolve(team, name, &from, &ignored) == 0)) ||
            (text_equal(kind, "receipt") && idempotency_key_is_known(team, name)) ||

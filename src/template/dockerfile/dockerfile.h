@@ -5,6 +5,8 @@
 #include "base/json.h"
 
 #define DOCKERFILE_SIZE_MAX MIB
+/* Of a request with one in it, since JSON may take six bytes for one. */
+#define BUILD_ORDER_SIZE_MAX (6 * DOCKERFILE_SIZE_MAX + MIB)
 /* Where the "script" of a "run" action must be written. */
 #define DOCKERFILE_SCRIPT_PATH "/dev/shm/hutch-script"
 

@@ -231,6 +231,7 @@ def test_base_can_only_be_renewed_and_a_failure_leaves_it(builder, busybox):
     assert builder.look("base", "id -un") == "user"
 
 
+@pytest.mark.one_host("each node runs a start command once")
 def test_a_template_is_built_and_run_in_any_tier(builder, busybox):
     """Short, since the other tiers run it too."""
     dockerfile = f"""

@@ -237,6 +237,7 @@ def test_tags_choose_among_builds(create):
     assert [Template.exists(name) for name in ("app", "app:stable", "app:v1")] == [True, True, False]
 
 
+@pytest.mark.one_host("each node counts its own sandboxes of a template")
 def test_templates_are_listed_with_their_sizes_and_deleted(create):
     small = Template.build(on_base(), "small", cpu_count=1, memory_mb=128, min_free_disk_mb=5000)
     usual = Template.build(on_base(), "usual", min_free_disk_mb=0, max_cpu_count=3, max_memory_mb=4096)
