@@ -12,17 +12,17 @@ struct node {
     char name[NODE_NAME_SIZE];
     char mark[NODE_MARK_LENGTH + 1];
 
-    bool is_registered;        /* Kubernetes has a Node of that name */
-    int64_t draining_since_ms; /* since 1970. 0 unless it is cordoned */
-    char pod[NODE_NAME_SIZE];  /* or "" */
-    int64_t pod_went_at_ms;
-    struct ip ip;
-    uint16_t port; /* 0 while it has no address */
+    char pod[NODE_NAME_SIZE]; /* or "" */
+    bool is_registered;       /* Kubernetes has a Node of that name */
     bool is_ready;
+    uint16_t port; /* 0 while it has no address */
+    struct ip ip;
+    int64_t draining_since_ms; /* since 1970. 0 unless it is cordoned */
+    int64_t pod_went_at_ms;
 
+    int64_t heard_at_ms; /* a handshake counts, since a status may wait behind a crowd of them */
     bool is_polled;
     bool answers;
-    int64_t heard_at_ms;       /* a handshake counts, since a status may wait behind a crowd of them */
     bool is_lost;              /* it has not answered for so long that lists no longer wait for it */
     struct error trouble;      /* unless it answers */
     json_t *status, *holdings; /* see api/node/status.c. May be NULL */

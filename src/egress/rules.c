@@ -75,8 +75,9 @@ static void remove_header(json_t *headers, const char *name)
     json_t *value;
     void *next;
 
-    json_object_foreach_safe(headers, next, other, value) if (strcasecmp(other, name) == 0)
-        json_object_del(headers, other);
+    json_object_foreach_safe (headers, next, other, value)
+        if (strcasecmp(other, name) == 0)
+            json_object_del(headers, other);
 }
 
 static bool has_only(const json_t *object, const char *name)

@@ -234,7 +234,8 @@ def test_a_sandbox_that_has_moved_has_one_story(fleet, team):
 
     def story():
         found = events(team.server, sandbox.sandbox_id, key=team.key)
-        return [event["type"] for event in found].count("process.end") >= 3 and found
+        ends = [event for event in found if event["type"] == "process.end" and "error" not in event["data"]]
+        return len(ends) >= 3 and found
 
     found = wait_for(story, "the end of each command")
     expected = [event for event in team.all_events() if event["sandbox"] == sandbox.sandbox_id]

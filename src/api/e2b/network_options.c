@@ -162,9 +162,9 @@ static void hide_randomized_headers(json_t *rule)
     const char *name;
     void *next;
 
-    json_object_foreach_safe(headers, next, name,
-                             value) if (has_randomized_reference(json_string_value(value)))
-        json_object_del(headers, name);
+    json_object_foreach_safe (headers, next, name, value)
+        if (has_randomized_reference(json_string_value(value)))
+            json_object_del(headers, name);
 }
 
 json_t *describe_network(const struct sandbox_options *options)
