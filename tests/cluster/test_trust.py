@@ -5,10 +5,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from e2b import Sandbox
 from fleets import try_create
 from harness import wait_for
 from outside.goods import make_certificates
-from teams import Team
+from teams import Team, succeed
 from travel import accepted
 
 from wire import assert_error, dial, request_head, status_of
@@ -123,3 +124,24 @@ def test_a_strangers_large_body_is_refused_unread(fleet):
     with dial(fleet.gateway) as connection:
         connection.sendall(request_head("POST", "/v2/sandboxes", {"Content-Length": 500_000}))
         assert status_of(connection.recv(4096)) == 401
+
+
+def test_credentials_as_windows_saves_them_mean_the_same(new_fleet):
+    fleet = new_fleet(nodes=1, gateways=0)
+    sandbox = fleet.nodes[0].create(timeout=600)
+    sandbox.files.write("note", "kept")
+    for component in ("node", "gateway"):
+        files = {
+            name: "\ufeff" + text.rstrip().replace("\n", "\r\n") + "\r\n"
+            for name, text in fleet.credentials(component).items()
+        }
+        path = f"/api/v1/namespaces/{fleet.namespace}/secrets/hutch-{component}"
+        fleet.control_plane.patch(path, {"stringData": files})
+    fleet.add_node()
+    fleet.add_gateway()
+    fleet.heal()
+    # Only the same key opens what the first node has sealed.
+    fleet.nodes[0].cordon()
+    succeed(fleet.gateway, "node", "wait", "node-1", timeout=200)
+    assert fleet.node_of(sandbox) is fleet.nodes[1]
+    assert Sandbox.connect(sandbox.sandbox_id, **fleet.gateway.options).files.read("note") == "kept"
