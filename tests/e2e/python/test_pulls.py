@@ -576,7 +576,7 @@ def test_garbled_documents_never_crash_an_import(images, archive, tmp_path):
         index = {"manifests": [layout.blob(MANIFEST, garble(manifest))]}
         file = archive([*layout_entries(layout), entry("index.json", json.dumps(garble(index)))])
         outcomes |= images.attempt("import", file=file).keys()
-    assert outcomes == {"result", "error"}
+    assert outcomes == {"result", "error", "code"}
 
 
 def framed(data, size=100_000):
