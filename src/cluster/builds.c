@@ -10,9 +10,11 @@ static int find_origin(const struct call *call, const json_t *order, struct node
 {
     _auto_(dockerfile_free) struct dockerfile file = {0};
     struct error left_to_the_node;
+    json_t *args = NULL;
 
     *ret = NULL;
-    if (dockerfile_parse(cursor_of_string(json_get_text(order, "dockerfile")), json_object_get(order, "args"),
+    if (json_field_string_map(order, "args", &args, &left_to_the_node) < 0 ||
+        dockerfile_parse(cursor_of_string(json_get_text(order, "dockerfile")), args,
                          json_get_text(order, "target"), &file, &left_to_the_node) < 0)
         return 0;
     for (size_t i = 0; i < MIN_OF(json_array_size(file.images), (size_t)IMAGES_LOOKED_UP_MAX); i++) {
@@ -31,17 +33,6 @@ static int find_origin(const struct call *call, const json_t *order, struct node
     return 0;
 }
 
-static bool has_only_texts(json_t *object)
-{
-    const char *name;
-    json_t *value;
-
-    json_object_foreach (object, name, value)
-        if (!json_is_string(value))
-            return false;
-    return !object || json_is_object(object);
-}
-
 int route_build_order(struct call *call, struct error *err)
 {
     _auto_json_ json_t *order = NULL;
@@ -53,7 +44,6 @@ int route_build_order(struct call *call, struct error *err)
 
     _auto_choice_ struct choice home = choice_of_home(call->team);
     if (*call->team && home.count > 0 && json_parse(buffer_cursor(&call->body), &order, &ignored) == 0 &&
-        has_only_texts(json_object_get(order, "args")) &&
         find_origin(call, order, home.items[0].node, &origin, err) < 0)
         return err->code;
     return origin ? call_relay(call, origin, 0, err) : call_relay_home(call, err);

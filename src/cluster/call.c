@@ -33,6 +33,15 @@ int call_read_body(struct call *call, size_t limit, struct error *err)
     return 0;
 }
 
+char *call_body_text(const struct call *call, const char *field)
+{
+    _auto_json_ json_t *body = NULL;
+    struct error ignored;
+
+    json_parse(buffer_cursor(&call->body), &body, &ignored);
+    return xstrdup(json_get_text(body, field));
+}
+
 const char *call_secret(const struct call *call)
 {
     const struct http_head *head = &call->http->request;
@@ -44,7 +53,7 @@ static int ask_for_team(struct call *call, struct error *err)
 {
     _auto_choice_ struct choice choice = choice_of_home(call_secret(call));
 
-    error_write(err, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
+    fleet_has_no_node(err);
     for (size_t i = 0; i < MIN_OF(choice.count, (size_t)3); i++) {
         _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(LOOKUP_MS);
         _auto_answer_ struct answer answer = {0};
@@ -130,4 +139,9 @@ int node_is_away(const struct node *node, const char *what, const char *name, st
     return error_set(err, -EHOSTUNREACH,
                      "%s \"%.100s\" is on node %.100s, which %s: try again when that is back", what, name,
                      node->name, *node->pod ? "does not answer" : "has no pod of hutch");
+}
+
+int fleet_has_no_node(struct error *err)
+{
+    return error_set(err, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
 }

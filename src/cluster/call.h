@@ -40,6 +40,8 @@ struct call {
 void call_free(struct call *call);
 /* Reads a body of up to that size, so that it can be sent again. */
 int call_read_body(struct call *call, size_t limit, struct error *err);
+/* A field of that body, or "". To free(). */
+char *call_body_text(const struct call *call, const char *field);
 /* The key or session that it has come with, or "". */
 const char *call_secret(const struct call *call);
 /* Sets `team`, which stays empty if the key is no good. It admits nobody: nodes do that. */
@@ -63,3 +65,4 @@ int call_reply_json(struct call *call, json_t *value);
 void call_allow_origin(struct call *call);
 /* -EHOSTUNREACH, with what is known of why. */
 int node_is_away(const struct node *node, const char *what, const char *name, struct error *err);
+int fleet_has_no_node(struct error *err);

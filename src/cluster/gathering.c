@@ -65,6 +65,11 @@ void gathering_free(struct gathering *gathering)
     *gathering = (struct gathering){0};
 }
 
+json_t *holding_query(const char *team, const char *kind, const char *name)
+{
+    return json_pack("{ss ss so}", "team", team, "kind", kind, "name", json_text(name));
+}
+
 struct node *gather_holders(const struct choice *whom, json_t *query, struct choice *ret)
 {
     _auto_gathering_ struct gathering gathering = {0};
@@ -91,7 +96,7 @@ struct node *find_holder(const char *team, const char *kind, const char *name, s
 {
     static json_t *recent;
     static int64_t recent_since_ms;
-    _auto_json_ json_t *query = json_pack("{ss ss so}", "team", team, "kind", kind, "name", json_text(name));
+    _auto_json_ json_t *query = holding_query(team, kind, name);
     _auto_free_ char *key = json_dumps(query, JSON_COMPACT);
     _auto_choice_ struct choice likely = {0}, holders = {0};
 

@@ -27,6 +27,7 @@ void gather(const struct choice *whom, const struct question *question, int64_t 
             struct gathering *ret);
 void gathering_free(struct gathering *gathering);
 
+json_t *holding_query(const char *team, const char *kind, const char *name);
 /* Those that hold the team's snapshot, template, build, volume, receipt or session: see api/node/lookups.c.
  * Takes `query`. The newest comes first. Returns one that could not say, or NULL. */
 struct node *gather_holders(const struct choice *whom, json_t *query, struct choice *ret);

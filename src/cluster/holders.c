@@ -218,11 +218,8 @@ int route_mcp(struct call *call, struct error *err)
 /* A link is known only to the node that made it, and starts with its mark. */
 int route_sign_in(struct call *call, struct error *err)
 {
-    _auto_json_ json_t *body = NULL;
-    struct error ignored;
+    _auto_free_ char *token = call_body_text(call, "token");
+    struct node *node = node_by_mark(token);
 
-    json_parse(buffer_cursor(&call->body), &body, &ignored);
-
-    struct node *node = node_by_mark(json_get_text(body, "token"));
     return node ? call_relay(call, node, 0, err) : call_relay_home(call, err);
 }

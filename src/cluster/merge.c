@@ -62,7 +62,7 @@ int merge_gather(struct call *call, node_asker *ask, const void *argument, struc
         return call_relay_home(call, err);
     gather_unless_refused(call, ask ?: ask_as_client, ask ? argument : call, ret);
 
-    error_write(err, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
+    fleet_has_no_node(err);
     for_each_answer (answer, ret) {
         if (answer->head.status / 100 == 4)
             return call_reply_with(call, answer);

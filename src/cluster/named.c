@@ -22,23 +22,12 @@ static void namesakes_free(struct namesakes *namesakes)
     choice_free(&namesakes->holders);
 }
 
-/* To free(). */
-static char *text_in_body(const struct call *call, const char *field)
-{
-    _auto_json_ json_t *body = NULL;
-    struct error ignored;
-
-    json_parse(buffer_cursor(&call->body), &body, &ignored);
-    return xstrdup(json_get_text(body, field));
-}
-
 bool is_in_catalog(const struct call *call, const char *name)
 {
     _auto_choice_ struct choice home = choice_of_home(call->team), holders = {0};
 
     home.count = MIN_OF(home.count, (size_t)1);
-    gather_holders(&home, json_pack("{ss ss ss}", "team", call->team, "kind", "template", "name", name),
-                   &holders);
+    gather_holders(&home, holding_query(call->team, "template", name), &holders);
     return holders.count > 0;
 }
 
@@ -54,10 +43,7 @@ static struct node *find_namesakes(struct call *call, const char *name, struct c
     struct error ignored;
 
     return *name && call_find_team(call, &ignored) == 0 && *call->team
-               ? gather_holders(
-                     NULL,
-                     json_pack("{ss ss so}", "team", call->team, "kind", "snapshot", "name", json_text(name)),
-                     ret)
+               ? gather_holders(NULL, holding_query(call->team, "snapshot", name), ret)
                : NULL;
 }
 
@@ -91,7 +77,7 @@ static void delete_namesakes(struct call *call, struct node *spared)
 
 int route_snapshot_create(struct call *call, struct error *err)
 {
-    _auto_free_ char *name = text_in_body(call, "name");
+    _auto_free_ char *name = call_body_text(call, "name");
     _auto_(namesakes_free) struct namesakes namesakes = {.name = name};
     struct node *silent = find_namesakes(call, name, &namesakes.holders);
 
@@ -139,7 +125,7 @@ int route_template_delete(struct call *call, struct error *err)
 /* A team's volumes gather on one node, so that a sandbox can have several. */
 int route_volume_create(struct call *call, struct error *err)
 {
-    _auto_free_ char *name = text_in_body(call, "name");
+    _auto_free_ char *name = call_body_text(call, "name");
 
     if (call_find_team(call, err) < 0)
         return err->code;
@@ -161,7 +147,7 @@ int route_to_volume(struct call *call, struct error *err)
 /* The sandbox's node would only say that there is no such snapshot, although the list has it. */
 int route_with_snapshot(struct call *call, struct error *err)
 {
-    _auto_free_ char *in_body = text_in_body(call, "snapshot");
+    _auto_free_ char *in_body = call_body_text(call, "snapshot");
     const char *name = query_get(&call->query, "snapshot") ?: in_body, *id = buffer_text(&call->id);
     _auto_answer_ struct answer sight = {0};
     struct node *silent;

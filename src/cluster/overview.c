@@ -52,7 +52,7 @@ int answer_nodes(struct call *call, struct error *err)
     _auto_choice_ struct choice judges = choice_of_home(""), all = choice_by_hash("");
     _auto_answer_ struct answer verdict = {0};
 
-    error_write(&verdict.failure, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
+    fleet_has_no_node(&verdict.failure);
     for (size_t i = 0;
          i < MIN_OF(judges.count, (size_t)3) && (!verdict.head.status || verdict.head.status >= 500); i++) {
         answer_free(&verdict);

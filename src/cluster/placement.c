@@ -106,17 +106,12 @@ static void find_candidates(const struct wish *wish, const char *key, struct cho
     choice_sort(ret_candidates);
 }
 
-static json_t *receipt_query(const struct call *call, const char *key)
-{
-    return json_pack("{ss ss so}", "team", call->team, "kind", "receipt", "name", json_text(key));
-}
-
 /* Another gateway may have the same create at this moment, and rank the nodes otherwise. */
 static void agree_on_order(const struct call *call, const char *key, struct node *arbiter,
                            struct choice *candidates)
 {
     _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AGREEMENT_MS);
-    json_t *query = receipt_query(call, key), *order = json_array(), *name;
+    json_t *query = holding_query(call->team, "receipt", key), *order = json_array(), *name;
     _auto_choice_ struct choice own = *candidates;
     _auto_answer_ struct answer answer = {0};
     size_t place;
@@ -140,7 +135,7 @@ static struct node *find_receipt(const struct call *call, const char *key, const
 {
     _auto_choice_ struct choice holders = {0};
 
-    gather_holders(asked, receipt_query(call, key), &holders);
+    gather_holders(asked, holding_query(call->team, "receipt", key), &holders);
     return holders.count > 0 ? holders.items[0].node : NULL;
 }
 

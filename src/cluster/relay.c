@@ -196,7 +196,7 @@ int call_relay_to_first(struct call *call, const struct choice *choice, unsigned
 {
     size_t count = MIN_OF(choice->count, (size_t)NODES_TRIED_MAX);
     struct node *refuser = NULL;
-    int r = error_set(err, -EHOSTUNREACH, "the fleet has no node: \"kubectl get pods\" shows why");
+    int r = fleet_has_no_node(err);
 
     for (size_t i = 0; i < count; i++) {
         struct node *node = choice->items[i].node;
