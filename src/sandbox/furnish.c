@@ -60,7 +60,7 @@ int template_furnish(struct sandbox_template *from, enum isolation isolation, st
     return err->code;
 }
 
-int tree_remove(const char *id, struct error *err)
+int template_tree_remove(const char *id, struct error *err)
 {
     /* One at a time, so that a prune leaves uid ranges and the disk to others. */
     static struct lock removing = LOCK_INIT(removing);

@@ -6,4 +6,4 @@
 /* Before any start on it. Only the first call since the server's start, for each kind of tier, does work. */
 int template_furnish(struct sandbox_template *from, enum isolation isolation, struct error *err);
 /* With all of its parts. */
-int tree_remove(const char *id, struct error *err);
+int template_tree_remove(const char *id, struct error *err);

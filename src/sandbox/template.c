@@ -99,7 +99,7 @@ static void delete_template(void *argument)
         log_error("cannot delete a template: %s", err.message);
         /* Its row names that tree, so the next start needs it. */
         self->below = NULL;
-    } else if (self->is_tree && tree_remove(self->id, &err) < 0) {
+    } else if (self->is_tree && template_tree_remove(self->id, &err) < 0) {
         log_error("cannot delete a template's files: %s", err.message);
     } else if (self->is_tree) {
         deletions.count++;

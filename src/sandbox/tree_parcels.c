@@ -175,7 +175,7 @@ int tree_pull(struct sandbox_template *tree, struct error *err)
         return refuse(&parcel, tree->id, err);
 
     int r = template_make_folder(tree, err) ?: fill(tree, &parcel, err) ?: template_keep(tree, err);
-    if (r < 0 && tree_remove(tree->id, &leftover) < 0)
+    if (r < 0 && template_tree_remove(tree->id, &leftover) < 0)
         log_error("cannot delete a template's files: %s", leftover.message);
     return r;
 }

@@ -12,8 +12,7 @@
 #include <sys/mount.h>
 #include <sys/xattr.h>
 
-/* For its tree_empty(). The server has another function of this name, and the two meet only here. */
-#define tree_remove tree_remove_entry
+/* For its tree_empty(). */
 #include "tree/remove.c" /* NOLINT(bugprone-suspicious-include) */
 
 static int own_root = -1, own_folder = -1;
