@@ -128,7 +128,7 @@ int route_signed_url(struct call *call, struct error *err)
     _auto_free_ char *target =
         xasprintf(NODE_ROUTE "/signed?%.*s", (int)call->http->query.size, call->http->query.data);
     _auto_gathering_ struct gathering gathering = {0};
-    const struct node *silent = NULL;
+    bool is_unsure = false;
     bool is_read = method_matches("GET", call->http->request.method);
 
     if (!memmem(target, strlen(target), "signature=", strlen("signature=")) ||
@@ -138,17 +138,18 @@ int route_signed_url(struct call *call, struct error *err)
                           &gathering, err) < 0)
         return err->code;
     for_each_answer (answer, &gathering) {
-        silent = answer->head.status ? silent : answer->node;
+        is_unsure |= !answer->head.status;
         if (*json_get_text(answer->json, "id")) {
             buffer_add_text(&call->id, json_get_text(answer->json, "id"));
             return route_to_sandbox(call, err);
         }
     }
     list_for_each (struct node, node, &nodes, link)
-        silent = node_is_expected(node) && !node->answers ? node : silent;
-    return silent ? error_set(err, -EHOSTUNREACH,
-                              "the URL may be for a sandbox on node %s, which does not answer", silent->name)
-                  : call_relay_home(call, err);
+        is_unsure |= node_is_expected(node) && !node->answers;
+    return is_unsure
+               ? error_set(err, -EHOSTUNREACH,
+                           "the URL may be for a sandbox on a node that does not answer: try again later")
+               : call_relay_home(call, err);
 }
 
 static int relay_by_mark(struct call *call, const char *what, const char *id, struct error *err)

@@ -4,9 +4,9 @@
 #include "cluster/handlers.h"
 #include "cluster/moves.h"
 #include "fleet/headers.h"
+#include "http/meaning.h"
 #include "http/relay.h"
 
-#define JSON_SIZE_MAX MIB
 /* A body up to this is read first, so that a call can follow a sandbox that moves. */
 #define HELD_SIZE_MAX (64 * KIB)
 #define START_AWAITED_MS 5000
@@ -112,14 +112,20 @@ static int hold_chunks_if_small(struct call *call, struct error *err)
     return MIN_OF(r, 0);
 }
 
+/* And not for a server in the sandbox. */
+static bool is_for_hutch(const struct call *call)
+{
+    return call->port == 0 || call->port == ENVD_PORT || call->port == INTERPRETER_PORT;
+}
+
 static int hold_small_body(struct call *call, struct error *err)
 {
     const struct http_exchange *http = call->http;
     int64_t length = http->request.body_length;
-    bool is_ours = call->port == 0 || call->port == ENVD_PORT || call->port == INTERPRETER_PORT;
 
     /* A sandbox's own server may want to answer before the body has come. */
-    if (length == 0 || (is_ours && length > 0 && length <= (int64_t)HELD_SIZE_MAX && !http->awaits_continue))
+    if (length == 0 ||
+        (is_for_hutch(call) && length > 0 && length <= (int64_t)HELD_SIZE_MAX && !http->awaits_continue))
         return call_read_body(call, HELD_SIZE_MAX, err);
     return length < 0 && !http->awaits_continue && is_one_message(call) ? hold_chunks_if_small(call, err) : 0;
 }
@@ -151,7 +157,7 @@ static int dispatch_control(struct call *call, struct error *err)
         if (!*call->team)
             return call_relay_home(call, err);
     }
-    return call_read_body(call, JSON_SIZE_MAX, err) ?: route->handle(call, err);
+    return call_read_body(call, HTTP_JSON_SIZE_MAX, err) ?: route->handle(call, err);
 }
 
 static int check_transport(const struct call *call, struct error *err)
@@ -190,38 +196,29 @@ static int dispatch(struct call *call, struct error *err)
     return hold_small_body(call, err) ?: (call->id.size > 0 ? route_to_sandbox : route_signed_url)(call, err);
 }
 
-static void reply_failure(struct call *call, const struct error *err)
+static void reply_failure(struct call *call, struct error *err)
 {
-    static const struct {
-        int number, status;
-        const char *word;
-    } meanings[] = {{EINVAL, 400, "invalid_argument"},
-                    {EBADMSG, 400, "invalid_argument"},
-                    {ECONNRESET, 400, "invalid_argument"},
-                    {EACCES, 403, "permission_denied"},
-                    {ENOENT, 404, "not_found"},
-                    {ESTALE, 409, "failed_precondition"},
-                    {EMSGSIZE, 413, "invalid_argument"},
-                    {EUSERS, 429, "resource_exhausted"},
-                    {ENOBUFS, 429, "resource_exhausted"},
-                    {0, 503, "unavailable"}};
+    /* Whatever else fails at a gateway is a node's or Kubernetes' absence. */
+    const struct http_meaning *meaning = http_meaning_of(err->code) ?: http_meaning_of(-EINPROGRESS);
     struct http_exchange *http = call->http;
     struct cursor path = http->path;
-    size_t i = 0;
+    bool is_rpc = call->port == ENVD_PORT &&
+                  (cursor_accept(&path, "/process.") || cursor_accept(&path, "/filesystem."));
 
-    while (meanings[i].number && meanings[i].number != -err->code)
-        i++;
+    /* The fleet's machines are no business of those who visit a sandbox's own server. */
+    if (meaning->status == 503 && !is_for_hutch(call))
+        error_write(err, err->code, "sandbox \"%s\" cannot be reached now: try again later",
+                    buffer_text(&call->id));
     buffer_truncate(&http->reply_fields, 0);
     http_reply_add_header(http, "Access-Control-Allow-Origin", "*");
-    if (meanings[i].status == 429 || meanings[i].status == 503)
+    if (meaning->status == 429 || meaning->status == 503)
         http_reply_add_header(http, "Retry-After", "1");
     /* These two kinds of client take a word for the code. */
-    if (call->port == ENVD_PORT ? cursor_accept(&path, "/process.") || cursor_accept(&path, "/filesystem.")
-                                : cursor_accept(&path, "/volumecontent/"))
-        http_reply_json(http, meanings[i].status,
-                        json_pack("{ss so}", "code", meanings[i].word, "message", json_text(err->message)));
+    if (is_rpc || (call->port == 0 && cursor_accept(&path, "/volumecontent/")))
+        http_reply_json(http, is_rpc ? meaning->rpc_status : meaning->status,
+                        json_pack("{ss so}", "code", meaning->rpc_code, "message", json_text(err->message)));
     else
-        http_reply_error(http, meanings[i].status, err->message);
+        http_reply_error(http, meaning->status, err->message);
 }
 
 void gateway_handle(struct http_exchange *http, void *config)

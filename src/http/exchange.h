@@ -6,6 +6,8 @@
 #include "http/reader.h"
 #include "http/writer.h"
 
+#define HTTP_JSON_SIZE_MAX MIB
+
 struct http_exchange;
 
 struct http_connection {

@@ -7,6 +7,7 @@ http_sources = files(
   'gzip.c',
   'head.c',
   'mcp.c',
+  'meaning.c',
   'multipart.c',
   'reader.c',
   'relay.c',

@@ -85,6 +85,17 @@ def test_a_snapshot_of_a_dead_node_is_not_called_missing(fleet):
     accepted(try_create(fleet.gateway))
 
 
+def test_a_visitor_is_not_told_which_node_is_away(fleet):
+    node = fleet.nodes[1]
+    sandbox = create_on(fleet, node, secure=True)
+    signed = httpx.URL(sandbox.download_url("a")).raw_path.decode()
+    node.kill()
+    assert_error(fleet.gateway.api.get(f"/sandboxes/{sandbox.sandbox_id}"), 503, node.name)
+    for reply in [fleet.gateway.http.get("/", headers=routing(sandbox, 8000)), fleet.gateway.http.get(signed)]:
+        assert_error(reply, 503, "try again")
+        assert node.name not in reply.text + str(reply.headers)
+
+
 def test_a_build_of_a_dead_node_is_not_called_missing(fleet):
     begun = fleet.gateway.api.post("/v3/templates", json={"name": fresh_name()})
     template = f"/templates/{accepted(begun)['templateID']}"
