@@ -171,10 +171,17 @@ static int check_line_ends(struct cursor bytes, uint8_t *previous, struct error 
 static int check_head(const struct http_reader *reader, const struct http_head *head, struct error *err)
 {
     struct cursor fields = buffer_cursor(&head->fields);
+    size_t count = 0, connection_size = 0;
 
     if (reader->parser.http_major != 1)
         return error_set(err, -EBADMSG, "HTTP/%d is not served: use HTTP/1.1", reader->parser.http_major);
     for (struct http_field field; http_next_field(&fields, &field);) {
+        if (++count > HTTP_FIELDS_MAX)
+            return error_set(err, -EMSGSIZE, "there are more than %d headers", HTTP_FIELDS_MAX);
+        if (strcasecmp(field.name, "Connection") == 0 &&
+            (connection_size += strlen(field.value)) > HTTP_CONNECTION_SIZE_MAX)
+            return error_set(err, -EMSGSIZE, "the header Connection is larger than %llu KiB",
+                             HTTP_CONNECTION_SIZE_MAX / KIB);
         if (!*field.name || strchr(field.name, ' '))
             return error_set(err, -EBADMSG, "malformed HTTP: a header's name is empty or holds a space");
         if (strcasecmp(field.name, "Transfer-Encoding") == 0 && strcasecmp(field.value, "chunked") != 0)

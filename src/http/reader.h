@@ -8,6 +8,9 @@
 #include <llhttp.h>
 
 #define HTTP_HEAD_SIZE_MAX (64 * KIB)
+/* A relay looks each header up among all the others and in Connection, so these bound its time. */
+#define HTTP_FIELDS_MAX 500
+#define HTTP_CONNECTION_SIZE_MAX KIB
 
 struct http_reader {
     struct stream *stream;

@@ -103,6 +103,29 @@ static void an_endless_head_is_refused(void **state)
     assert_int_equal(transcribe(buffer_cursor(&request), HTTP_REQUEST, 5000, &out, &err), -EMSGSIZE);
 }
 
+static int read_repeated(llhttp_type_t type, const char *line, size_t count)
+{
+    _auto_buffer_ struct buffer message = {0}, out = {0};
+    struct error err;
+
+    buffer_add_text(&message, type == HTTP_REQUEST ? "GET / HTTP/1.1\r\n" : "HTTP/1.1 204 OK\r\n");
+    while (count-- > 0)
+        buffer_printf(&message, "%s\r\n", line);
+    buffer_add_text(&message, "\r\n");
+    return transcribe(buffer_cursor(&message), type, 5000, &out, &err);
+}
+
+static void a_head_that_would_take_a_relay_long_is_refused(void **state)
+{
+    for (llhttp_type_t type = HTTP_REQUEST; type <= HTTP_RESPONSE; type++) {
+        assert_int_equal(read_repeated(type, "A: b", HTTP_FIELDS_MAX), 0);
+        assert_int_equal(read_repeated(type, "A: b", HTTP_FIELDS_MAX + 1), -EMSGSIZE);
+        assert_int_equal(read_repeated(type, "connection: a,b,c,de", HTTP_CONNECTION_SIZE_MAX / 8), 0);
+        assert_int_equal(read_repeated(type, "connection: a,b,c,de", HTTP_CONNECTION_SIZE_MAX / 8 + 1),
+                         -EMSGSIZE);
+    }
+}
+
 static void only_a_reply_with_no_length_may_end_with_the_connection(void **state)
 {
     _auto_buffer_ struct buffer out = {0};
@@ -148,6 +171,7 @@ int main(void)
         cmocka_unit_test(requests_read_the_same_however_they_are_split),
         cmocka_unit_test(whatever_two_parsers_could_read_differently_is_refused),
         cmocka_unit_test(an_endless_head_is_refused),
+        cmocka_unit_test(a_head_that_would_take_a_relay_long_is_refused),
         cmocka_unit_test(only_a_reply_with_no_length_may_end_with_the_connection),
         cmocka_unit_test(damaged_requests_are_read_or_refused_with_a_reason),
         cmocka_unit_test(a_value_cannot_start_another_header),
