@@ -39,8 +39,8 @@ static void reply_with_verdict(struct http_exchange *x, struct verdict verdict)
 
 bool overrides_method(const char *header)
 {
-    return strcasecmp(header, "X-HTTP-Method-Override") == 0 || strcasecmp(header, "X-HTTP-Method") == 0 ||
-           strcasecmp(header, "X-Method-Override") == 0;
+    return http_names_are_alike(header, "X-HTTP-Method-Override") ||
+           http_names_are_alike(header, "X-HTTP-Method") || http_names_are_alike(header, "X-Method-Override");
 }
 
 static enum use use_of(const struct http_head *request)

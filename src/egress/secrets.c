@@ -195,22 +195,13 @@ static int add_field(struct buffer *fields, const char *name, const struct buffe
     return 0;
 }
 
-/* Many servers take _ for -, so that spelling would slip past a rule. */
-static bool is_same_name(const char *a, const char *b)
-{
-    for (; *a && *b; a++, b++)
-        if ((*a == '_' ? '-' : tolower((uint8_t)*a)) != (*b == '_' ? '-' : tolower((uint8_t)*b)))
-            return false;
-    return !*a && !*b;
-}
-
 static bool is_ruled(json_t *rule, const char *name)
 {
     const char *other;
     json_t *value;
 
     json_object_foreach (rule, other, value)
-        if (is_same_name(name, other))
+        if (http_names_are_alike(name, other))
             return true;
     return false;
 }
@@ -259,7 +250,7 @@ int outgoing_make(const struct secrets *secrets, json_t *rule, const struct atte
         _auto_(buffer_wipe) struct buffer value = {0};
 
         if (!is_ruled(rule, field.name) &&
-            !(wants_plain_reply && is_same_name(field.name, "Accept-Encoding")))
+            !(wants_plain_reply && http_names_are_alike(field.name, "Accept-Encoding")))
             r = swap_in_field(&making, &field, &value, err)
                     ?: add_field(&ret->fields, field.name, &value, err);
     }

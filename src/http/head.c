@@ -67,6 +67,14 @@ bool http_is_token_character(uint8_t c)
     return isalnum(c) || (c != 0 && strchr("!#$%&'*+-.^_`|~", c));
 }
 
+bool http_names_are_alike(const char *a, const char *b)
+{
+    for (; *a && *b; a++, b++)
+        if ((*a == '_' ? '-' : tolower((uint8_t)*a)) != (*b == '_' ? '-' : tolower((uint8_t)*b)))
+            return false;
+    return !*a && !*b;
+}
+
 void http_add_field(struct buffer *fields, const char *name, const char *value)
 {
     buffer_add_string(fields, name);

@@ -36,6 +36,8 @@ bool http_has_media_type(const struct http_head *head, const char *type);
 
 /* Whether it may be part of a method or a header's name. */
 bool http_is_token_character(uint8_t c);
+/* For headers' names. Many servers take _ for -, so that spelling would slip past a rule. */
+bool http_names_are_alike(const char *a, const char *b);
 
 /* Adds a field in the form of http_head.fields. */
 void http_add_field(struct buffer *fields, const char *name, const char *value);
