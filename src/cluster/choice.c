@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cluster/status.h"
 
 /* As if each had that many more, so that the first few do not decide alone. */
 #define SANDBOXES_ASSUMED 8
@@ -82,6 +83,7 @@ double node_room(const struct node *node)
 {
     if (!node_has_room(node))
         return 0;
-    return (double)json_get_integer(node->status, "memory_available") /
-           (double)(json_get_integer(node->status, "live") + MAX_OF(node->placed, 0) + SANDBOXES_ASSUMED);
+    return (double)amount_reported(json_object_get(node->status, "memory_available")) /
+           (double)(amount_reported(json_object_get(node->status, "live")) + MAX_OF(node->placed, 0) +
+                    SANDBOXES_ASSUMED);
 }

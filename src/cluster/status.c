@@ -13,10 +13,17 @@
 /* Longer than a guest can stall a node's api. */
 #define LOST_AFTER_MS 8000
 #define LINK_IDLE_MS 30000
+/* More than a node holds of anything, and little enough for a sum of Kubernetes' most nodes. */
+#define AMOUNT_MAX (1LL << 50)
 
 static int64_t newest;
 /* By team, the sum of what nodes have reported. */
 static json_t *held;
+
+int64_t amount_reported(const json_t *number)
+{
+    return MIN_OF(MAX_OF(json_integer_value(number), 0), AMOUNT_MAX);
+}
 
 void amounts_add(json_t *sum, const json_t *amounts, int sign)
 {
@@ -26,7 +33,7 @@ void amounts_add(json_t *sum, const json_t *amounts, int sign)
 
         json_t *total = json_array_get(sum, i);
         json_integer_set(total,
-                         json_integer_value(total) + sign * json_integer_value(json_array_get(amounts, i)));
+                         json_integer_value(total) + sign * amount_reported(json_array_get(amounts, i)));
     }
 }
 

@@ -17,5 +17,7 @@ void revision_add_field(struct buffer *fields);
 /* Returns what that reply says of them, or 0. */
 int64_t revision_note(struct node *node, const struct http_head *reply);
 
+/* A count or a size in a node's answer, made safe to add up. */
+int64_t amount_reported(const json_t *number);
 /* Adds to `sum`, an array that grows as needed. */
 void amounts_add(json_t *sum, const json_t *amounts, int sign);
