@@ -4,6 +4,8 @@
 #include "cluster/call.h"
 
 int route_to_sandbox(struct call *call, struct error *err);
+/* For when that node does not have it. It looks through all nodes. */
+bool sandbox_may_be_elsewhere(const char *id, const struct node *tried);
 int route_signed_url(struct call *call, struct error *err);
 int route_by_mark(struct call *call, struct error *err);
 int route_mcp(struct call *call, struct error *err);

@@ -29,6 +29,11 @@ static struct node *other_holder(const char *id, const struct node *tried)
     return NULL;
 }
 
+bool sandbox_may_be_elsewhere(const char *id, const struct node *tried)
+{
+    return move_is_under_way(id) || tried->draining_since_ms || other_holder(id, tried);
+}
+
 static int64_t move_revision(const char *id)
 {
     return json_get_integer(json_object_get(moves_all(), id), "revision");
@@ -63,14 +68,10 @@ int route_to_sandbox(struct call *call, struct error *err)
         if (!node && !move_is_under_way(id))
             return call_relay_home(call, err); /* which says that there is none */
 
-        /* A kill of one that has ended is not asked twice. */
-        bool may_be_elsewhere = !other && (move_is_under_way(id) ||
-                                           (node && (node->draining_since_ms || other_holder(id, node))));
         call->setback = SETBACK_UNREACHED;
-        int r =
-            node ? call_relay(call, node,
-                              (may_wait ? SETBACK_MOVING : 0) | (may_be_elsewhere ? SETBACK_UNKNOWN : 0), err)
-                 : 0;
+        int r = node ? call_relay(call, node, (may_wait ? SETBACK_MOVING : 0) | (other ? 0 : SETBACK_UNKNOWN),
+                                  err)
+                     : 0;
 
         if (!call->setback)
             return r;

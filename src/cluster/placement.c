@@ -13,7 +13,7 @@
 #define CANDIDATES_WITH_TEMPLATE 2
 /* One that has the template is preferred until it has only this part of another's room. */
 #define TEMPLATE_BONUS 4
-#define AGREEMENT_MS 2000
+#define RECEIPT_MS 5000
 
 struct wish {
     json_t *body;
@@ -106,23 +106,36 @@ static void find_candidates(const struct wish *wish, const char *key, struct cho
     choice_sort(ret_candidates);
 }
 
-/* Another gateway may have the same create at this moment, and rank the nodes otherwise. */
-static void agree_on_order(const struct call *call, const char *key, struct node *arbiter,
-                           struct choice *candidates)
-{
-    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AGREEMENT_MS);
-    json_t *query = holding_query(call->team, "receipt", key), *order = json_array(), *name;
-    _auto_choice_ struct choice own = *candidates;
-    _auto_answer_ struct answer answer = {0};
-    size_t place;
+struct inquiry {
+    const char *team, *key;
+    const struct node *arbiter;
+    const struct choice *candidates;
+};
 
-    for (size_t i = 0; i < own.count; i++)
-        json_array_append_new(order, json_string(own.items[i].node->name));
-    json_object_set_new(query, "order", order);
-    node_call(arbiter, "POST", "holds", query, &answer);
+/* Another gateway may have the same create at this moment, and rank the nodes otherwise. So one node is also
+ * told our order, and answers with the first that it was told. */
+static void ask_for_receipt(struct node *node, const void *argument, struct answer *ret)
+{
+    const struct inquiry *inquiry = argument;
+    json_t *query = holding_query(inquiry->team, "receipt", inquiry->key);
+
+    if (node == inquiry->arbiter && inquiry->candidates->count > 0) {
+        json_t *order = json_array();
+
+        for (size_t i = 0; i < inquiry->candidates->count; i++)
+            json_array_append_new(order, json_string(inquiry->candidates->items[i].node->name));
+        json_object_set_new(query, "order", order);
+    }
+    node_call(node, "POST", "holds", query, ret);
+}
+
+static void follow_order(const json_t *order, struct choice *candidates)
+{
+    _auto_choice_ struct choice own = *candidates;
+
     *candidates = (struct choice){0};
-    json_array_foreach (json_object_get(answer.json, "order"), place, name) {
-        struct node *node = node_by_name(json_string_value(name) ?: "");
+    for (size_t i = 0; i < json_array_size(order); i++) {
+        struct node *node = node_by_name(json_string_value(json_array_get(order, i)) ?: "");
 
         if (node && node_is_open(node))
             choice_add(candidates, node, 0);
@@ -131,12 +144,21 @@ static void agree_on_order(const struct call *call, const char *key, struct node
         choice_add(candidates, own.items[i].node, 0);
 }
 
-static struct node *find_receipt(const struct call *call, const char *key, const struct choice *asked)
+/* Returns the node that has had this key. If none has, the candidates get the order that all gateways use. */
+static struct node *find_receipt(const struct call *call, const char *key, const struct choice *asked,
+                                 struct choice *candidates)
 {
-    _auto_choice_ struct choice holders = {0};
+    _auto_gathering_ struct gathering gathering = {0};
 
-    gather_holders(asked, holding_query(call->team, "receipt", key), &holders);
-    return holders.count > 0 ? holders.items[0].node : NULL;
+    if (asked->count == 0)
+        return NULL;
+    gather_with(asked, ask_for_receipt, &(struct inquiry){call->team, key, asked->items[0].node, candidates},
+                RECEIPT_MS, &gathering);
+    for_each_answer (answer, &gathering)
+        if (json_is_true(json_object_get(answer->json, "holds")))
+            return answer->node;
+    follow_order(json_object_get(gathering.answers[0].json, "order"), candidates);
+    return NULL;
 }
 
 static int refuse(struct call *call, const struct wish *wish, struct error *err)
@@ -163,13 +185,11 @@ static int place(struct call *call, const struct wish *wish, struct error *err)
     random_hex(own_key, sizeof own_key);
     find_candidates(wish, key ?: own_key, &candidates, &asked);
 
-    struct node *earlier = key ? find_receipt(call, key, &asked) : NULL;
+    struct node *earlier = key ? find_receipt(call, key, &asked, &candidates) : NULL;
     if (earlier)
         return call_relay(call, earlier, 0, err);
     if (candidates.count == 0)
         return refuse(call, wish, err);
-    if (key && asked.count > 0)
-        agree_on_order(call, key, asked.items[0].node, &candidates);
     candidates.items[0].node->placed++;
     /* What a broken try may have made is known to nobody, and ends with its timeout. */
     return call_relay_to_first(call, &candidates, SETBACK_AWAY | SETBACK_NO_ROOM | SETBACK_BROKEN, err);

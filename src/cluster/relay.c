@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cluster/call.h"
+#include "cluster/handlers.h"
 #include "cluster/status.h"
 #include "fleet/headers.h"
 
@@ -81,6 +82,10 @@ static bool wants_reply(const struct http_head *reply, void *argument)
         text_copy(attempt->team_near_quota, sizeof attempt->team_near_quota,
                   http_header(reply, HEADER_NEEDS_USE) ?: "");
         call->setback = setback_in(reply) & attempt->unwanted;
+        /* A kill of one that has ended is not asked twice. */
+        if (call->setback == SETBACK_UNKNOWN &&
+            !sandbox_may_be_elsewhere(buffer_text(&call->id), attempt->node))
+            call->setback = 0;
         call->refusal_status = reply->status;
         if (call->setback || *attempt->team_near_quota)
             return false;
