@@ -125,7 +125,7 @@ static void on_pod(struct kube_watch *watch, json_t *pod, bool is_deleted)
     set_address(node, &ip, has_ip ? port_of(pod) : 0);
 }
 
-static void on_pods(struct kube_watch *watch, json_t *names)
+static void on_pods(struct kube_watch *watch, json_t *names, int64_t revision)
 {
     list_for_each (struct node, node, &nodes, link)
         if (*node->pod && !json_object_get(names, node->pod))
@@ -151,7 +151,7 @@ static void on_node(struct kube_watch *watch, json_t *object, bool is_deleted)
                   json_is_true(json_object_get(json_object_get(object, "spec"), "unschedulable")));
 }
 
-static void on_nodes(struct kube_watch *watch, json_t *names)
+static void on_nodes(struct kube_watch *watch, json_t *names, int64_t revision)
 {
     list_for_each (struct node, node, &nodes, link)
         if (!json_object_get(names, node->name))

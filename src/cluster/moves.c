@@ -49,7 +49,7 @@ static void on_change(struct kube_watch *unused, json_t *move, bool is_deleted)
         keep(move);
 }
 
-static void on_list(struct kube_watch *unused, json_t *names)
+static void on_list(struct kube_watch *unused, json_t *names, int64_t revision)
 {
     const char *id;
     json_t *spec;

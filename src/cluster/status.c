@@ -127,15 +127,19 @@ void status_follow(struct node *node)
     fiber_spawn(keep_asking, node);
 }
 
-/* Revisions go back when etcd is restored. What a node holds counts while its next pod is awaited. */
+/*
+ * Revisions go back when etcd is restored. A silent node's still counts, or one that is behind would serve
+ * once all the others are away. So does what a node holds, while its next pod is awaited.
+ */
 static void keep_up_to_date(void *unused)
 {
     while (fiber_sleep(EVERY_MS) == 0) {
         int64_t highest = -1;
 
         list_for_each (struct node, node, &nodes, link) {
-            highest = node->answers ? MAX_OF(highest, node->newest) : highest;
-            if (!node_is_expected(node))
+            if (node_is_expected(node))
+                highest = MAX_OF(highest, node->newest);
+            else
                 set_status(node, NULL);
         }
         newest = highest < 0 ? newest : highest;

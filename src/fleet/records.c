@@ -105,9 +105,10 @@ static int64_t revision_of(const char *name)
     return json_get_integer(json_object_get(known, name), "revision");
 }
 
-static void keep_progress(void)
+static void keep_progress(int64_t revision)
 {
-    keep_copy(PROGRESS_ID, json_pack("{sI}", "newest", (json_int_t)newest));
+    keep_copy(PROGRESS_ID,
+              json_pack("{sI sI}", "newest", (json_int_t)newest, "revision", (json_int_t)revision));
 }
 
 static void on_change(struct kube_watch *unused, json_t *record, bool is_deleted)
@@ -122,10 +123,10 @@ static void on_change(struct kube_watch *unused, json_t *record, bool is_deleted
     if (watch.must_list)
         return;
     newest = revision;
-    keep_progress();
+    keep_progress(revision);
 }
 
-static void on_list(struct kube_watch *unused, json_t *names)
+static void on_list(struct kube_watch *unused, json_t *names, int64_t revision)
 {
     _auto_json_ json_t *before = json_copy(known);
     int64_t latest = 0;
@@ -138,9 +139,10 @@ static void on_list(struct kube_watch *unused, json_t *names)
         else
             take(name, spec, true);
     }
-    newest = latest;
+    /* No list shows a deletion's revision, so that is kept, unless etcd has been restored to before it. */
+    newest = newest <= revision ? MAX_OF(newest, latest) : latest;
     has_records = true;
-    keep_progress();
+    keep_progress(revision);
 }
 
 int fleet_open(struct kube *kube, int dialer_fd, struct error *err)
@@ -155,7 +157,8 @@ int fleet_open(struct kube *kube, int dialer_fd, struct error *err)
     known = json_object();
     if (store_read_documents(LEDGER_RECORDS, known, err) < 0)
         return err->code;
-    watch.revision = newest = json_get_integer(json_object_get(known, PROGRESS_ID), "newest");
+    newest = json_get_integer(json_object_get(known, PROGRESS_ID), "newest");
+    watch.revision = MAX_OF(newest, json_get_integer(json_object_get(known, PROGRESS_ID), "revision"));
     has_records = json_object_del(known, PROGRESS_ID) == 0;
     return 0;
 }

@@ -60,7 +60,7 @@ static int list_all(struct kube_watch *watch, struct error *err)
         json_string_set(next, json_get_text(json_object_get(page, "metadata"), "continue"));
     }
 
-    watch->listed(watch, names);
+    watch->listed(watch, names, revision);
     watch->revision = revision;
     watch->has_listed = true;
     watch->must_list = false;

@@ -10,8 +10,8 @@ struct kube_watch {
     const char *labels; /* optional: a selector */
     /* Both may wait. An object may come again unchanged. */
     void (*changed)(struct kube_watch *watch, json_t *object, bool is_deleted);
-    /* After a list: what is not a key of `names` has been deleted. */
-    void (*listed)(struct kube_watch *watch, json_t *names);
+    /* After a list of that revision: what is not a key of `names` has been deleted. */
+    void (*listed)(struct kube_watch *watch, json_t *names, int64_t revision);
 
     int64_t revision; /* all up to it has been passed on */
     bool has_listed;

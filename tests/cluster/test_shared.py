@@ -275,6 +275,28 @@ def test_a_node_that_cannot_follow_the_records_gets_no_work(new_fleet):
     assert statuses([node], team.key) == {200}
 
 
+def test_a_deletion_holds_on_a_node_that_missed_it_while_the_others_restart(new_fleet):
+    fleet = new_fleet(nodes=2, gateways=1)
+    informed, behind = fleet.nodes
+    secret = accepted(fleet.gateway.api.post("/secrets", json={"name": "TOKEN", "value": "v" * 20}))
+    rule = ["from", fleet.control_plane.address.ip, "to", behind.ip, "blackhole"]
+    subprocess.run(["ip", "rule", "add", *rule], check=True)
+    try:
+        assert informed.api.delete(f"/secrets/{secret['secretID']}").is_success
+        wait_for(lambda: fleet.gateway.nodes()[behind.name]["state"] == "unready", "it to be passed over")
+        assert informed.stop() == 0
+        # Each refusal takes the node 2 s, in which the gateway looks at its nodes anew.
+        for _ in range(2):
+            assert_error(fleet.gateway.api.get("/secrets"), 503, "latest keys")
+        informed.start()
+        wait_for(lambda: fleet.gateway.api.get("/secrets").is_success, "the other to be back")
+        for _ in range(2):
+            assert_error(fleet.gateway.api.get("/hutch/v1/audit/head", params={"node": behind.name}), 503)
+        assert accepted(fleet.gateway.api.get("/secrets")) == []
+    finally:
+        subprocess.run(["ip", "rule", "del", *rule], check=True)
+
+
 def add_ballast(fleet, record, count):
     """Copies of a template's Record, each of almost 1 MiB."""
     for number in range(count):
