@@ -94,7 +94,10 @@ static int push_and_record(struct sandbox_template *tree, const char *lost, stru
     const char *id = tree_fleet_id(tree);
     char ours[PARCEL_NAME_SIZE];
 
-    return tree_record_has_other(id, lost) ? 0 : push(tree, ours, err) ?: tree_record_replace(id, lost, ours, err);
+    if (tree_record_has_other(id, lost))
+        return 0;
+    log_info("pushing the files %s of a template to the fleet's registry", id);
+    return push(tree, ours, err) ?: tree_record_replace(id, lost, ours, err);
 }
 
 int tree_publish(struct sandbox_template *tree, struct error *err)
@@ -110,7 +113,6 @@ int tree_publish(struct sandbox_template *tree, struct error *err)
         if (tree->is_absent || !(is_damage(r) || (r == 0 && tree_record_is_damaged(id))))
             return r < 0 ? refuse(&parcel, id, err) : 0;
     }
-    log_info("pushing the files %s of a template to the fleet's registry", id);
     return push_and_record(tree, parcel.name, err);
 }
 
