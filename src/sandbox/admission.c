@@ -19,7 +19,7 @@ static int meminfo_fd = -1;
 int admission_open(const struct config *config, struct error *err)
 {
     if (*config->cluster.node)
-        pod_memory_open();
+        pod_memory_open(config);
     return (meminfo_fd = open("/proc/meminfo", O_RDONLY | O_CLOEXEC)) < 0
                ? error_errno(err, "open /proc/meminfo")
                : 0;

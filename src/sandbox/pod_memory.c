@@ -2,24 +2,20 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/text.h"
+#include "warden/cgroup.h"
 
 #include <fcntl.h>
 
 #define NO_LIMIT (1ULL << 62)
 
-static const struct version {
-    const char *mount, *membership, *limit, *usage, *caches[2];
-} versions[] =
-    {
-        {"/sys/fs/cgroup/memory",
-         ":memory:",
-         "memory.limit_in_bytes",
-         "memory.usage_in_bytes",
-         {"\ntotal_active_file ", "\ntotal_inactive_file "}},
-        {"/sys/fs/cgroup", "0::", "memory.max", "memory.current", {"\nactive_file ", "\ninactive_file "}},
-},
-  *version;
+struct version {
+    const char *limit, *usage, *caches[2];
+};
+
+static const struct version v1 = {
+    "memory.limit_in_bytes", "memory.usage_in_bytes", {"\ntotal_active_file ", "\ntotal_inactive_file "}};
+static const struct version v2 = {"memory.max", "memory.current", {"\nactive_file ", "\ninactive_file "}};
+static const struct version *version;
 static int limit_fd = -1, usage_fd = -1, stat_fd = -1;
 
 /* The number after that text, or `otherwise`, as for the limit "max". */
@@ -51,25 +47,19 @@ static void consider(const struct version *kind, const char *path)
     stat_fd = openat(folder, "memory.stat", O_RDONLY | O_CLOEXEC);
 }
 
-void pod_memory_open(void)
+void pod_memory_open(const struct config *config)
 {
-    _auto_buffer_ struct buffer memberships = {0};
+    struct cgroup_home home;
+    struct error ignored;
 
-    if (file_read(AT_FDCWD, "/proc/self/cgroup", MIB, &memberships) < 0)
+    if (cgroup_home_find(config, "", &home, &ignored) < 0)
         return;
-    for (const struct version *kind = versions; kind < versions + ARRAY_SIZE(versions); kind++) {
-        struct cursor rest = buffer_cursor(&memberships), own;
 
-        if (!cursor_until(&rest, cursor_of_string(kind->membership), &own) ||
-            !cursor_field(&rest, '\n', &own))
-            continue;
-
-        /* Up to the mount itself, which in a container may be the container's own. */
-        _auto_free_ char *path = xasprintf("%s%.*s/", kind->mount, (int)own.size, own.data);
-        for (char *slash; (slash = strrchr(path + strlen(kind->mount), '/'));) {
-            *slash = '\0';
-            consider(kind, path);
-        }
+    /* All that lie around the sandboxes' own. A folder above the mount has no such files. */
+    _auto_free_ char *path = xasprintf("/%s", home.paths[CONTROLLER_MEMORY]);
+    for (char *slash; (slash = strrchr(path, '/')) != path;) {
+        *slash = '\0';
+        consider(home.is_v2 ? &v2 : &v1, path);
     }
 }
 

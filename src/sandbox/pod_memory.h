@@ -3,7 +3,7 @@
 
 #include "sandbox/admission.h"
 
-/* Finds the cgroup around this process with the lowest limit, if any has one. Before it is confined. */
-void pod_memory_open(void);
+/* Finds the cgroup around the sandboxes with the lowest limit, if any has one. Before it is confined. */
+void pod_memory_open(const struct config *config);
 /* Lowers both figures to what that cgroup leaves. */
 void pod_memory_bound(struct host_memory *memory);
