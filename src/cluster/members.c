@@ -7,7 +7,7 @@
 #include "cluster/status.h"
 #include "kube/watch.h"
 
-#define NODE_LABEL "app.kubernetes.io/component=node"
+#define NODE_LABEL "app.kubernetes.io/name=hutch,app.kubernetes.io/component=node"
 #define PORT_NAME "api"
 /* As long as a rollout may take to replace a pod. */
 #define POD_AWAITED_MS 600000

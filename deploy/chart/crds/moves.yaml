@@ -36,6 +36,5 @@ spec:
                 ticket: {type: string, description: Names the copy that may run.}
                 parcel: {type: string, description: Where its files and memory are in the registry.}
                 isolation: {type: string}
-                leftOn: {type: array, items: {type: string}, description: Nodes that may have a stale copy.}
                 leftOn: {type: array, items: {type: string}, description: Nodes that may still have an old copy.}
                 reason: {type: string, description: Why it did not move.}

@@ -78,6 +78,18 @@ spec:
         variables.containers.all(one, one.?securityContext.?capabilities.?add.orValue([]).all(name, name in
         ['AUDIT_WRITE', 'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', 'NET_ADMIN', 'NET_BIND_SERVICE',
         'NET_RAW', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT', 'WAKE_ALARM']))
+    - message: a sandbox's pod keeps its runtime's seccomp, AppArmor and SELinux profiles, and a masked /proc
+      expression: >-
+        ([dyn(variables.spec)] + variables.containers.map(one, dyn(one))).all(one, !has(one.securityContext) ||
+        (one.securityContext.?seccompProfile.?type.orValue('') != 'Unconfined' &&
+        one.securityContext.?appArmorProfile.?type.orValue('') != 'Unconfined' &&
+        one.securityContext.?seLinuxOptions.?type.orValue('') == '' &&
+        one.securityContext.?procMount.orValue('Default') == 'Default'))
+    # The kubelet would make these requests from its host's network.
+    - message: a sandbox's pod has no probe and no hook
+      expression: >-
+        variables.containers.all(one, !has(one.livenessProbe) && !has(one.readinessProbe) &&
+        !has(one.startupProbe) && !has(one.lifecycle))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
