@@ -1,6 +1,6 @@
 #include "http/meaning.h"
 
-#include "base/memory.h"
+#include "base/cleanup.h"
 
 #include <errno.h>
 

@@ -77,7 +77,9 @@ def test_the_namespace_takes_no_pod_that_reaches_its_host(control_plane, install
     ]:
         assert not admits({"securityContext": loosened})
         assert not admits(securityContext=loosened)
-    assert admits({"securityContext": {"runAsUser": 0}}, securityContext={"seccompProfile": {"type": "RuntimeDefault"}})
+    assert admits(
+        {"securityContext": {"runAsUser": 0}}, securityContext={"seccompProfile": {"type": "RuntimeDefault"}}
+    )
     assert not admits({"livenessProbe": {"tcpSocket": {"host": "a.test", "port": 1}}})
     assert not admits({"securityContext": {"capabilities": {"add": ["SYS_ADMIN"]}}})
     assert not admits(

@@ -91,7 +91,10 @@ def test_a_visitor_is_not_told_which_node_is_away(fleet):
     signed = httpx.URL(sandbox.download_url("a")).raw_path.decode()
     node.kill()
     assert_error(fleet.gateway.api.get(f"/sandboxes/{sandbox.sandbox_id}"), 503, node.name)
-    for reply in [fleet.gateway.http.get("/", headers=routing(sandbox, 8000)), fleet.gateway.http.get(signed)]:
+    for reply in [
+        fleet.gateway.http.get("/", headers=routing(sandbox, 8000)),
+        fleet.gateway.http.get(signed),
+    ]:
         assert_error(reply, 503, "try again")
         assert node.name not in reply.text + str(reply.headers)
 

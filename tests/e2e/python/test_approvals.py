@@ -310,7 +310,9 @@ def test_a_request_waits_with_its_body_shown_and_not_its_secret(server, overseer
     future, approval = overseer.hold(connection.request, "POST", "/x/..//ECHO/%63harges")
     overseer.decide(approval, "deny")
     assert future.result().status == 403
-    overrides = [("POST", {header: "delete"}) for header in ("X-HTTP-Method-Override", "x_http_method_override")]
+    overrides = [
+        ("POST", {header: "delete"}) for header in ("X-HTTP-Method-Override", "x_http_method_override")
+    ]
     for method, headers in [("DELETE", {}), *overrides]:
         assert "denied by the rule" in client.open(scheme, name).request(method, "/a", headers).text
     assert world.requests == []
