@@ -182,6 +182,22 @@ void fleet_follow(const char *kind, fleet_apply *apply)
         apply_to(follower, spec, false);
 }
 
+int fleet_load(const char *kind, enum ledger ledger, const char *prefix, fleet_apply *apply,
+               struct error *err)
+{
+    _auto_json_ json_t *documents = json_object();
+    json_t *document;
+    const char *id;
+
+    fleet_follow(kind, apply);
+    if (!fleet_is_member() && store_read_documents(ledger, documents, err) < 0)
+        return err->code;
+    json_object_foreach (documents, id, document)
+        if (text_after(id, prefix) && apply(id, document, err) < 0)
+            return err->code;
+    return 0;
+}
+
 void fleet_start(void)
 {
     if (fleet_is_member())

@@ -18,6 +18,9 @@ bool fleet_is_member(void);
 /* Applies those that are known at once, and later ones as they come. `kind` is static. Does nothing on a
  * single server. */
 void fleet_follow(const char *kind, fleet_apply *apply);
+/* The same on a node. A single server applies those of its ledger whose ids start with `prefix`. */
+int fleet_load(const char *kind, enum ledger ledger, const char *prefix, fleet_apply *apply,
+               struct error *err);
 /* Once all kinds are followed. */
 void fleet_start(void);
 
