@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-struct duties duties = {.commands_cgroup_fd = -1};
+struct duties duties = {.to_host_fd = CHANNEL_FD_TO_HOST, .commands_cgroup_fd = -1};
 
 static bool adopt(int fd)
 {
@@ -25,7 +25,7 @@ int agent_run(void)
     prctl(PR_CAPBSET_DROP, AGENT_OWN_CAPABILITY);
     prctl(PR_SET_NAME, "hutch-agent");
     umask(022);
-    if (!adopt(CHANNEL_FD_FROM_HOST) || !adopt(CHANNEL_FD_TO_HOST) || processes_init() < 0)
+    if (!adopt(CHANNEL_FD_FROM_HOST) || !adopt(duties.to_host_fd) || processes_init() < 0)
         return EXIT_FAILURE;
 
     for (;;) {

@@ -10,6 +10,7 @@ extern struct duties {
     bool is_held; /* it takes no request meanwhile */
     bool lacks_attributes;
     bool invents_inode_numbers; /* anew for each mount */
+    int to_host_fd;
     int commands_cgroup_fd;
     uint64_t (*count_memory_kills)(void);
     const struct operation *report;

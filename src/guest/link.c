@@ -1,5 +1,6 @@
 #include "guest/link.h"
 
+#include "guest/agent.h"
 #include "guest/call.h"
 #include "guest/loop.h"
 
@@ -98,7 +99,7 @@ void link_send(uint8_t type, uint8_t kind, uint32_t call, const struct cursor *p
     frame_header_write((struct frame_header){type, kind, call, (uint32_t)size}, header);
 
     if (queue.size == 0 && size >= WORTH_WRITING_ALONE) {
-        ssize_t n = writev(CHANNEL_FD_TO_HOST, vector, (int)count + 2);
+        ssize_t n = writev(duties.to_host_fd, vector, (int)count + 2);
 
         written = n > 0 ? (size_t)n : 0;
     }
@@ -112,7 +113,7 @@ void link_send(uint8_t type, uint8_t kind, uint32_t call, const struct cursor *p
 
 static void write_queue(void)
 {
-    ssize_t n = write(CHANNEL_FD_TO_HOST, queue.data + queue_written, queue.size - queue_written);
+    ssize_t n = write(duties.to_host_fd, queue.data + queue_written, queue.size - queue_written);
 
     if (n <= 0 || (queue_written += (size_t)n) < queue.size)
         return;
@@ -131,7 +132,7 @@ void link_send_from_pipe(uint8_t kind, uint32_t call, int pipe_fd, size_t size)
     write_queue();
 
     ssize_t moved =
-        queue.size == 0 ? splice(pipe_fd, NULL, CHANNEL_FD_TO_HOST, NULL, size, SPLICE_F_NONBLOCK) : 0;
+        queue.size == 0 ? splice(pipe_fd, NULL, duties.to_host_fd, NULL, size, SPLICE_F_NONBLOCK) : 0;
     for (size -= moved > 0 ? (size_t)moved : 0; size > 0; size -= (size_t)moved) {
         if ((moved = read(pipe_fd, buffer_reserve(&queue, size), size)) <= 0)
             abort(); /* The pipe is ours alone, and holds them. */
@@ -161,8 +162,8 @@ void link_flush(void)
     if (queue.size > 0)
         write_queue();
     /* With nobody reading, commands must not stall on their listeners. */
-    if (host_present && loop_ready(CHANNEL_FD_TO_HOST, 0)) {
-        struct pollfd now = {.fd = CHANNEL_FD_TO_HOST};
+    if (host_present && loop_ready(duties.to_host_fd, 0)) {
+        struct pollfd now = {.fd = duties.to_host_fd};
 
         if (poll(&now, 1, 0) > 0) {
             forget_host();
@@ -170,6 +171,6 @@ void link_flush(void)
         }
     }
     if (queue.size > 0)
-        loop_ready(CHANNEL_FD_TO_HOST, POLLOUT);
+        loop_ready(duties.to_host_fd, POLLOUT);
     shrink_when_idle();
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "guest/agent.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -80,8 +81,10 @@ static int open_port(int number, int as_fd, struct error *err)
 
 int devices_set_up(struct error *err)
 {
-    if (mount_filesystems(err) < 0 || load_modules(err) < 0 || open_port(1, CHANNEL_FD_FROM_HOST, err) < 0 ||
-        dup2(CHANNEL_FD_FROM_HOST, CHANNEL_FD_TO_HOST) < 0)
+    if (mount_filesystems(err) < 0 || load_modules(err) < 0 || open_port(1, CHANNEL_FD_FROM_HOST, err) < 0)
         return err->code;
+    /* Any poll of a port takes what has arrived off its ring, and the interrupt then wakes nobody. Through a
+     * second descriptor, which does not ask for input, that would leave the agent asleep beside a request. */
+    duties.to_host_fd = CHANNEL_FD_FROM_HOST;
     return MIN_OF(open_port(2, SIDE_FD, err), 0);
 }

@@ -377,3 +377,10 @@ def test_what_gvisor_cannot_save_is_refused_and_the_source_runs_on(server, sandb
     assert numbers(server, sandbox) == (1, 1)
     sandbox.commands.kill(pid)
     assert len(accepted(post(server, sandbox, "fork"))) == 1
+
+
+@pytest.mark.only("microvm")
+def test_the_agent_holds_each_virtio_port_once(sandbox):
+    """Polling one through two descriptors loses about one request in 200."""
+    ports = output(sandbox, "readlink /proc/1/fd/* | grep vport", user="root").split()
+    assert len(ports) == len(set(ports)) == 2
