@@ -35,6 +35,16 @@ def burst(fleet, count, **options):
         return list(pool.map(lambda turn: try_create(fleet.gateways[turn % 2], **options), range(count)))
 
 
+@pytest.fixture
+def fleet(fleet):
+    """A gateway goes by what it last heard, which may be of the test before."""
+    wait_for(
+        lambda: not any(row["sandboxes"] for gateway in fleet.gateways for row in gateway.nodes().values()),
+        "the gateways to hear that the nodes are empty",
+    )
+    return fleet
+
+
 @pytest.mark.quick
 def test_creates_spread_over_the_nodes(fleet):
     counts = placed(burst(fleet, 30))
