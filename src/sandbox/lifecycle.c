@@ -35,7 +35,10 @@ static void record_end(struct sandbox *sandbox, const char *reason)
 int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call = WARDEN_CALL_NONE;
-    bool never_ran = sandbox->state == SANDBOX_STARTING;
+    /* What would outlive a power loss must not come back after one. */
+    const struct sandbox_deletion deletion = {sandbox->id, .never_ran = sandbox->state == SANDBOX_STARTING,
+                                              .synced = sandbox_is_paused(sandbox) &&
+                                                        sandbox->state != SANDBOX_FROZEN};
     struct survey *survey = reason ? survey_of_remains(sandbox) : NULL;
     bool is_left_to_survey = survey_ends_body(survey);
     struct warden_request request = warden_request_for(WARDEN_DESTROY, sandbox->body);
@@ -51,14 +54,15 @@ int sandbox_destroy(struct sandbox *sandbox, const char *reason, struct error *e
     if (reason)
         record_end(sandbox, reason);
 
-    int r = stale_row_delete(sandbox->id, never_ran, err);
+    bool row_is_gone = stale_row_delete(&deletion);
     sandbox_drop_hibernation(sandbox);
     if (sandbox->options.checkpoints > 0)
         sandbox_drop_checkpoints(sandbox, 0);
-    if (!is_left_to_survey && warden_wait(&call, err) < 0)
-        r = warden_failed(err);
+
+    int r = !is_left_to_survey && warden_wait(&call, err) < 0 ? warden_failed(err) : 0;
     pod_end(sandbox);
-    survey_begin(survey, &call.reply);
+    /* After a crash, a row that is left would bring back a body that is left. */
+    survey_begin(survey, &call.reply, !row_is_gone);
     return r;
 }
 
@@ -71,7 +75,7 @@ int sandbox_shed(struct sandbox *sandbox, struct error *err)
     sandbox->state = SANDBOX_GONE;
     registry_remove(sandbox);
     body_disconnect(sandbox);
-    return store_delete_sandbox(sandbox->id, true, err);
+    return store_delete_sandbox(&(struct sandbox_deletion){sandbox->id, .never_ran = true}, err);
 }
 
 /* Changes to a host's folder are somebody's work, so they are kept as if it had been paused. */

@@ -155,8 +155,14 @@ size_t snapshots_forget_hidden(bool (*is_unwanted)(const struct snapshot *snapsh
 int snapshot_forget(struct snapshot *snapshot, struct error *err)
 {
     _auto_snapshot_ struct snapshot *held = snapshot_ref(snapshot);
-    int r = store_delete_snapshot(snapshot->id, err);
+    bool is_a_clients = !snapshot->is_checkpoint && !text_equal(snapshot->team, HIDDEN_TEAM);
+    int r = store_delete_snapshot(snapshot->id, is_a_clients, err);
 
+    /* Nobody would try again, and the next start drops a row that has no files. */
+    if (r < 0 && snapshot->is_checkpoint) {
+        log_warn("the row of a checkpoint stays until the next start: %s", err->message);
+        r = 0;
+    }
     if (r == 0)
         unlist(snapshot);
     return r;

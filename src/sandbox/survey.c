@@ -250,12 +250,17 @@ static void flush_and_destroy(void *argument)
         shelve(survey);
 }
 
-void survey_begin(struct survey *survey, const struct warden_reply *destroyed)
+void survey_begin(struct survey *survey, const struct warden_reply *destroyed, bool waits)
 {
     if (!survey || (!survey->ends_body && !look_at_remains(survey, destroyed)))
         return;
     owe(survey);
-    fiber_spawn(survey->ends_body ? flush_and_destroy : shelve, survey);
+
+    void (*put_away)(void *) = survey->ends_body ? flush_and_destroy : shelve;
+    if (waits)
+        put_away(survey);
+    else
+        fiber_spawn(put_away, survey);
 }
 
 void surveys_close(void)

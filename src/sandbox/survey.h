@@ -14,7 +14,10 @@ void survey_snapshot(struct snapshot *snapshot);
 struct survey *survey_of_remains(const struct sandbox *sandbox);
 /* Whether it destroys the body itself, since a machine must first write out what only it knows. */
 bool survey_ends_body(const struct survey *survey);
-/* Takes the survey, and unless it ends the body, the answer to a destroy with WARDEN_KEEPS_FILES. */
-void survey_begin(struct survey *survey, const struct warden_reply *destroyed);
+/*
+ * Takes the survey, and unless it ends the body, the answer to a destroy with WARDEN_KEEPS_FILES. With
+ * `waits` it returns only once nothing is left under the body's id.
+ */
+void survey_begin(struct survey *survey, const struct warden_reply *destroyed, bool waits);
 
 void surveys_close(void);

@@ -79,11 +79,6 @@ int store_update_options(const char *id, const char *options, struct error *err)
     return database_run_synced(update_options, &(struct sandbox_row){.id = id, .options = options}, err);
 }
 
-struct deletion {
-    const char *id;
-    bool never_ran;
-};
-
 static int delete_rows(void *argument, struct error *err)
 {
     static struct statement sandbox = {.sql = "DELETE FROM sandboxes WHERE id = ?"};
@@ -91,7 +86,7 @@ static int delete_rows(void *argument, struct error *err)
     /* By its age, which has an index: a day may have millions. */
     static struct statement receipt = {.sql = "DELETE FROM receipts WHERE sandbox_id = ?1 AND made_at_ms >="
                                               " (SELECT started_at_ms - 60000 FROM sandboxes WHERE id = ?1)"};
-    const struct deletion *deletion = argument;
+    const struct sandbox_deletion *deletion = argument;
     int r;
 
     if (deletion->never_ran && (r = statement_run(&receipt, err, "t", deletion->id)) < 0)
@@ -99,9 +94,9 @@ static int delete_rows(void *argument, struct error *err)
     return statement_run(&sandbox, err, "t", deletion->id) ?: statement_run(&events, err, "t", deletion->id);
 }
 
-int store_delete_sandbox(const char *id, bool never_ran, struct error *err)
+int store_delete_sandbox(const struct sandbox_deletion *deletion, struct error *err)
 {
-    return database_run(delete_rows, &(struct deletion){id, never_ran}, err);
+    return (deletion->synced ? database_run_synced : database_run)(delete_rows, (void *)deletion, err);
 }
 
 struct visitor {

@@ -48,9 +48,9 @@ static int delete_snapshot(void *id, struct error *err)
     return statement_run(&statement, err, "t", id);
 }
 
-int store_delete_snapshot(const char *id, struct error *err)
+int store_delete_snapshot(const char *id, bool synced, struct error *err)
 {
-    return database_run(delete_snapshot, (void *)id, err);
+    return (synced ? database_run_synced : database_run)(delete_snapshot, (void *)id, err);
 }
 
 static int each_snapshot(void *argument, struct error *err)

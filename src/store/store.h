@@ -43,8 +43,15 @@ int store_add_receipt(const char *team, const char *sandbox_id, const struct rec
  */
 int store_update_sandbox(const struct sandbox_row *row, bool synced, struct error *err);
 int store_update_options(const char *id, const char *options, struct error *err);
-/* Its log goes with it, and its receipt if it never ran. */
-int store_delete_sandbox(const char *id, bool never_ran, struct error *err);
+
+struct sandbox_deletion {
+    const char *id;
+    bool never_ran; /* its receipt goes too */
+    bool synced;
+};
+
+/* Its log goes with it. */
+int store_delete_sandbox(const struct sandbox_deletion *deletion, struct error *err);
 /* The visitors below run on the database's thread, while the caller waits. */
 int store_each_sandbox(int (*visit)(const struct sandbox_row *row, void *argument, struct error *err),
                        void *argument, struct error *err);
@@ -152,7 +159,7 @@ struct snapshot_row {
 int store_add_snapshot(const struct snapshot_row *row, struct error *err);
 /* Brings back none that has been deleted or replaced. */
 int store_renew_snapshot(const char *id, int64_t created_at_ms, struct error *err);
-int store_delete_snapshot(const char *id, struct error *err);
+int store_delete_snapshot(const char *id, bool synced, struct error *err);
 int store_each_snapshot(int (*visit)(const struct snapshot_row *row, struct error *err), struct error *err);
 
 struct volume_row {
