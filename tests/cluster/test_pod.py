@@ -199,8 +199,8 @@ def test_what_it_cannot_do_is_refused_by_name(tier):
     assert not tier.resources()
 
     sandbox = tier.create()
-    assert_error(post(tier.gateway, sandbox, "pause"), 409, "pod tier, which cannot pause")
-    assert_error(post(tier.gateway, sandbox, "pause", memory=False), 409, "pod tier, which cannot pause")
+    assert_error(post(tier.gateway, sandbox, "pause"), 400, "pod tier, which cannot pause")
+    assert_error(post(tier.gateway, sandbox, "pause", memory=False), 400, "pod tier, which cannot pause")
     for action, body in [("snapshots", {}), ("snapshots", {"memory": False}), ("fork", {})]:
         assert_error(
             post(tier.gateway, sandbox, action, **body), 409, "pod tier, which cannot make snapshots, forks"

@@ -2,9 +2,12 @@
 #include "api/e2b/create_options.h"
 #include "api/e2b/describe.h"
 #include "api/e2b/handlers.h"
+#include "api/failure.h"
 #include "sandbox/tripwires.h"
 
 #include <inttypes.h>
+
+#define AGENT_ANSWERS_WITHIN_S 5
 
 int handle_get(struct request *request, struct error *err)
 {
@@ -74,15 +77,41 @@ int handle_resume(struct request *request, struct error *err)
                : replied(http_reply_json(request->http, 201, describe_connection(request, request->sandbox)));
 }
 
+/* Any other failure is the pause's to find. */
+static int check_agent_answers(struct sandbox *sandbox, struct error *err)
+{
+    _auto_call_ struct guest_call call = {0};
+
+    /* A snapshot that is under way has frozen it. */
+    lock_await_free(&sandbox->turn);
+
+    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(AGENT_ANSWERS_WITHIN_S * 1000LL);
+    int r = guest_call_open(&call, sandbox_channel(sandbox), GUEST_LIST, (struct cursor){0}, err)
+                ?: guest_call_await_end(&call, err);
+    if (r != -ETIMEDOUT)
+        return 0;
+    return error_set(err, -EINPROGRESS,
+                     "sandbox \"%s\" runs on, since its agent has not answered in %d s: try again, or pause "
+                     "it without requireHealthyGuest",
+                     sandbox->id, AGENT_ANSWERS_WITHIN_S);
+}
+
 int handle_pause(struct request *request, struct error *err)
 {
-    bool keep_memory = true;
+    static const char *const known[] = {"memory", "requireHealthyGuest", NULL};
+    bool keep_memory = true, is_strict = false;
 
-    if (request_read_json(request, err) < 0 ||
-        refuse_other_fields(request->body, "", (const char *const[]){"memory", NULL}, err) < 0 ||
+    if (request_read_json(request, err) < 0 || refuse_other_fields(request->body, "", known, err) < 0 ||
         json_field_bool(request->body, "memory", &keep_memory, err) < 0 ||
-        sandbox_pause(request->sandbox, keep_memory, err) < 0)
+        json_field_bool(request->body, "requireHealthyGuest", &is_strict, err) < 0 ||
+        (is_strict && check_agent_answers(request->sandbox, err) < 0))
         return err->code;
+    if (sandbox_pause(request->sandbox, keep_memory, err) < 0) {
+        /* The SDKs take every 409 to mean that it is paused already. */
+        if (err->code != -EALREADY && status_of_error(err) == 409)
+            err->code = -EINVAL;
+        return err->code;
+    }
     buffer_add_text(&request->subject, keep_memory ? "(with memory)" : "(files only)");
     return replied(http_reply_empty(request->http, 204));
 }

@@ -251,6 +251,37 @@ def test_a_stuck_agent_holds_up_neither_the_server_nor_a_kill(server, sandbox, c
     wait_for(lambda: not host.traces(server, sandbox.sandbox_id), "the sandbox to be gone")
 
 
+def test_a_strict_pause_needs_an_agent_that_answers(server, sandbox):
+    agent, path = host.agent_pid(sandbox.sandbox_id), f"/sandboxes/{sandbox.sandbox_id}"
+    os.kill(agent, signal.SIGSTOP)
+    refused = server.api.post(f"{path}/pause", json={"requireHealthyGuest": True}, timeout=60)
+    assert refused.status_code == 503 and "has not answered" in refused.text
+    assert server.api.get(path).json()["state"] == "running"
+    os.kill(agent, signal.SIGCONT)
+    assert sandbox.pause(strict=True) is True
+    assert sandbox.pause(strict=True) is False
+
+
+def test_a_kill_succeeds_on_a_full_disk_and_holds_through_a_crash(new_server, tmp_path):
+    server = new_server()
+    with host.own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
+        server.start()
+        running, paused = server.create(metadata={"hutch.checkpoints": "2"}), server.create()
+        for sandbox in (running, paused):
+            sandbox.commands.run("touch changed")
+        paused.pause(mode="filesystem")
+        resize(host.used_bytes(server.state_dir / "api"))
+        for sandbox in (running, paused):
+            assert sandbox.kill() is True
+            assert f"the row of sandbox {sandbox.sandbox_id} will be deleted later" in server.log
+            assert not host.traces(server, sandbox.sandbox_id)
+        assert "the row of a checkpoint stays" in server.log
+        crash(server, "hutch-api")
+        assert ids(server) == []
+        resize("256m")
+        server.end()
+
+
 def test_a_receipt_that_a_full_disk_cannot_delete_gives_no_dead_sandbox(new_server, tmp_path):
     server = new_server()
 
