@@ -83,7 +83,9 @@ static void choose_fields(const struct request *request, const char *host, struc
 static bool allow_reply_field(const struct http_field *field, void *argument)
 {
     static const char *const origin_wide[] = {"Alt-Svc",
+                                              "Cache-Control",
                                               "Clear-Site-Data",
+                                              "Expires",
                                               "NEL",
                                               "Report-To",
                                               "Service-Worker-Allowed",
@@ -152,6 +154,9 @@ int handle_port(struct request *request, struct error *err)
         if (request->is_on_own_host) {
             http_reply_add_header(request->http, "Content-Security-Policy", "sandbox");
             http_reply_add_header(request->http, "X-Content-Type-Options", "nosniff");
+            /* A cache knows it by a URL that is also the console's, and every other sandbox's. */
+            http_reply_add_header(request->http, "Cache-Control", "no-store");
+            http_reply_add_header(request->http, "Vary", "E2b-Sandbox-Id, E2b-Sandbox-Port");
         }
         r = http_relay(request->http,
                        &(struct http_relay){.upstream = upstream,

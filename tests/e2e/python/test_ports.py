@@ -219,6 +219,14 @@ def test_guest_pages_are_defanged_only_on_the_apis_own_host(server, site):
     assert own.get_list("Content-Security-Policy") == ["default-src *"]
 
 
+def test_no_cache_may_keep_a_guests_page_under_the_apis_own_host(server, site):
+    page = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nCache-Control: max-age=600\r\nExpires: 0\r\n\r\nhi"
+    shared = server.http.post("/verbatim", headers=by_headers(site), content=page).headers
+    assert shared.get_list("Cache-Control") == ["no-store"] and "Expires" not in shared
+    own = server.http.post("/verbatim", headers=by_host(site), content=page).headers
+    assert own.get_list("Cache-Control") == ["max-age=600"]
+
+
 def test_hop_by_hop_headers_stop_at_the_relay(server, site):
     headers = {**by_host(site), "Connection": "close", "Keep-Alive": "timeout=1", "Proxy-Authorization": "x"}
     reply = exchange(server, request_head("GET", "/", headers))
@@ -227,6 +235,11 @@ def test_hop_by_hop_headers_stop_at_the_relay(server, site):
 
 
 # --- Network options
+
+
+def test_an_update_that_cannot_close_the_ports_says_so(server, sandbox):
+    update = server.api.put(f"/sandboxes/{sandbox.sandbox_id}/network", json={"allowPublicTraffic": False})
+    assert_error(update, 400, "allowPublicTraffic")
 
 
 def test_the_host_can_be_masked(server, create):
