@@ -44,9 +44,12 @@ enum {
     MEMORY_OPTION
 };
 
-static bool asks_for_nothing(json_t *value)
+/* A permission that is withheld asks for something, also where it is misspelt or in the wrong place. */
+static bool asks_for_nothing(const char *key, json_t *value)
 {
-    return json_is_null(value) || json_is_false(value) ||
+    bool is_permission = text_after_nocase(key, "allow") || text_after_nocase(key, "expose");
+
+    return json_is_null(value) || (json_is_false(value) && !is_permission) ||
            (json_is_array(value) && json_array_size(value) == 0) ||
            (json_is_object(value) && json_object_size(value) == 0);
 }
@@ -61,7 +64,7 @@ int refuse_other_fields(json_t *object, const char *prefix, const char *const *k
 
         while (*name && !text_equal(*name, key))
             name++;
-        if (!*name && !asks_for_nothing(value))
+        if (!*name && !asks_for_nothing(key, value))
             return error_set(err, -EINVAL,
                              "the option %s%.100s is not implemented in this version of hutch: leave it out",
                              prefix, key);
@@ -175,8 +178,11 @@ static int check_isolation(const struct api_handover *server, const struct creat
                          "hutch.isolation is %s, which is weaker than the server's isolation.minimum, %s",
                          name, isolation_name(server->config.minimum_isolation));
     if (!tier_is_available(server, order->isolation))
-        return error_set(err, -EINVAL, "hutch.isolation is %s, a tier that this server does not have: %.400s",
-                         name, server->tiers[order->isolation].refusal.message);
+        return error_set(err, -EINVAL, "hutch.isolation is %s, a tier that this %s: %.360s", name,
+                         *server->config.cluster.node
+                             ? "node does not have (\"hutch node ls\" shows each node's tiers)"
+                             : "server does not have",
+                         server->tiers[order->isolation].refusal.message);
     if (isolation_is_machine(order->isolation) && json_array_size(order->options.volumes) > 0)
         return error_set(
             err, -EINVAL,

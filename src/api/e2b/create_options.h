@@ -19,7 +19,7 @@ void create_order_free(struct create_order *order);
 int read_timeout(const struct config *config, const json_t *body, const char *field, int64_t default_s,
                  int64_t *ret_ms, struct error *err);
 int read_retention(const json_t *body, struct retention *retention, struct error *err);
-/* `known` ends with NULL. Other fields pass only if they ask for nothing: null, false or empty. */
+/* `known` ends with NULL. Other fields pass only if they ask for nothing: null, empty, or mostly false. */
 int refuse_other_fields(json_t *object, const char *prefix, const char *const *known, struct error *err);
 /* For an object of environment variables. */
 int check_variable_names(json_t *envs, const char *field, struct error *err);

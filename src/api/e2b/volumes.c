@@ -119,6 +119,9 @@ int read_volume_mounts(const struct request *request, json_t *given, json_t **re
 
         if (!name || !path)
             return error_set(err, -EINVAL, "each of volumeMounts must have a name and a path");
+        if (refuse_other_fields(item, "volumeMounts.", (const char *const[]){"name", "id", "path", NULL},
+                                err) < 0)
+            return err->code;
         if (!(volume = volume_find(request->team, name)))
             return error_set(err, -EINVAL,
                              "volumeMounts has \"%.128s\", which does not exist: run \"hutch volume create\"",
