@@ -131,7 +131,11 @@ void recorder_outcome(struct request *request, const struct error *failure)
 
     if (failure && is_limit(failure)) {
         json_object_set_new(request->facts, "action", json_string(action));
-        audit_record_within_rate(take_event(request, "limit.request"), 1);
+        /* That a file found no room is the guest's word, on which no call may be left out. */
+        if (request->port == ENVD_PORT)
+            recorder_event(request, "limit.request");
+        else
+            audit_record_within_rate(take_event(request, "limit.request"), 1);
     } else if (request->route->scope == SCOPE_TRAFFIC) {
         audit_record_within_rate(take_event(request, action), 1);
     } else {

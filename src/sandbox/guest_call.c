@@ -47,14 +47,25 @@ void channel_cut_calls(struct channel *channel)
     }
 }
 
-/* The codes by which we steer our own waits are not the guest's to give. */
+/* By these we steer our own waits, or have a gateway or a client send a request again: see api/failure.c. */
+static bool is_ours_to_give(uint32_t number)
+{
+    static const uint32_t own[] = {ESANDBOXGONE, ECANCELED,   ETIMEDOUT, EREMOTE,
+                                   ENODATA,      EINPROGRESS, EUSERS,    EKEYREJECTED};
+
+    for (size_t i = 0; i < ARRAY_SIZE(own); i++)
+        if (number == own[i])
+            return true;
+    return false;
+}
+
 static bool end(struct guest_call *call, struct cursor payload)
 {
     uint32_t number;
 
     if (!cursor_u32(&payload, &number))
         return false;
-    if (number > 4095 || number == ESANDBOXGONE || number == ECANCELED || number == ETIMEDOUT)
+    if (number > 4095 || is_ours_to_give(number))
         number = EIO;
     error_write(&call->outcome, -(int)number, "%.*s", (int)MIN_OF(payload.size, (size_t)ERROR_MESSAGE_SIZE),
                 payload.data);

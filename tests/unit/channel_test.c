@@ -150,7 +150,8 @@ static void malformed_frames_end_the_channel(void **state)
 
 static void the_guest_cannot_forge_our_own_errors(void **state)
 {
-    static const uint32_t forged[] = {ESANDBOXGONE, ECANCELED, ETIMEDOUT, 0x80000000};
+    static const uint32_t forged[] = {ESANDBOXGONE, ECANCELED, ETIMEDOUT,    EREMOTE,   ENODATA,
+                                      EINPROGRESS,  EUSERS,    EKEYREJECTED, 0x80000000};
 
     for (size_t i = 0; i < ARRAY_SIZE(forged); i++) {
         struct scene scene = {0};
