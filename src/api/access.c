@@ -6,6 +6,7 @@
 #include "api/node/relayed.h"
 #include "api/recorder.h"
 #include "api/upload_url.h"
+#include "audit/trail.h"
 #include "base/text.h"
 #include "fleet/headers.h"
 #include "fleet/records.h"
@@ -38,9 +39,9 @@ int access_require(const struct request *request, enum permission permission, st
     if (key_permits(request->key, permission))
         return 0;
     if (permission == MAY_OPERATE)
-        return error_set(
-            err, -EACCES,
-            "this concerns all teams, so it takes the server's own key, which \"hutch env\" prints");
+        return error_set(err, -EACCES, "this concerns all teams, so it takes %s",
+                         fleet_is_member() ? "the operator's key, which is api-key in the nodes' Secret"
+                                           : "the server's own key, which \"hutch env\" prints");
     return error_set(err, -EACCES,
                      "the API key lacks the scope %s: \"hutch key create --scope %s\" makes one that has it",
                      permission_name(permission), permission_name(permission));
@@ -69,25 +70,37 @@ static int check_session(struct request *request, const char *session, struct er
     return 0;
 }
 
+int access_check_key_is_active(const struct request *request, struct error *err)
+{
+    if (request->key && !key_is_active(request->key))
+        return error_set(err, -EUNAUTHENTICATED, "the API key %s: get another from \"hutch key create\"",
+                         request->key->revoked_at_ms ? "has been revoked" : "has expired");
+    return 0;
+}
+
+static const char *source_of_keys(void)
+{
+    return fleet_is_member() ? "to a key from \"hutch key create\", or to api-key in the nodes' Secret"
+                             : "as \"hutch env\" prints it";
+}
+
 static int check_key(struct request *request, struct error *err)
 {
     const char *secret = access_key_secret(request);
     enum scope scope = request->route->scope;
 
     if (!secret)
-        return error_set(err, -EUNAUTHENTICATED,
-                         "the X-API-Key header is missing: set E2B_API_KEY as \"hutch env\" prints it");
+        return error_set(err, -EUNAUTHENTICATED, "the X-API-Key header is missing: set E2B_API_KEY %s",
+                         source_of_keys());
 
     int r = text_after(secret, SESSION_PREFIX) ? check_session(request, secret, err) : 0;
     if (r < 0)
         return r;
     if (!request->key && !(request->key = key_by_secret(cursor_of_string(secret))))
-        return error_set(
-            err, -EUNAUTHENTICATED,
-            "the API key is not valid on this server: set E2B_API_KEY as \"hutch env\" prints it");
-    if (!key_is_active(request->key))
-        return error_set(err, -EUNAUTHENTICATED, "the API key %s: get another from \"hutch key create\"",
-                         request->key->revoked_at_ms ? "has been revoked" : "has expired");
+        return error_set(err, -EUNAUTHENTICATED,
+                         "the API key is not valid on this server: set E2B_API_KEY %s", source_of_keys());
+    if (access_check_key_is_active(request, err) < 0)
+        return err->code;
     return scope == SCOPE_ANY_KEY
                ? 0
                : access_require(request,
@@ -207,10 +220,29 @@ static int check_sandbox_credential(struct request *request, struct error *err)
     }
 }
 
+static bool is_of_visitor(const struct request *request)
+{
+    return request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC;
+}
+
+/* A command can set off a tripwire before its own start has been answered. */
+static int explain_loss(const struct request *request, struct error *err)
+{
+    const struct sandbox *sandbox = request->sandbox;
+
+    if (is_of_visitor(request))
+        return err->code;
+    if (sandbox->state == SANDBOX_GONE)
+        return ending_explain(NULL, sandbox->id, err);
+    if (check_not_frozen_by_tripwire(sandbox, err) < 0)
+        error_prepend(err, "The sandbox was not found running");
+    return err->code = -ESANDBOXGONE;
+}
+
 static int wake(struct request *request, struct error *err)
 {
     struct sandbox *sandbox = request->sandbox;
-    bool is_visitor = request->route->scope == SCOPE_TRAFFIC || request->route->scope == SCOPE_PUBLIC;
+    bool is_visitor = is_of_visitor(request);
 
     if (!sandbox_is_fenced(sandbox))
         lock_await_free(&sandbox->turn);
@@ -232,14 +264,17 @@ static int wake(struct request *request, struct error *err)
         if (r > 0) {
             journal_add(sandbox, LOG_LEVEL_INFO, "sandbox.resume", request->actor, "resumed by traffic");
             recorder_event(request, "sandbox.resume");
+            audit_settle();
         }
     }
     if (sandbox_is_paused(sandbox)) /* The SDKs look for "was not found". */
         return error_set(err, -ESANDBOXGONE,
                          "The sandbox was not found running: it is paused, so connect to it first, or run "
                          "\"hutch resume\"");
-    if (!sandbox_channel(sandbox))
-        return error_set(err, -ESANDBOXGONE, "The sandbox was not found");
+    if (!sandbox_channel(sandbox)) {
+        error_write(err, -ESANDBOXGONE, "The sandbox was not found");
+        return explain_loss(request, err);
+    }
     metrics_watch(sandbox);
     return 0;
 }
@@ -310,6 +345,8 @@ int access_perform(struct request *request, struct error *err)
     request->http->argument = request;
     r = request->route->handle(request, err);
     request->http->before_reply = NULL;
+    if (r == -ESANDBOXGONE && request->port != 0 && !request->http->status)
+        explain_loss(request, err);
     recorder_end_run(request, r < 0 ? err : NULL);
     access_record(request, r < 0 ? err : NULL);
     return r;

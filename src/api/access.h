@@ -12,6 +12,8 @@
 int access_perform(struct request *request, struct error *err);
 /* The API key as it was sent, or NULL. */
 const char *access_key_secret(const struct request *request);
+/* Again once its body has come, which a client can put off for as long as it likes. */
+int access_check_key_is_active(const struct request *request, struct error *err);
 /* For a route that a key admits to, and that asks for more in some cases. */
 int access_require(const struct request *request, enum permission permission, struct error *err);
 /* Lets a long request appear in the log when it starts, and not when it ends. `failure` may be NULL. */

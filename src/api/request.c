@@ -1,8 +1,7 @@
 #include "api/request.h"
 
+#include "api/access.h"
 #include "api/recorder.h"
-
-#define JSON_BODY_SIZE_MAX MIB
 
 void request_free(struct request *request)
 {
@@ -23,6 +22,8 @@ void request_free(struct request *request)
 int request_parse_json(struct request *request, struct cursor text, struct error *err)
 {
     json_decref(take_pointer(&request->body));
+    if (access_check_key_is_active(request, err) < 0)
+        return err->code;
     if (cursor_trim(text).size == 0) {
         request->body = json_object();
         return 0;
@@ -39,7 +40,7 @@ int request_parse_json(struct request *request, struct cursor text, struct error
 int request_read_json(struct request *request, struct error *err)
 {
     _auto_buffer_ struct buffer text = {0};
-    int r = http_request_read_all(request->http, JSON_BODY_SIZE_MAX, &text, err);
+    int r = http_request_read_all(request->http, HTTP_JSON_SIZE_MAX, &text, err);
 
     return r < 0 ? r : request_parse_json(request, buffer_cursor(&text), err);
 }

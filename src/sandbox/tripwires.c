@@ -7,6 +7,7 @@
 #include "sandbox/body.h"
 #include "sandbox/egress_client.h"
 #include "sandbox/endings.h"
+#include "sandbox/fence.h"
 #include "sandbox/journal.h"
 #include "sandbox/lifecycle.h"
 #include "sandbox/metrics.h"
@@ -200,8 +201,12 @@ int check_not_frozen_by_tripwire(const struct sandbox *sandbox, struct error *er
 int sandbox_release(struct sandbox *sandbox, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);
-    _auto_json_ json_t *tripwire = take_pointer(&sandbox->options.tripwire);
 
+    /* Its parcel may have left with the tripwire in it. */
+    if (check_sandbox_is_here(sandbox, err) < 0)
+        return err->code;
+
+    _auto_json_ json_t *tripwire = take_pointer(&sandbox->options.tripwire);
     if (!tripwire)
         return error_set(err, -EALREADY, "sandbox \"%s\" is not frozen by a tripwire", sandbox->id);
     if (oversight_store(sandbox, err) < 0) {
@@ -209,7 +214,6 @@ int sandbox_release(struct sandbox *sandbox, struct error *err)
         return err->code;
     }
     egress_send(json_pack("{ss ss}", "op", "release", "id", sandbox->id), NULL);
-    if (sandbox->state != SANDBOX_GONE)
-        sandbox_plan(sandbox);
+    sandbox_plan(sandbox);
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "api/console/sessions.h"
 #include "api/e2b/create_options.h"
 #include "api/recorder.h"
+#include "audit/trail.h"
 #include "base/text.h"
 #include "sandbox/teams.h"
 
@@ -54,6 +55,7 @@ int handle_sign_in(struct request *request, struct error *err)
         request->team = request->key->team;
         request->actor = "console";
         recorder_event(request, "key.sign_in");
+        audit_settle();
     }
     return replied(http_reply_json(
         request->http, 201, json_pack("{ss so}", "session", session, "expiresAt", json_time(expires_at_ms))));

@@ -15,7 +15,7 @@ from teams import SMALL, Team, cli, succeed
 from travel import accepted
 
 from guest import serve
-from wire import assert_error, routing
+from wire import assert_error, dial, read_to_end, request_head, routing, status_of
 
 SCOPES = ["run", "approve", "audit", "admin"]
 
@@ -190,6 +190,19 @@ def test_teams_take_turns_to_build(builder, new_team, busybox):
     assert [status(*one) for one in (second, late)] == ["waiting", "building"]
     accepted(other.call("DELETE", "/templates/late"))
     assert status(*second) == "building"
+
+
+def test_a_key_that_is_revoked_while_its_request_is_on_the_way_is_refused(builder, new_team):
+    server = builder.server
+    made = accepted(server.api.post("/hutch/v1/keys", json={"team": new_team().name, "scopes": ["admin"]}))
+    headers = {"X-API-Key": made["key"], "Content-Length": 2, "Expect": "100-continue", "Connection": "close"}
+    with dial(server) as connection:
+        connection.sendall(request_head("POST", "/hutch/v1/keys", headers))
+        assert status_of(connection.recv(4096)) == 100
+        accepted(server.api.delete(f"/hutch/v1/keys/{made['id']}"))
+        connection.sendall(b"{}")
+        reply = read_to_end(connection)
+    assert status_of(reply) == 401 and b"revoked" in reply
 
 
 def test_a_key_is_shown_once_is_stored_hashed_and_can_end(builder, new_team):

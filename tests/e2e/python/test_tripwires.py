@@ -14,6 +14,7 @@ from teams import Team, cli, events, succeed
 from travel import accepted
 
 from guest import detach, output
+from wire import Envd, dial, read_to_end, request_head, status_of
 
 
 @pytest.fixture(scope="module")
@@ -182,6 +183,29 @@ def test_the_cli_names_the_tripwire(server, overseer, action):
     for row in accepted(server.api.get("/v2/sandboxes", params={"state": "paused"})):
         succeed(server, "release", row["sandboxID"])
         succeed(server, "kill", row["sandboxID"])
+
+
+@pytest.mark.parametrize("action", ["freeze", "kill"])
+def test_a_call_that_a_tripwire_cuts_before_its_answer_is_told_why(server, overseer, action):
+    overseer.rule(f"{action} denied-names 1 in 1s")
+    sandbox = server.create()
+    # The file is there once the upload has reached the guest, and the upload's end is held back.
+    detach(sandbox, f"until [ -e half ]; do sleep 0.05; done; getent hosts {fresh()}")
+    headers = Envd(server, sandbox).headers | {
+        "Content-Type": "application/octet-stream",
+        "Content-Length": 2,
+        "Connection": "close",
+    }
+    with dial(server) as connection:
+        connection.sendall(request_head("POST", "/files?path=half", headers) + b"a")
+        path = f"/sandboxes/{sandbox.sandbox_id}"
+        wait_for(lambda: server.api.get(path).json().get("state") != "running", "the tripwire")
+        connection.sendall(b"b")
+        reply = read_to_end(connection)
+    assert status_of(reply) == 502 and f"{action} denied-names 1 in 1s".encode() in reply
+    if action == "freeze":
+        succeed(server, "release", sandbox.sandbox_id)
+        sandbox.kill()
 
 
 def test_a_sandboxs_own_rule_watches_its_cpu(server, create):
