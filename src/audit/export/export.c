@@ -1,6 +1,7 @@
 #include "audit/export/export.h"
 
 #include "audit/export/feed.h"
+#include "audit/export/filter.h"
 #include "audit/reading.h"
 #include "store/bookmarks.h"
 
@@ -21,6 +22,7 @@ int exports_open(const struct config *config, struct error *err)
 
         if (!*receiver->address.host)
             continue;
+        filter_report_misses(receiver);
         /* OTLP parses every event, which requests should not wait for. */
         if ((i < RECEIVER_FIRST_WEBHOOK && !encoder && thread_start(&encoder, err) < 0) ||
             trail_transact(false, introduce, (void *)receiver->name, err) < 0)

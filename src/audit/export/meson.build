@@ -2,6 +2,7 @@ audit_sources += files(
   'attributes.c',
   'export.c',
   'feed.c',
+  'filter.c',
   'otlp.c',
   'page.c',
   'post.c',

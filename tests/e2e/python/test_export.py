@@ -59,7 +59,7 @@ def server(start_shared, running_receiver):
         "webhook.some.events": "Secret.*, approval.request",
         "webhook.hasty.url": f"{running_receiver.url}/hasty",
         "webhook.hasty.secret": SECRET,
-        "webhook.hasty.events": "quota",
+        "webhook.hasty.events": "quota, process.strat",
         "webhook.hasty.timeout": "300ms",
     }
     for zone in ("example", "untrusted", "misnamed"):
@@ -213,6 +213,17 @@ def test_webhooks_are_signed_and_filtered(server, team, receiver):
     assert "Authorization" not in post.headers
     with pytest.raises(WebhookVerificationError):
         receiver.taken(SOME)[-1].verified(OLD_SECRET)
+
+
+def test_a_filter_that_can_match_nothing_is_warned_of_and_no_routes_type_is_such(server):
+    warnings = set(re.findall(r"webhook\.\S+\.events has .*", server.log))
+    assert warnings == {
+        'webhook.hasty.events has "process.strat", which is no event\'s type: the nearest is process.start'
+    }
+    source = Path(__file__).parents[3] / "src"
+    of_routes = set(re.findall(r'DIALECT_\w+, +("[a-z.]+")', (source / "api/routes.c").read_text()))
+    assert len(of_routes) > 50
+    assert of_routes <= set(re.findall(r'"[a-z.]+"', (source / "audit/export/filter.c").read_text()))
 
 
 def test_an_operator_can_be_told_of_an_approval_and_decide_it(server, team, receiver):
