@@ -3,68 +3,26 @@
 #include "api/access.h"
 #include "api/e2b/rpc.h"
 #include "api/node/relayed.h"
+#include "http/meaning.h"
 #include "sandbox/fence.h"
 
-struct meaning {
-    int number;
-    int status;
-    int rpc_status;
-    const char *rpc_code;
-};
-
-static const struct meaning meanings[] = {
-    {EINVAL, 400, 400, "invalid_argument"},
-    {EBADMSG, 400, 400, "invalid_argument"},
-    {ECONNRESET, 400, 400, "invalid_argument"},
-    {E2BIG, 400, 400, "invalid_argument"},
-    {EISDIR, 400, 400, "invalid_argument"},
-    {ENOTDIR, 400, 400, "invalid_argument"},
-    {ENAMETOOLONG, 400, 400, "invalid_argument"},
-    {ELOOP, 400, 400, "invalid_argument"},
-    {ERANGE, 400, 400, "invalid_argument"},
-    {EXDEV, 400, 400, "invalid_argument"},
-    {EPIPE, 400, 400, "failed_precondition"},
-    {ENOTEMPTY, 400, 400, "failed_precondition"},
-    {EBUSY, 400, 400, "failed_precondition"},
-    {ETXTBSY, 400, 400, "failed_precondition"},
+/* Those that have a meaning of ours. */
+static const struct http_meaning aliases[] = {
     {EUNAUTHENTICATED, 401, 401, "unauthenticated"},
     {EFORBIDDEN, 403, 403, "permission_denied"},
-    {EACCES, 403, 403, "permission_denied"},
-    {EPERM, 403, 403, "permission_denied"},
-    {EROFS, 403, 403, "permission_denied"},
-    {ENOENT, 404, 404, "not_found"},
-    {ESRCH, 404, 404, "not_found"},
-    {EBADRQC, 405, 405, "unimplemented"},
-    {EEXIST, 409, 409, "already_exists"},
-    {EALREADY, 409, 409, "already_exists"},
-    {ESTALE, 409, 400, "failed_precondition"},
-    {ENOTRECOVERABLE, 409, 400, "failed_precondition"},
-    {EMSGSIZE, 413, 400, "invalid_argument"},
-    {EMEDIUMTYPE, 415, 415, "invalid_argument"},
-    {EUSERS, 429, 429, "resource_exhausted"},
-    {EAGAIN, 429, 429, "resource_exhausted"},
-    {EMFILE, 429, 429, "resource_exhausted"},
-    {ENOMEM, 429, 429, "resource_exhausted"},
-    {ENOBUFS, 429, 429, "resource_exhausted"},
-    {ECANCELED, 499, 499, "canceled"},
-    {ENOSYS, 501, 501, "unimplemented"},
     {EPORTCLOSED, 502, 503, "unavailable"},
-    {EINPROGRESS, 503, 503, "unavailable"},
     {ESANDBOXMOVING, 503, 503, "unavailable"},
     {ENEEDSUSE, 428, 428, "unavailable"},
-    {ETIMEDOUT, 504, 504, "deadline_exceeded"},
-    {ENOSPC, 507, 429, "resource_exhausted"},
-    {EDQUOT, 507, 429, "resource_exhausted"},
 };
 
-static const struct meaning *meaning_of(int code)
+static const struct http_meaning *meaning_of(int code)
 {
-    static const struct meaning unexpected = {EIO, 500, 500, "internal"};
+    static const struct http_meaning unexpected = {EIO, 500, 500, "internal"};
 
-    for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
-        if (meanings[i].number == -code)
-            return &meanings[i];
-    return &unexpected;
+    for (size_t i = 0; i < ARRAY_SIZE(aliases); i++)
+        if (aliases[i].number == -code)
+            return &aliases[i];
+    return http_meaning_of(code) ?: &unexpected;
 }
 
 int status_of_error(const struct error *err)
@@ -99,7 +57,7 @@ static void end_stream_of_gone_sandbox(struct request *request)
 
 void reply_failure(struct request *request, enum dialect dialect, const struct error *err)
 {
-    const struct meaning *meaning = meaning_of(err->code);
+    const struct http_meaning *meaning = meaning_of(err->code);
     struct http_exchange *http = request->http;
     bool is_gone = err->code == -ESANDBOXGONE;
 

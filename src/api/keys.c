@@ -176,17 +176,8 @@ int keys_open(const char *operators_key, struct error *err)
 {
     static struct api_key operators = {
         .id = "operator", .team = DEFAULT_TEAM, .permissions = MAY_ADMINISTER | MAY_OPERATE};
-    _auto_json_ json_t *documents = json_object();
-    json_t *document;
-    const char *id;
 
     sha256_hex(cursor_of_string(operators_key), operators.digest);
     list_append(bucket_of(operators.digest), &operators.in_bucket);
-    fleet_follow(RECORD_KIND, load);
-    if (!fleet_is_member() && store_read_documents(LEDGER_KEYS, documents, err) < 0)
-        return err->code;
-    json_object_foreach (documents, id, document)
-        if (load(id, document, err) < 0)
-            return err->code;
-    return 0;
+    return fleet_load(RECORD_KIND, LEDGER_KEYS, "", load, err);
 }

@@ -44,12 +44,9 @@ static int enforce(const char *id, json_t *document, struct error *err)
 
 int oversight_open(struct error *err)
 {
-    _auto_json_ json_t *documents = json_object();
-
-    if ((!fleet_is_member() && store_read_documents(LEDGER_SETTINGS, documents, err) < 0) ||
-        enforce(DOCUMENT_ID, json_object_get(documents, DOCUMENT_ID), err) < 0)
+    if (enforce(DOCUMENT_ID, NULL, err) < 0 ||
+        fleet_load(DOCUMENT_ID, LEDGER_SETTINGS, DOCUMENT_ID, enforce, err) < 0)
         return err->code;
-    fleet_follow(DOCUMENT_ID, enforce);
     is_open = true;
     return 0;
 }

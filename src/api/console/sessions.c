@@ -147,17 +147,7 @@ int session_end(const char *session, struct error *err)
 
 int sessions_open(struct error *err)
 {
-    _auto_json_ json_t *documents = json_object();
-    const char *name;
-    json_t *document;
-
     links = json_object();
     sessions = json_object();
-    fleet_follow(RECORD_KIND, load);
-    if (!fleet_is_member() && store_read_documents(LEDGER_SETTINGS, documents, err) < 0)
-        return err->code;
-    json_object_foreach (documents, name, document)
-        if (text_after(name, DOCUMENT_PREFIX))
-            json_object_set(sessions, name, document);
-    return 0;
+    return fleet_load(RECORD_KIND, LEDGER_SETTINGS, DOCUMENT_PREFIX, load, err);
 }
