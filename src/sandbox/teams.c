@@ -11,6 +11,7 @@
 #include <ctype.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789-_"
+#define HELPERS_AT_ONCE 16
 #define STORE_EVERY_MS 60000
 #define RECORD_KIND "team"
 
@@ -32,6 +33,7 @@ static struct team *add(const char *name)
     text_copy(team->name, sizeof team->name, name);
     for (int quota = 0; quota < QUOTA_COUNT; quota++)
         team->own_quotas[quota] = -1;
+    waiters_init(&team->helper_ended);
     list_append(&teams, &team->link);
     return team;
 }
@@ -111,6 +113,26 @@ uint64_t team_quota(const struct team *team, enum quota quota)
     return !team                         ? 0
            : team->own_quotas[quota] < 0 ? this_server->config.quotas[quota]
                                          : (uint64_t)team->own_quotas[quota];
+}
+
+int team_await_helper(struct team *team, struct team **ret_held, struct error *err)
+{
+    for (int r; team->helper_count == HELPERS_AT_ONCE;)
+        if ((r = waiters_wait(&team->helper_ended)) < 0)
+            return error_system(err, r, "wait for the team's other diffs and exports");
+    team->helper_count++;
+    *ret_held = team;
+    return 0;
+}
+
+void team_end_helper(struct team **held)
+{
+    struct team *team = take_pointer(held);
+
+    if (!team)
+        return;
+    team->helper_count--;
+    waiters_wake(&team->helper_ended);
 }
 
 /* A second's worth may come at once. */

@@ -1,6 +1,7 @@
 /* Teams: their quotas, and what they have used so far. A team exists from its first key on. */
 #pragma once
 
+#include "base/fiber.h"
 #include "base/json.h"
 #include "base/list.h"
 #include "wire/warden.h"
@@ -20,6 +21,8 @@ struct team {
     double requests_left;
     int64_t requests_left_at_ms;
     uint64_t last_build_turn;
+    unsigned helper_count; /* see team_await_helper() */
+    struct waiters helper_ended;
 
     /* In a fleet, what it holds on other nodes and on how many, as a gateway has last said. */
     uint64_t elsewhere[QUOTA_COUNT];
@@ -47,6 +50,11 @@ int team_ensure(const char *name, struct team **ret, struct error *err);
 int team_set_quotas(struct team *team, const int64_t own[QUOTA_COUNT], struct error *err);
 /* 0: there is none. Takes NULL, which has none. */
 uint64_t team_quota(const struct team *team, enum quota quota);
+/* Waits until a request of its may start an aide. Those count in no quota, so it has only a few at once. */
+int team_await_helper(struct team *team, struct team **ret_held, struct error *err);
+/* Takes a pointer to NULL. */
+void team_end_helper(struct team **held);
+
 /* Counts a request. -EAGAIN beyond its rate. */
 int team_take_request(struct team *team, struct error *err);
 

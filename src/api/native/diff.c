@@ -217,6 +217,5 @@ int handle_diff(struct request *request, struct error *err)
         sides_check_path(request->sandbox, buffer_text(&diff.folder), err) < 0 ||
         sides_take(&diff.sides, request, name, err) < 0)
         return err->code;
-    http_cancel_on_hangup(request->http);
     return compare_all(&diff, err) < 0 ? aide_failed(err) : reply_with_diff(request, &diff);
 }

@@ -73,7 +73,6 @@ int handle_diff_files(struct request *request, struct error *err)
     buffer_printf(&request->subject, "%s and %zu more",
                   json_string_value(json_array_get(json_object_get(request->body, "paths"), 0)),
                   json_array_size(json_object_get(request->body, "paths")) - 1);
-    http_cancel_on_hangup(request->http);
 
     struct bytes_source list = source_of_bytes(buffer_cursor(&paths));
     if (sides_mount(&sides, share, err) < 0 ||

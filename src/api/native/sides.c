@@ -3,11 +3,14 @@
 #include "api/e2b/handlers.h"
 #include "base/text.h"
 #include "sandbox/shares.h"
+#include "sandbox/teams.h"
 #include "sandbox/travel.h"
 
 int sides_take(struct sides *sides, struct request *request, const char *snapshot_name, struct error *err)
 {
-    if ((*snapshot_name &&
+    http_cancel_on_hangup(request->http);
+    if (team_await_helper(team_find(request->team), &sides->helped, err) < 0 ||
+        (*snapshot_name &&
          (find_snapshot(request, snapshot_name, &sides->before, err) < 0 ||
           check_files_fit(sides->before, request->sandbox->isolation, UINT64_MAX, err) < 0)) ||
         sandbox_snapshot(request->sandbox, false, false, &sides->now, err) < 0)
@@ -88,6 +91,7 @@ int sides_mount(struct sides *sides, const json_t *share, struct error *err)
 void sides_free(struct sides *sides)
 {
     aide_stop(&sides->aide);
+    team_end_helper(&sides->helped);
     snapshot_unref(&sides->before);
     snapshot_unref(&sides->now);
 }

@@ -14,11 +14,12 @@
 struct sides {
     struct snapshot *before; /* NULL: its beginning */
     struct snapshot *now;
+    struct team *helped; /* see team_await_helper() */
     struct aide aide;
     bool folder_is_missing;
 };
 
-/* `snapshot_name` may be empty. */
+/* `snapshot_name` may be empty. From now on, the client's leaving cancels the fiber. */
 int sides_take(struct sides *sides, struct request *request, const char *snapshot_name, struct error *err);
 /* The copy-on-write share that is or holds that path, or NULL. */
 const json_t *sides_find_share(const struct sandbox *sandbox, const char *path);

@@ -2,6 +2,7 @@
 
 #include "api/native/handlers.h"
 #include "base/text.h"
+#include "sandbox/teams.h"
 #include "sandbox/template_transit.h"
 #include "sandbox/warm.h"
 #include "sandbox/workshop.h"
@@ -77,6 +78,7 @@ int handle_export_template(struct request *request, struct error *err)
 {
     const char *text = buffer_text(&request->path_name);
     _auto_template_ struct sandbox_template *version = NULL;
+    _auto_(team_end_helper) struct team *helped = NULL;
     _auto_aide_ struct aide workshop = {0};
     _auto_tool_ struct tool tool = {0};
 
@@ -86,6 +88,8 @@ int handle_export_template(struct request *request, struct error *err)
     const struct attachment parts[] = {attach_store(request->team),
                                        attach_view(template_tree(version)->id, NULL, FILES)};
     http_cancel_on_hangup(request->http);
+    if (team_await_helper(team_find(request->team), &helped, err) < 0)
+        return err->code;
     return workshop_start(&workshop, parts, ARRAY_SIZE(parts), err)
         ?: tool_start(&tool, &workshop, "export", json_pack("{ss ss ss so ss}", "root", FILES, "scratch", WORKSHOP_STORE, "name", template_text(version, "name"),
                           "config", config_from_details(version->details), "history_comment", "hutch template export"), err)

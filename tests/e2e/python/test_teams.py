@@ -1,5 +1,6 @@
 """Keys, scopes, the walls between teams, and quotas."""
 
+import contextlib
 import json
 import os
 import re
@@ -203,6 +204,23 @@ def test_a_key_that_is_revoked_while_its_request_is_on_the_way_is_refused(builde
         connection.sendall(b"{}")
         reply = read_to_end(connection)
     assert status_of(reply) == 401 and b"revoked" in reply
+
+
+def test_a_teams_diffs_take_turns_and_hold_up_no_other_teams(builder, new_team):
+    server, team, other = builder.server, new_team(), new_team()
+    ours, theirs = f"/hutch/v1/sandboxes/{team.create()}", f"/hutch/v1/sandboxes/{other.create()}"
+    body = json.dumps({"paths": ["/usr/bin/bash"] * 100}).encode()
+    head = request_head("POST", f"{ours}/diff/files", {"X-API-Key": team.key, "Content-Length": len(body)})
+    with contextlib.ExitStack() as stack:
+        unread = [stack.enter_context(dial(server)) for _ in range(16)]
+        for connection in unread:
+            connection.sendall(head + body)
+            assert status_of(connection.recv(4096)) == 200
+        with pytest.raises(httpx.ReadTimeout):
+            team.call("GET", f"{ours}/diff", timeout=1)
+        accepted(other.call("GET", f"{theirs}/diff"))
+        unread[0].close()
+        accepted(team.call("GET", f"{ours}/diff"))
 
 
 def test_a_key_is_shown_once_is_stored_hashed_and_can_end(builder, new_team):
