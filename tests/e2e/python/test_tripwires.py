@@ -185,6 +185,7 @@ def test_the_cli_names_the_tripwire(server, overseer, action):
         succeed(server, "kill", row["sandboxID"])
 
 
+@pytest.mark.one_host("a gateway passes a small body on only once it is whole")
 @pytest.mark.parametrize("action", ["freeze", "kill"])
 def test_a_call_that_a_tripwire_cuts_before_its_answer_is_told_why(server, overseer, action):
     overseer.rule(f"{action} denied-names 1 in 1s")
