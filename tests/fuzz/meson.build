@@ -2,6 +2,7 @@ fuzz_sources = files(
   'audit.c',
   'cargo.c',
   'channel.c',
+  'cli.c',
   'config.c',
   'dockerfile.c',
   'fuzz.c',
@@ -9,9 +10,12 @@ fuzz_sources = files(
   'headers.c',
   'http.c',
   'images.c',
+  'mcp.c',
+  'orders.c',
   'pieces.c',
   'policy.c',
   'replies.c',
+  'runners.c',
   'serving.c',
   'side_link.c',
   'texts.c',
@@ -22,12 +26,30 @@ fuzz_sources = files(
   'warden.c',
 )
 
+# The targets play the part of these.
+wrapped = ['socket', 'connect', 'node_ask', 'store_put_document', 'store_delete_document', 'job_start', 'recipe_await',
+           'catalog_resolve', 'volume_find', 'share_take', 'kube_call', 'kube_stream_open']
+
 # Only the build that scripts/fuzz sets up can link it. In any other it is there for clang-tidy and editors.
 executable(
   'hutch-fuzz',
   fuzz_sources + side_sources + files(
+    '../../src/cli/client/client.c',
+    '../../src/cli/client/console.c',
+    '../../src/cli/client/endpoint.c',
+    '../../src/cli/client/path.c',
+    '../../src/cli/client/remote_files.c',
+    '../../src/cli/client/remote_sandbox.c',
+    '../../src/cli/report.c',
+    '../../src/cli/template/progress.c',
+    '../../src/cli/workspace/census.c',
     '../../src/cli/workspace/git_index.c',
     '../../src/cli/workspace/git_names.c',
+    '../../src/cli/workspace/git_refs.c',
+    '../../src/cli/workspace/host_file.c',
+    '../../src/cli/workspace/host_tool.c',
+    '../../src/cli/workspace/patch.c',
+    '../../src/cli/workspace/record.c',
     '../../src/guest/loop.c',
     '../../src/images/registry/blob.c',
     '../../src/images/registry/challenge.c',
@@ -46,7 +68,7 @@ executable(
     '../../src/tree/walk.c',
   ),
   dependencies: [server_dep, dependency('libarchive')],
-  link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=socket,--wrap=connect,--wrap=node_ask'],
+  link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=' + ',--wrap='.join(wrapped)],
   override_options: ['werror=true'],
   build_by_default: false,
 )

@@ -180,6 +180,15 @@ static int write_pack(const struct scratch *scratch, json_t *wanted, json_t *out
                              buffer_cursor(&range), fd, err);
 }
 
+/* The other lines of its header name its version, and the commits that it builds on. */
+static void add_bundled_refs(struct cursor header, json_t *refs)
+{
+    for (struct cursor line, id; cursor_field(&header, '\n', &line);)
+        if (cursor_until(&line, cursor_of_string(" "), &id) && id.size >= SHA1_HEX_SIZE &&
+            !cursor_accept(&id, "-"))
+            json_array_append_new(refs, json_bytes(line));
+}
+
 /* A fetch from a bundle checks less than one from a server: it would take a tree with a .git in it. */
 static int check_bundle(const struct scratch *scratch, int fd, json_t *refs, struct error *err)
 {
@@ -193,10 +202,7 @@ static int check_bundle(const struct scratch *scratch, int fd, json_t *refs, str
     if (!cursor_until(&rest, cursor_of_string("\n\n"), &header) ||
         lseek(fd, (off_t)header.size + 2, SEEK_SET) < 0)
         return error_set(err, -EBADMSG, "git wrote no bundle");
-    for (struct cursor line, id; cursor_field(&header, '\n', &line);)
-        if (cursor_until(&line, cursor_of_string(" "), &id) && id.size >= SHA1_HEX_SIZE &&
-            !cursor_accept(&id, "-"))
-            json_array_append_new(refs, json_bytes(line));
+    add_bundled_refs(header, refs);
     return run_git(scratch, GIT("index-pack", "--strict", "--fix-thin", "--stdin"), fd, 0, err);
 }
 

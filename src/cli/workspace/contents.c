@@ -80,7 +80,7 @@ static int receive_line(struct receiver *self, mode_t *ret_mode, uint64_t *ret_s
 static int receive_version(struct receiver *self, struct version *version, struct error *err)
 {
     bool was_listed = version->mode != 0;
-    uint64_t left;
+    uint64_t left = 0;
 
     if (receive_line(self, &version->mode, &left, err) < 0)
         return err->code;
