@@ -7,6 +7,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 #define CALLS_PER_TURN 32
 #define AHEAD_OF_ONE_MAX (32 * MIB)
@@ -53,22 +54,18 @@ static ssize_t copy_ahead(const struct socket *socket, void *to, size_t size)
     return (ssize_t)size;
 }
 
+/* A peek would see the bytes that came before it, or else use the error up. */
 static bool is_reset(int fd)
 {
-    char byte;
-    ssize_t n = recv(fd, &byte, 1, MSG_PEEK);
-
-    return n == 0 || (n < 0 && errno != EAGAIN);
+    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) > 0;
 }
 
 static void on_ready(evutil_socket_t fd, short what, void *argument)
 {
     struct socket *socket = argument;
 
-    if (what & (EV_READ | EV_CLOSED)) {
-        socket->drained = false;
+    if (what & (EV_READ | EV_CLOSED))
         waiters_wake(&socket->readable);
-    }
     if (what & (EV_WRITE | EV_CLOSED))
         waiters_wake(&socket->writable);
 
@@ -105,19 +102,14 @@ static ssize_t receive(struct socket *socket, void *to, size_t size, int flags)
         use_ahead(socket, flags & MSG_PEEK ? 0 : (size_t)n);
         return n;
     }
+    /* Also after a short read: a reset that came with those bytes has no event of its own. */
     for (;;) {
-        if (!socket->drained || socket->hung_up) {
-            ssize_t n = recv(socket->fd, to, size, flags);
+        ssize_t n = recv(socket->fd, to, size, flags);
 
-            if (n >= 0) {
-                socket->drained = n > 0 && (size_t)n < size;
-                return n;
-            }
-            if (errno != EAGAIN)
-                return -errno;
-        }
+        if (n >= 0)
+            return n;
 
-        int r = wait_for(socket, &socket->readable);
+        int r = errno == EAGAIN ? wait_for(socket, &socket->readable) : -errno;
         if (r < 0)
             return r;
     }
@@ -275,7 +267,6 @@ void socket_cancel_on_hangup(struct socket *socket, struct fiber *fiber)
 
 void socket_read_ahead(struct socket *socket, bool is_wanted)
 {
-    socket->drained = false;
     if (!(socket->reads_ahead = is_wanted))
         return;
     fill_ahead(socket);

@@ -20,7 +20,6 @@ struct socket {
     bool reads_ahead;
     unsigned calls_without_waiting;
     bool hung_up;
-    bool drained; /* a short read emptied it, so the next may wait without asking first */
 };
 
 /* Takes the descriptor, which must be non-blocking. */
