@@ -1,7 +1,11 @@
 #include "testing.h"
 
 #include "base/fiber.h"
+#include "base/socket.h"
 #include "base/thread.h"
+#include "cli/client/signals.h"
+
+#include <signal.h>
 
 /* cmocka fails by longjmp, which must not leave a fiber. So fibers note what they see, and the test checks
  * it. */
@@ -103,6 +107,58 @@ static void a_crowd_gets_few_turns_before_anybody_else_and_all_in_the_end(void *
     assert_int_equal(seen.results[0], CROWD);
 }
 
+/* A peer that closes with bytes unread resets the connection. Its last words come in the same event. */
+static struct socket *reset_after_last_words(void)
+{
+    int ends[2];
+
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0 || write(ends[0], "?", 1) != 1 ||
+        write(ends[1], "no", 2) != 2 || close(ends[1]) < 0)
+        abort();
+    return socket_new(ends[0]);
+}
+
+static void meet_resets(void *unused)
+{
+    _auto_(socket_free) struct socket *reading = reset_after_last_words(), *waiting = NULL;
+    char bytes[100];
+
+    fiber_limit_time(20000);
+    fiber_yield();
+    seen.results[0] = (int)stream_read(&reading->stream, bytes, sizeof bytes);
+    seen.results[1] = (int)stream_read(&reading->stream, bytes, sizeof bytes);
+
+    fiber_set_deadline(NEVER);
+    waiting = reset_after_last_words();
+    socket_cancel_on_hangup(waiting, fiber_current());
+    seen.results[2] = fiber_sleep(20000);
+}
+
+static void a_reset_is_noticed_behind_the_bytes_that_came_with_it(void **state)
+{
+    fiber_run(meet_resets, NULL);
+    assert_int_equal(seen.results[0], 2);
+    assert_int_equal(seen.results[1], -ECONNRESET);
+    assert_int_equal(seen.results[2], -ECANCELED);
+}
+
+static void catch_twice(void *unused)
+{
+    signals_catch();
+    signals_catch();
+    raise(SIGWINCH);
+    seen.results[0] = signals_wait();
+}
+
+/* `hutch run` does so when it first builds its template. */
+static void signals_may_be_caught_a_second_time(void **state)
+{
+    alarm(60); /* The fault is an endless loop. */
+    fiber_run(catch_twice, NULL);
+    alarm(0);
+    assert_int_equal(seen.results[0], SIGWINCH);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -110,6 +166,8 @@ int main(void)
         cmocka_unit_test(an_outer_deadline_ends_an_inner_wait_and_never_early),
         cmocka_unit_test(a_job_is_seen_through_even_when_cancelled),
         cmocka_unit_test(a_crowd_gets_few_turns_before_anybody_else_and_all_in_the_end),
+        cmocka_unit_test(a_reset_is_noticed_behind_the_bytes_that_came_with_it),
+        cmocka_unit_test(signals_may_be_caught_a_second_time),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,8 @@ foreach name : ['audit', 'channel', 'config', 'dockerfile', 'encodings', 'export
       '../../src/cli/replay/order.c',
       '../../src/monitor/gvisor/points.c',
     )
+  elif name == 'fiber'
+    sources += files('../../src/cli/client/signals.c', '../../src/cli/client/terminal.c')
   elif name == 'moves'
     sources += files('../../src/tree/walk.c')
   elif name == 'output'

@@ -57,6 +57,12 @@ static bool is_under_nohup(void)
 
 void signals_catch(void)
 {
+    static bool is_catching;
+
+    /* An event that is assigned while it is pending corrupts libevent's lists. */
+    if (is_catching)
+        return;
+    is_catching = true;
     waiters_init(&arrived);
     for (size_t i = 0; i < ARRAY_SIZE(caught); i++) {
         if (caught[i].number == SIGHUP && is_under_nohup())
