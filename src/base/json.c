@@ -12,7 +12,7 @@
 static int check_shape(struct cursor text, int most_values, struct error *err)
 {
     bool in_string = false;
-    int depth = 0, values = 0;
+    int depth = 0, commas = 0, containers = 0;
 
     for (uint8_t c; cursor_u8(&text, &c);) {
         if (in_string && c == '\\')
@@ -25,7 +25,8 @@ static int check_shape(struct cursor text, int most_values, struct error *err)
             return error_set(err, -EINVAL, "invalid JSON: nested more than %d deep", JSON_DEPTH_MAX);
         else if (c == ']' || c == '}')
             depth--;
-        else if (c == ',' && ++values > most_values)
+        else if ((c == ',' && ++commas > most_values) ||
+                 ((c == '[' || c == '{') && ++containers > most_values))
             return error_set(err, -EINVAL, "invalid JSON: more than %d values", most_values);
     }
     return 0;

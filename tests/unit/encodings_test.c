@@ -116,6 +116,19 @@ static void deep_json_is_refused_but_brackets_in_strings_are_not(void **state)
     assert_int_equal(json_parse(buffer_cursor(&quoted), &value, &err), 0);
 }
 
+static void nesting_does_not_hide_values_from_their_limit(void **state)
+{
+    _auto_buffer_ struct buffer text = {0};
+    _auto_json_ json_t *value = NULL;
+    struct error err;
+
+    for (int i = 0; i < 10001; i++)
+        buffer_add_text(&text, i == 0 ? "[[[[[[[[[[[]]]]]]]]]]" : ",[[[[[[[[[[]]]]]]]]]]");
+    buffer_add_text(&text, "]");
+    assert_int_equal(json_parse(buffer_cursor(&text), &value, &err), -EINVAL);
+    assert_contains(err.message, "100000 values");
+}
+
 static void addresses_hold_nothing_but_a_host_and_a_port(void **state)
 {
     static const char *const wrong[] = {"",      ":80", "a:0",  "a:65536", "a,DNS:b", "a b",
@@ -142,6 +155,7 @@ int main(void)
         cmocka_unit_test(a_query_cannot_hide_a_nul),
         cmocka_unit_test(times_round_trip_and_stay_parsable),
         cmocka_unit_test(deep_json_is_refused_but_brackets_in_strings_are_not),
+        cmocka_unit_test(nesting_does_not_hide_values_from_their_limit),
         cmocka_unit_test(addresses_hold_nothing_but_a_host_and_a_port),
     };
 
