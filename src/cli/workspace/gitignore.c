@@ -163,6 +163,15 @@ static char *find_git_folder(const char *folder)
     return xasprintf("%s/%.*s", cursor_accept(&named, "/") ? "" : folder, (int)named.size, named.data);
 }
 
+/* A further work tree has an index of its own, and shares the rest. */
+static char *find_common_folder(const char *git)
+{
+    _auto_buffer_ struct buffer room = {0};
+    struct cursor named = cursor_trim(read_plain(git, "commondir", &room));
+
+    return xasprintf("%s/%.*s", cursor_accept(&named, "/") ? "" : git, (int)named.size, named.data);
+}
+
 static bool is_ignored(const struct gitignore *level, const char *path, bool is_folder)
 {
     size_t size = strlen(path) + 1;
@@ -210,11 +219,11 @@ void gitignore_enter(struct gitignore **rules, const char *folder)
     if ((level->is_within_git = parent && belongs_to_git(parent, folder)))
         return;
     if ((level->is_repository = has_git(folder))) {
-        _auto_free_ char *git = find_git_folder(folder);
+        _auto_free_ char *git = find_git_folder(folder), *common = find_common_folder(git);
         _auto_buffer_ struct buffer room = {0};
 
         level->tracked = git_index_paths(read_plain(git, "index", &room));
-        add_rules(level, git, "info/exclude");
+        add_rules(level, common, "info/exclude");
     } else {
         level->is_ignored = parent && is_ignored(parent, folder, true);
     }

@@ -67,6 +67,14 @@ def test_tracked_files_and_the_rules_around_a_folder_count(project, index, hashe
     assert copied(project / "part/build") == {"kept", "lost"}
 
 
+def test_a_further_work_tree_has_the_excludes_of_its_repository(project, tmp_path):
+    commit_all(project)
+    git(project, "worktree", "add", "-q", tmp_path / "other")
+    fill(project, {".git/info/exclude": "private"})
+    fill(tmp_path / "other", {"private": "", "public": ""})
+    assert copied(tmp_path / "other") == {"public"}
+
+
 def test_it_is_faithful_and_says_that_it_is_a_copy(project):
     large = random.Random(1).randbytes(3 * MIB)
     fill(project, {"large": large, "tool": "#!/bin/sh\necho ran", "out": Path("/etc/hostname")})
