@@ -30,15 +30,23 @@ static bool is_object_id(struct cursor text)
     return text.size == 40 || text.size == 64;
 }
 
-/* git checks a name further. This keeps it one word on one line, whatever it is written into. */
+static bool ends_with(struct cursor text, const char *ending)
+{
+    return cursor_skip(&text, text.size - strlen(ending)) && cursor_equals(text, ending);
+}
+
+/* As git-check-ref-format has it. git passes over other files, such as a lock that a killed commit left. */
 static bool is_ref_name(struct cursor name)
 {
     for (size_t i = 0; i < name.size; i++)
         if (name.data[i] <= ' ' || strchr("\x7F~^:?*[\\", name.data[i]))
             return false;
+    for (struct cursor rest = name, part; cursor_field(&rest, '/', &part);)
+        if (part.size == 0 || part.data[0] == '.' || ends_with(part, ".lock"))
+            return false;
     return cursor_equals(name, "HEAD") ||
-           (cursor_accept(&name, "refs/") && !memmem(name.data, name.size, "..", 2) &&
-            !memmem(name.data, name.size, "@{", 2));
+           (!ends_with(name, ".") && !ends_with(name, "/") && cursor_accept(&name, "refs/") &&
+            !memmem(name.data, name.size, "..", 2) && !memmem(name.data, name.size, "@{", 2));
 }
 
 static void add_ref(json_t *refs, struct cursor name, struct cursor id)

@@ -220,7 +220,8 @@ def test_commits_come_back_as_a_bundle(project, tmp_path, way, tidy_up):
     fill(project, {"a": "0"})
     commit_all(project)
     script = f"echo 1 >a; {GIT_INSIDE} commit -qam second; git switch -qc idea; echo 2 >b; git add b; "
-    script += f"{GIT_INSIDE} commit -qm third; {tidy_up}; echo '[broken' >>.git/config"
+    script += f"{GIT_INSIDE} commit -qm third; {tidy_up}; git rev-parse HEAD >.git/refs/heads/main.lock; "
+    script += "echo '[broken' >>.git/config"
     sandbox_id = work(project, script, *way)
 
     # The project's own git would fail, and any that read the sandbox's, project's or user's settings.
