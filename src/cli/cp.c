@@ -4,7 +4,10 @@
 #include "cli/client/command.h"
 #include "cli/client/console.h"
 #include "cli/client/copy.h"
+#include "cli/client/path.h"
 #include "cli/client/remote_files.h"
+
+#include <sys/stat.h>
 
 static const char usage[] =
     "usage: hutch cp [OPTION]... SOURCE ID:PATH | ID:PATH DESTINATION\n"
@@ -27,6 +30,22 @@ static bool is_remote(const char *word)
     return length > 0 && word[length] == ':';
 }
 
+/* The sandbox says where its home is, so it would choose what the copy is called, and merged with. */
+static int check_name_of_home(const struct cp *cp, const char *given, const char *home, struct error *err)
+{
+    const char *below = text_after(given, "~") ?: given;
+    _auto_free_ char *name = path_name(home), *place = path_join(cp->local, name);
+    struct stat st;
+
+    if (cp->inward || *given == '/' || below[strspn(below, "/")] || stat(cp->local, &st) < 0 ||
+        !S_ISDIR(st.st_mode) || (*name != '.' && lstat(place, &st) < 0))
+        return 0;
+    return error_set(
+        err, -EEXIST,
+        "the sandbox's home is %.200s, and would go to %.200s: if you want that, write its path in full",
+        home, place);
+}
+
 static int copy(struct command *command, struct error *err)
 {
     const struct cp *cp = container_of(command, struct cp, command);
@@ -44,6 +63,9 @@ static int copy(struct command *command, struct error *err)
         error_prepend(err, "cannot find the home folder for %s", cp->remote);
         return r;
     }
+
+    if ((r = check_name_of_home(cp, cp->remote + id_length + 1, path, err)) < 0)
+        return r;
 
     r = cp->inward ? copy_in(&sandbox, cp->local, path, &counts, err)
                    : copy_out(&sandbox, path, cp->local, &counts, err);

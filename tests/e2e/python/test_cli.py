@@ -576,6 +576,15 @@ def test_cp_refuses_names_that_leave_the_folder(pretender, tmp_path, name):
     assert list(tmp_path.rglob("*")) == [tmp_path / "out"]
 
 
+@pytest.mark.parametrize(("home", "is_copied"), [("/home/user", True), ("/a/src", False), ("/a/.ssh", False)])
+def test_cp_lets_no_sandbox_choose_a_place_by_the_name_of_its_home(pretender, tmp_path, home, is_copied):
+    pretender.answers |= {"Stat": {"entry": {"path": home, "type": "FILE_TYPE_DIRECTORY"}}, "ListDir": {}}
+    (tmp_path / "src").mkdir()
+    result = hutch("cp", "box:~", tmp_path, env=pretender.env)
+    assert (result.returncode, "its path in full" in result.stderr) == (int(not is_copied), not is_copied)
+    assert {path.name for path in tmp_path.iterdir()} == ({"src", "user"} if is_copied else {"src"})
+
+
 def test_cp_gives_up_on_endless_folders(pretender, tmp_path):
     folder = {"name": "d", "type": "FILE_TYPE_DIRECTORY", "mode": 0o755}
     pretender.answers |= {"Stat": {"entry": folder}, "ListDir": {"entries": [folder]}}
