@@ -1,6 +1,7 @@
 #include "base/config.h"
 
 #include "base/cpu.h"
+#include "base/hosts.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -335,6 +336,7 @@ static void derive_addresses(struct config *config)
 int config_finish(struct config *config, struct error *err)
 {
     struct limits *usual = &config->defaults, *most = &config->ceilings;
+    const char *mirror = config->builds.mirror.host;
 
     if (settle_limit("sandbox", "cpus", &usual->millicpus, &most->millicpus, 2000, 8000, err) < 0 ||
         settle_limit("sandbox", "memory", &usual->memory, &most->memory, 2 * GIB, 8 * GIB, err) < 0 ||
@@ -347,6 +349,10 @@ int config_finish(struct config *config, struct error *err)
     if (!config->tls_certificate[0] != !config->tls_key[0])
         return error_set(err, -EINVAL,
                          "tls.certificate and tls.key go together: set both, or neither for a local CA");
+    /* egress reads it as an entry of a policy. */
+    if (*mirror && !host_is_numeric(mirror) && !name_is_valid(mirror))
+        return error_set(err, -EINVAL,
+                         "registry.mirror has \"%s\", which is neither a host's name nor an address", mirror);
     if (config->first_uid % 65536 != 0)
         return error_set(err, -EINVAL, "isolation.first_uid must be a multiple of 65536");
     if (config->first_uid / 65536 + config->uid_ranges > 65535)
