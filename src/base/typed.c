@@ -3,15 +3,20 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/units.h"
 
 #include <fcntl.h>
 
 int typed_file_read(const char *what, const char *path, size_t limit, struct buffer *out, struct error *err)
 {
+    char size[SIZE_TEXT_SIZE];
+
     /* It may be a socket, which cannot be opened by that name. */
     int r = text_equal(path, "/dev/stdin") ? fd_read_all(STDIN_FILENO, limit, out)
                                            : file_read(AT_FDCWD, path, limit, out);
 
+    if (r == -EFBIG)
+        return error_set(err, r, "the %s %s is larger than %s", what, path, units_format_size(limit, size));
     if (r < 0)
         return error_system(err, r, "read the %s %s", what, path);
     if (strlen(buffer_text(out)) != out->size)

@@ -209,6 +209,8 @@ static int read_own_file(const char *path, json_t *profile, struct error *err)
     _auto_json_ json_t *own = NULL;
     int r = file_read(AT_FDCWD, path, FILE_SIZE_MAX, &text);
 
+    if (r == -EFBIG)
+        return error_set(err, r, "it is larger than %llu KiB", FILE_SIZE_MAX / KIB);
     if (r < 0)
         return error_system(err, r, "read it");
     if (strlen(buffer_text(&text)) != text.size)

@@ -67,7 +67,10 @@ static int read_rules(const char *folder, const char *file, json_t **ret, struct
     const char *path = !text_equal(file, "-") && access(own, F_OK) == 0 ? own : shared;
     _auto_buffer_ struct buffer text = {0};
 
-    int r = file_read(AT_FDCWD, path, MIB, &text);
+    int r = file_read(AT_FDCWD, path, DOCKERFILE_SIZE_MAX, &text);
+    if (r == -EFBIG)
+        return error_set(err, r, "%s is larger than %llu MiB: use wildcards", path,
+                         DOCKERFILE_SIZE_MAX / MIB);
     if (r < 0)
         return r == -ENOENT ? 0 : error_system(err, r, "read %s", path);
     if ((r = ignore_parse(buffer_cursor(&text), ret, err)) < 0)

@@ -195,7 +195,7 @@ int patch_add(const struct change *change, struct buffer *out, struct error *err
     int r;
 
     if (before->bytes.size > FILE_SIZE_MAX || after->bytes.size > FILE_SIZE_MAX)
-        r = error_set(err, -EFBIG, "it is too large: use \"hutch apply\"");
+        r = error_set(err, -EFBIG, "it is larger than %llu MiB: use \"hutch apply\"", FILE_SIZE_MAX / MIB);
     else if (before->mode && after->mode && S_ISLNK(before->mode) != S_ISLNK(after->mode))
         r = add_file(path, before, &nothing, out, err) ?: add_file(path, &nothing, after, out, err);
     else
