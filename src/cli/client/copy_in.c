@@ -24,6 +24,7 @@ struct upload {
     struct buffer piece;
     json_t *chmods; /* for each mode, the arguments of a chmod that has yet to run */
     size_t chmods_size;
+    unsigned depth;
 };
 
 static int failed_at(const struct upload *upload, const char *to, struct error *err)
@@ -134,6 +135,8 @@ static int send_folder(struct upload *upload, const char *from, mode_t mode, con
     _auto_(folder_close) DIR *folder = folder_open(AT_FDCWD, from);
     if (!folder)
         return error_errno(err, "open %s", from);
+    if (copy_check_depth(upload->depth++, err) < 0)
+        return err->code;
 
     int r = remote_files_make_folder(upload->sandbox, to, err);
     if (r < 0 && r != -EEXIST)
@@ -149,6 +152,7 @@ static int send_folder(struct upload *upload, const char *from, mode_t mode, con
         if ((r = send_any(upload, child_from, child_to, err)) < 0)
             return r;
     }
+    upload->depth--;
     return errno ? error_errno(err, "list %s", from) : 0;
 }
 

@@ -15,7 +15,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define DEPTH_MAX 128
 #define LISTINGS_SIZE_MAX (256 * MIB)
 
 struct download {
@@ -148,10 +147,8 @@ static int fetch_folder(struct download *download, const char *from, mode_t perm
 {
     _auto_(remote_listing_free) struct remote_listing listing = {0};
 
-    if (download->depth >= DEPTH_MAX)
-        return error_set(err, -ELOOP,
-                         "cannot copy folders that are nested more than %d deep: pack them with tar",
-                         DEPTH_MAX);
+    if (copy_check_depth(download->depth, err) < 0)
+        return err->code;
     if (remote_files_list(download->sandbox, from, LISTINGS_SIZE_MAX - download->listings_size, &listing,
                           err) < 0)
         return failed_at(download, from, err);
