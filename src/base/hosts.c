@@ -139,6 +139,8 @@ static int explain_entry(const char *text, struct error *err)
 {
     const char *cure = "write a name, *.name, an address, a CIDR range or a @preset, with an optional :PORT";
 
+    if (strcspn(text, "/") > NAME_LENGTH_MAX)
+        cure = "a name may have 253 bytes, and 63 between two dots";
     for (const char *c = text; *c; c++)
         if ((uint8_t)*c > 127)
             cure = "write an international name in its xn-- form";

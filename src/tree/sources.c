@@ -86,6 +86,12 @@ static int expand(struct packing *self, const char *pattern, struct error *err)
     while (cursor_field(&rest, '/', &name) && !has_wildcard(name))
         plain_size += 1 + name.size;
 
+    /* It would match nothing, which for a wildcard is no error. */
+    for (size_t depth = 1; cursor_field(&rest, '/', &name);)
+        if (++depth > PATTERN_DEPTH_MAX)
+            return error_set(err, -E2BIG, "the pattern '%.100s' has more than %d levels: use **", pattern,
+                             PATTERN_DEPTH_MAX);
+
     _auto_free_ char *plain = xmemdup(buffer_text(&clean), plain_size);
     int r = plain_size == clean.size ? look_up(self, plain, err)
                                      : search(self, plain, buffer_text(&clean) + plain_size, err);

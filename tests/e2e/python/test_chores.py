@@ -299,6 +299,8 @@ def test_copies_that_are_refused(programs, copy, tmp_path):
     box = make(tmp_path / "box", {**ACCOUNTS, "x/deep": "", "y/m.py/": ""})
     for pattern in "none", "[", "a.txt/x", "dangling":
         assert f"'{pattern}'" in programs.refusal("pack-copy", tmp_path / "context", "a.txt", pattern)
+    programs.chore("pack-copy", tmp_path / "context", "/*" * 62)
+    assert "62 levels" in programs.refusal("pack-copy", tmp_path / "context", "/*" * 63)
     assert "end '/new' with a slash" in copy("*.txt", "/new", how=programs.refusal)
     assert "'bob'" in copy("a.txt", "/new", "bob", how=programs.refusal)
     assert "'none'" in copy("a.txt", "/new", "ann:none", how=programs.refusal)
