@@ -10,7 +10,7 @@
 #include <stdio.h>
 
 #define VALUE_SIZE_MAX (64 * KIB)
-#define TYPED_LINE_MAX 4095 /* a terminal drops the rest of a line without a word */
+#define TYPED_SIZE_MAX 4094 /* a terminal cuts a line one byte later, without a word */
 
 static const char usage[] =
     "usage: hutch secret set NAME [--host HOST]... | ls | rm NAME\n"
@@ -39,8 +39,9 @@ static int read_value(const char *name, struct buffer *value, struct error *err)
     if (isatty(STDIN_FILENO)) {
         snprintf(prompt, sizeof prompt, "Value of %.128s: ", name);
         buffer_add_text(value, getpass(prompt) ?: "");
-        if (value->size >= TYPED_LINE_MAX)
-            return error_set(err, -E2BIG, "a terminal cuts a value at %d bytes: pipe it in", TYPED_LINE_MAX);
+        if (value->size > TYPED_SIZE_MAX)
+            return error_set(err, -E2BIG, "a terminal passes on only %d bytes of a value: pipe it in",
+                             TYPED_SIZE_MAX);
     } else if ((r = fd_read_all(STDIN_FILENO, VALUE_SIZE_MAX + sizeof "\xEF\xBB\xBF\r\n", value)) < 0) {
         return error_system(err, r, "read a value of up to %llu KiB from standard input",
                             VALUE_SIZE_MAX / KIB);
