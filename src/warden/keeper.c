@@ -8,15 +8,18 @@
 /* Tidying moves data and commits, so it waits until the pool's use has stood still this long. */
 #define TIDY_AFTER_MS 10000
 
-static void tidy(const struct pool *pool)
+/* Returns whether it has itself changed what is free. */
+static bool tidy(const struct pool *pool)
 {
     struct error err;
 
     layers_forget_deleted(pool);
 
     uint64_t largest = layers_largest_limit(pool);
-    if (pool_shrink(pool, MAX_OF(pool->headroom, largest), &err) < 0)
-        log_debug("%s", err.message);
+    int r = pool_shrink(pool, MAX_OF(pool->headroom, largest), &err);
+    if (r < 0)
+        log_warn("%s", err.message);
+    return r > 0;
 }
 
 void keeper_run(const struct pool *pool)
@@ -42,7 +45,8 @@ void keeper_run(const struct pool *pool)
 
         int64_t still_ms = clock_monotonic_ms() - changed_at_ms;
         if (still_ms >= TIDY_AFTER_MS && !tidied) {
-            tidy(pool);
+            if (tidy(pool))
+                free_before = pool_free_space(pool);
             tidied = true;
         }
         usleep((still_ms < 2 * QUIET_TICK_MS ? BUSY_TICK_MS : QUIET_TICK_MS) * 1000);

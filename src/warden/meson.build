@@ -20,6 +20,7 @@ warden_sources = files(
   'loop_device.c',
   'pool.c',
   'pool_identity.c',
+  'pool_size.c',
   'program.c',
   'purge.c',
   'purge_cgroups.c',

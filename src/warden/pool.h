@@ -55,5 +55,5 @@ int pool_insist_on_room(const struct pool *pool, uint64_t wanted, uint64_t neede
 int pool_commit(const struct pool *pool, struct error *err);
 /* Adds the names on that shelf, each followed by a NUL. */
 int pool_list(const struct pool *pool, enum shelf shelf, struct buffer *out, struct error *err);
-/* Gives the host back what is free well beyond `wanted`. It may have to move data. */
+/* Gives the host back what is free well beyond `wanted`. Returns 1 if it has compacted the data for that. */
 int pool_shrink(const struct pool *pool, uint64_t wanted, struct error *err);

@@ -1,0 +1,26 @@
+"""The storage pool gives the host its room back, and can still use all that it keeps."""
+
+import os
+
+import host
+from harness import MIB, wait_for
+from travel import fork, numbers, prime
+
+
+def test_a_pool_that_was_large_shrinks_and_still_takes_files_and_memory(new_server):
+    server = new_server({"storage.headroom": "4G", "sandbox.disk": "256M"}).start()
+    # btrfs sets a tenth of the pool aside for it, which is as much as the whole pool will be.
+    content = os.urandom(12 * MIB)
+    with (host.pool(server) / "kept").open("wb") as file:
+        file.write(content)
+        os.fsync(file.fileno())
+    server.stop()
+    server.settings["storage.headroom"] = "256M"
+    server.start()
+
+    image = server.state_dir / "pool.img"
+    wait_for(lambda: image.stat().st_size <= 640 * MIB, "the pool to shrink", timeout=90)
+    assert (host.pool(server) / "kept").read_bytes() == content
+    sandbox = prime(server, server.create())
+    sandbox.commands.run("fallocate -l 200M large && mkdir many && cd many && seq 3000 | xargs touch")
+    assert numbers(server, fork(server, sandbox)[0]) == (1, 1)
