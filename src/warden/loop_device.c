@@ -13,14 +13,15 @@
 
 #define ATTACH_TRIES 32
 
-static int open_numbered(unsigned number, char path[LOOP_PATH_SIZE])
+/* A kernel may refuse to have a device both mounted and open for writing. Only attaching needs that. */
+static int open_numbered(unsigned number, int access, char path[LOOP_PATH_SIZE])
 {
     snprintf(path, LOOP_PATH_SIZE, "/dev/loop%u", number);
 
-    int fd = open(path, O_RDWR | O_CLOEXEC);
+    int fd = open(path, access | O_CLOEXEC);
     /* Inside a container, nobody makes the nodes of new devices. */
     if (fd < 0 && errno == ENOENT && mknod(path, S_IFBLK | 0600, makedev(LOOP_MAJOR, number)) == 0)
-        fd = open(path, O_RDWR | O_CLOEXEC);
+        fd = open(path, access | O_CLOEXEC);
     return fd;
 }
 
@@ -52,7 +53,7 @@ int loop_device_find(int file_fd, char path[LOOP_PATH_SIZE], struct error *err)
             !is_attached(devices, entry->d_name))
             continue;
 
-        _auto_close_ int fd = open_numbered((unsigned)number, path);
+        _auto_close_ int fd = open_numbered((unsigned)number, O_RDONLY, path);
         if (fd < 0 && errno != ENXIO)
             return error_system(err, errno == ENOENT ? -EIO : -errno, "check whether %s holds the pool",
                                 path);
@@ -75,10 +76,13 @@ int loop_device_attach(int file_fd, char ret_path[LOOP_PATH_SIZE], struct error 
         return error_errno(err, "open /dev/loop-control (try \"hutch doctor\")");
     for (int try = 0; try < ATTACH_TRIES; try++) {
         int number = ioctl(control, LOOP_CTL_GET_FREE);
-        _auto_close_ int fd = number < 0 ? -1 : open_numbered((unsigned)number, ret_path);
+        _auto_close_ int fd = number < 0 ? -1 : open_numbered((unsigned)number, O_RDWR, ret_path);
 
-        if (fd >= 0 && ioctl(fd, LOOP_CONFIGURE, &config) == 0)
-            return take_fd(&fd);
+        if (fd >= 0 && ioctl(fd, LOOP_CONFIGURE, &config) == 0) {
+            int kept = open_numbered((unsigned)number, O_RDONLY, ret_path);
+
+            return kept < 0 ? error_errno(err, "open %s", ret_path) : kept;
+        }
         if (errno != EBUSY && errno != ENXIO)
             break;
         usleep(10000);
