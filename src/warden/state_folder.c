@@ -1,12 +1,14 @@
 #include "warden/state_folder.h"
 
 #include "base/file.h"
+#include "base/log.h"
 #include "base/random.h"
 #include "base/text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define STATE_FORMAT 1
@@ -34,9 +36,9 @@ static int take_lock(struct state_folder *state, struct error *err)
         usleep(20000);
     }
     state_folder_withdraw(state);
-    return dprintf(state->lock_fd, "%d\n", getpid()) < 0
-               ? error_errno(err, "write %s/%s", state->path, STATE_PID_FILE)
-               : 0;
+    if (dprintf(state->lock_fd, "%d\n", getpid()) < 0)
+        log_warn("cannot write %s/%s: %s", state->path, STATE_PID_FILE, strerror(errno));
+    return 0;
 }
 
 static int check_format(const struct state_folder *state, struct error *err)
@@ -91,11 +93,24 @@ int state_folder_open(const char *path, struct state_folder *ret, struct error *
     return 0;
 }
 
+/* Both files keep their room for the next start, which may find the disk full. */
 void state_folder_withdraw(const struct state_folder *state)
 {
-    unlinkat(state->fd, STATE_CLIENT_FILE, 0);
-    if (ftruncate(state->lock_fd, 0) < 0)
-        return; /* The lock, not the number, says whether a server runs. */
+    if (renameat(state->fd, STATE_CLIENT_FILE, state->fd, STATE_CLIENT_FILE ".new") < 0)
+        unlinkat(state->fd, STATE_CLIENT_FILE, 0);
+    /* The lock, not the number, says whether a server runs. */
+    if (ftruncate(state->lock_fd, 0) == 0)
+        fallocate(state->lock_fd, FALLOC_FL_KEEP_SIZE, 0, 1);
+}
+
+int state_file_refresh(int folder_fd, const char *name, struct cursor content, mode_t mode)
+{
+    _auto_buffer_ struct buffer old = {0};
+
+    if (file_read(folder_fd, name, content.size, &old) == 0 && old.size == content.size &&
+        memcmp(old.data, content.data, old.size) == 0)
+        return fchmodat(folder_fd, name, mode, 0) < 0 ? -errno : 0;
+    return file_replace(folder_fd, name, content, mode);
 }
 
 static int read_or_make_key(const struct state_folder *state, struct buffer *text, struct error *err)

@@ -13,6 +13,7 @@
 #pragma once
 
 #include "base/cluster_config.h"
+#include "base/cursor.h"
 #include "base/local_server.h"
 
 #include <limits.h>
@@ -30,6 +31,8 @@ struct state_folder {
 int state_folder_open(const char *path, struct state_folder *ret, struct error *err);
 /* Takes back what says that a server is running. */
 void state_folder_withdraw(const struct state_folder *state);
+/* As file_replace(), for what each start puts there. A file that is right already needs no room. */
+int state_file_refresh(int folder_fd, const char *name, struct cursor content, mode_t mode);
 
 /* A node has the fleet's. */
 int state_folder_load_api_key(const struct state_folder *state, const struct cluster_config *cluster,

@@ -35,7 +35,7 @@ struct supervisor {
 
 static int prepare_process(struct site *site, struct error *err)
 {
-    struct rlimit files;
+    struct rlimit files, core;
 
     if (geteuid() != 0)
         return error_set(err, -EPERM, "serve needs root, to make namespaces, cgroups and mounts: use sudo");
@@ -48,6 +48,9 @@ static int prepare_process(struct site *site, struct error *err)
     signal(SIGCHLD, SIG_DFL);
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* Sandboxes get a limit of exactly 1, and cannot raise theirs to it. */
+    if (getrlimit(RLIMIT_CORE, &core) == 0 && core.rlim_max == 0)
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 1});
 
     if ((site->host_mounts_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC)) < 0)
         return error_errno(err, "open the host's mount namespace");
@@ -125,7 +128,13 @@ static int publish(const struct supervisor *self, struct error *err)
     listener_local_url(config, server.local_url, sizeof server.local_url);
     address_format(&config->domain, server.domain);
     text_copy(server.api_key, sizeof server.api_key, self->orders.handover.api_key);
-    return local_server_publish(self->site.state.fd, &server, err);
+
+    int r = local_server_publish(self->site.state.fd, &server, err);
+    if (r != -ENOSPC && r != -EDQUOT)
+        return r;
+    /* It must still start, for whoever wants to make room. */
+    log_warn("%s, so \"hutch env\" will not find this server", err->message);
+    return 0;
 }
 
 static int open_for_business(struct supervisor *self, struct error *err)

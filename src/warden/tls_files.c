@@ -58,7 +58,7 @@ static int load_root(const struct state_folder *state, struct identity *ret, str
     if ((r = tls_files_load_root(state, CA_PRIVATE_FILE, "local CA", ret, err)) < 0 ||
         (r = identity_write(ret, false, &public, err)) < 0)
         return r;
-    r = file_replace(state->fd, STATE_CA_FILE, buffer_cursor(&public), 0644);
+    r = state_file_refresh(state->fd, STATE_CA_FILE, buffer_cursor(&public), 0644);
     return r < 0 ? error_system(err, r, "write %s/%s", state->path, STATE_CA_FILE) : 0;
 }
 

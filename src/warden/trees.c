@@ -19,17 +19,6 @@ static int make_folder(int folder_fd, const char *path)
     return mkdirat(folder_fd, path, 0755) < 0 && errno != EEXIST ? -1 : 0;
 }
 
-static int put_program(int root_fd)
-{
-    const struct cursor program = embedded_images_program();
-    _auto_buffer_ struct buffer old = {0};
-
-    if (file_read(root_fd, &IMAGES_PROGRAM[1], program.size, &old) == 0 && old.size == program.size &&
-        memcmp(old.data, program.data, old.size) == 0)
-        return 0;
-    return file_replace(root_fd, &IMAGES_PROGRAM[1], program, 0555);
-}
-
 int workshop_equip(const struct site *site, struct error *err)
 {
     static const char *const folders[] = {"dev", "proc", "sys", "tmp", "usr"};
@@ -39,7 +28,7 @@ int workshop_equip(const struct site *site, struct error *err)
         return error_errno(err, "make %s/" WORKSHOP, site->state.path);
 
     _auto_close_ int root = openat(site->state.fd, WORKSHOP, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int r = root < 0 ? -errno : put_program(root);
+    int r = root < 0 ? -errno : state_file_refresh(root, &IMAGES_PROGRAM[1], embedded_images_program(), 0555);
 
     for (size_t i = 0; r == 0 && i < ARRAY_SIZE(folders); i++)
         r = make_folder(root, folders[i]) < 0 ? -errno : 0;
