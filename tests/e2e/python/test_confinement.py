@@ -122,6 +122,12 @@ def test_dangerous_system_calls_are_filtered(sandbox):
     assert {name: answer for name, answer in answers.items() if answer not in ("EPERM", "ENOSYS")} == {}
 
 
+def test_the_core_limit_that_keeps_crashes_from_the_host_cannot_be_changed(sandbox):
+    script = "ulimit -c 0 && ulimit -n 99 && cat /proc/self/limits"
+    limits = {line[:26].strip(): line[26:].split()[:2] for line in output(sandbox, script).splitlines()}
+    assert (limits["Max core file size"], limits["Max open files"]) == (["1", "1"], ["99", "99"])
+
+
 @pytest.mark.parametrize(
     "command",
     ["unshare --user true", "mount -t tmpfs none /mnt", "mknod /tmp/null c 1 3", "ip link set lo mtu 1500"],

@@ -7,6 +7,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/personality.h>
+#include <sys/resource.h>
 
 #define NEW_NAMESPACES                                                                                       \
     (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |            \
@@ -37,7 +38,7 @@ static const char *const allowed[] = {
     "set_tid_address set_robust_list get_robust_list rseq arch_prctl prctl seccomp ptrace process_vm_readv "
     "process_vm_writev "
     "landlock_create_ruleset landlock_add_rule landlock_restrict_self pidfd_open pidfd_send_signal "
-    "getrlimit setrlimit prlimit64 getrusage times getpriority setpriority ioprio_get ioprio_set getcpu "
+    "getrlimit getrusage times getpriority setpriority ioprio_get ioprio_set getcpu "
     "sched_yield sched_getaffinity sched_setaffinity sched_getattr sched_setattr sched_getparam "
     "sched_setparam "
     "sched_getscheduler sched_setscheduler sched_get_priority_max sched_get_priority_min "
@@ -116,6 +117,24 @@ static void add_ioctl_rules(struct filter_builder *filter)
         filter_add_if(filter, SCMP_ACT_ALLOW, "ioctl", SCMP_A1(SCMP_CMP_MASKED_EQ, bit, ~btrfs & bit));
 }
 
+/* Under any core limit but 1, also under 0, the kernel pipes a crash to the host's handler, which is root. */
+static void add_limit_rules(struct filter_builder *filter)
+{
+    const struct scmp_arg_cmp is_core = SCMP_A1(SCMP_CMP_EQ, RLIMIT_CORE), sets = SCMP_A2(SCMP_CMP_NE, 0);
+
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
+        if (resource == RLIMIT_CORE)
+            continue;
+        filter_add_if(filter, SCMP_ACT_ALLOW, "setrlimit", SCMP_A0(SCMP_CMP_EQ, resource));
+        filter_add_if(filter, SCMP_ACT_ALLOW, "prlimit64", SCMP_A1(SCMP_CMP_EQ, resource));
+    }
+    filter_add_if(filter, SCMP_ACT_ALLOW, "prlimit64", is_core, SCMP_A2(SCMP_CMP_EQ, 0));
+    /* Programs that hold keys give up unless they can turn dumps off, and there are none. */
+    filter_add_if(filter, SCMP_ACT_ERRNO(0), "setrlimit", SCMP_A0(SCMP_CMP_EQ, RLIMIT_CORE));
+    filter_add_if(filter, SCMP_ACT_ERRNO(0), "prlimit64", is_core, sets, SCMP_A3(SCMP_CMP_EQ, 0));
+    filter_add_if(filter, SCMP_ACT_ERRNO(EPERM), "prlimit64", is_core, sets, SCMP_A3(SCMP_CMP_NE, 0));
+}
+
 int container_filter_compile(struct buffer *ret_program, struct error *err)
 {
     static const unsigned personalities[] = {PER_LINUX, ADDR_NO_RANDOMIZE /* debuggers */,
@@ -137,5 +156,6 @@ int container_filter_compile(struct buffer *ret_program, struct error *err)
         filter_add_if(&filter, SCMP_ACT_ALLOW, "personality", SCMP_A0(SCMP_CMP_EQ, personalities[i]));
     add_socket_rules(&filter);
     add_ioctl_rules(&filter);
+    add_limit_rules(&filter);
     return filter_finish(&filter, ret_program, err);
 }
