@@ -8,11 +8,13 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <libgen.h>
+#include <linux/keyctl.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 static int make_mount_point(const char *path, bool is_folder)
 {
@@ -88,6 +90,9 @@ static int leave_host(const struct cell *cell, struct error *err)
         prctl(PR_SET_SECUREBITS, 0) < 0)
         return error_errno(err, "make the jail's namespaces");
     setrlimit(RLIMIT_CORE, &(struct rlimit){1, 1});
+    /* The operator's session keyring is inherited whatever the uid, and QEMU's filter allows keyctl. */
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS && errno != EPERM)
+        return error_errno(err, "give the jail a keyring of its own");
     return capture_add_routes(err);
 }
 
