@@ -9,6 +9,7 @@
 #include "warden/tiers/jail/requests.h"
 #include "warden/tiers/microvm/disk.h"
 #include "warden/tiers/microvm/template_files.h"
+#include "wire/sha256.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -20,17 +21,20 @@
 #define ORIGINALS_KEPT 16
 #define ROOM_FOR_ONE (256 * MIB)
 
-/* The helper's stamp changes with QEMU, the kernel, the agent and base. */
+/*
+ * The helper's stamp changes with QEMU, the kernel, the agent and base. A template's maker chooses bytes of
+ * its site, and must not be able to arrive at the name of another's.
+ */
 static void name_original(const struct launch *launch, struct shape shape, char ret[ORIGINAL_PATH_SIZE / 2])
 {
     _auto_buffer_ struct buffer text = {0};
-    char key[FINGERPRINT_SIZE];
+    char key[SHA256_HEX_SIZE];
 
     file_read(AT_FDCWD, STAGE_TIERS "/microvm/stamp", KIB, &text);
     template_site_read(launch->template_id, &text);
     buffer_printf(&text, "%s %d %u %" PRIu64 " %" PRIu64, launch->template_id, shape.is_emulated, shape.cpus,
                   shape.memory, launch->limits->disk);
-    snprintf(ret, ORIGINAL_PATH_SIZE / 2, SHELF "/%s", fingerprint(buffer_cursor(&text), key));
+    snprintf(ret, ORIGINAL_PATH_SIZE / 2, SHELF "/%.40s", sha256_hex(buffer_cursor(&text), key));
 }
 
 static void remove_folder(const char *stem, const char *suffix)
