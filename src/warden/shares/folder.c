@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <poll.h>
 #include <sched.h>
@@ -15,9 +16,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <sys/wait.h>
 
 #define PATIENCE_MS 10000
+#define ZFS_SUPER_MAGIC 0x2FC12FC1
 
 int folder_identify(int folder_fd, struct folder_identity *ret)
 {
@@ -51,6 +54,21 @@ int folder_check_rights(int folder_fd, const struct share *share, struct error *
     return 0;
 }
 
+/* On these the kernel itself keeps owners and permissions, and no user's program answers for them. */
+int folder_check_filesystem(int folder_fd, struct error *err)
+{
+    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
+                                     F2FS_SUPER_MAGIC, ZFS_SUPER_MAGIC, TMPFS_MAGIC};
+    struct statfs filesystem;
+
+    if (fstatfs(folder_fd, &filesystem) == 0)
+        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
+            if ((uint32_t)filesystem.f_type == kinds[i])
+                return 0;
+    return error_set(err, -EOPNOTSUPP,
+                     "only a folder on ext4, XFS, btrfs, F2FS, ZFS or tmpfs can be mounted");
+}
+
 /* Our own mount namespace lacks what the host has mounted since we started. */
 static int clone_as_caller(const struct site *site, const struct share *share, struct error *err)
 {
@@ -62,7 +80,8 @@ static int clone_as_caller(const struct site *site, const struct share *share, s
                          strerror(errno));
 
     _auto_close_ int folder = (int)syscall(SYS_openat2, AT_FDCWD, share->facts.path, &how, sizeof how);
-    if (folder < 0 || folder_identify(folder, &found) < 0 ||
+    /* A user's own filesystem could claim any identity. */
+    if (folder < 0 || folder_check_filesystem(folder, err) < 0 || folder_identify(folder, &found) < 0 ||
         memcmp(&found, &share->identity, sizeof found) != 0 || folder_check_rights(folder, share, err) < 0)
         return error_set(err, -ESTALE,
                          "the shared folder %.250s was moved or replaced, or has another owner or other "

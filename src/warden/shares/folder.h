@@ -18,6 +18,8 @@ struct share_holder {
 int folder_identify(int folder_fd, struct folder_identity *ret);
 /* For a process that is about to end: files are then opened with the caller's rights. Sets errno. */
 int folder_take_callers_rights(const struct share *share);
+/* -EOPNOTSUPP unless it is of a kind that can be mounted. */
+int folder_check_filesystem(int folder_fd, struct error *err);
 /* -EACCES or -EROFS unless this process may use it as the share does. */
 int folder_check_rights(int folder_fd, const struct share *share, struct error *err);
 

@@ -6,13 +6,9 @@
 #include "warden/shares/folder.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/fsuid.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
-
-#define ZFS_SUPER_MAGIC 0x2FC12FC1
 
 static int read_caller(int client_fd, struct share *share, struct error *err)
 {
@@ -35,21 +31,6 @@ static int read_caller(int client_fd, struct share *share, struct error *err)
         share->groups[share->group_count++] = groups[i];
     }
     return 0;
-}
-
-/* On these the kernel itself keeps owners and permissions, and no user's program answers for them. */
-static int check_filesystem(int folder_fd, struct error *err)
-{
-    static const uint32_t kinds[] = {EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
-                                     F2FS_SUPER_MAGIC, ZFS_SUPER_MAGIC, TMPFS_MAGIC};
-    struct statfs filesystem;
-
-    if (fstatfs(folder_fd, &filesystem) == 0)
-        for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-            if ((uint32_t)filesystem.f_type == kinds[i])
-                return 0;
-    return error_set(err, -EOPNOTSUPP,
-                     "only a folder on ext4, XFS, btrfs, F2FS, ZFS or tmpfs can be mounted");
 }
 
 static bool are_the_same(const struct stat *a, const struct stat *b)
@@ -165,7 +146,7 @@ static int judge(const struct site *site, int client_fd, char ret_id[SANDBOX_ID_
     /* Refusals come before what only rules out a mount. */
     return check_apart_from_state(site, folder, err) ?: read_caller(client_fd, &share, err)
                ?: check_callers_rights(folder, &share, err) ?: choose_owner(&st, &share, err)
-               ?: check_filesystem(folder, err) ?: read_path(folder, &share, err)
+               ?: folder_check_filesystem(folder, err) ?: read_path(folder, &share, err)
                ?: try_mount(site, &share, err) ?: share_store_offer(&site->pool, &share, ret_id, err);
 }
 

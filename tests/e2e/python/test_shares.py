@@ -263,6 +263,21 @@ def test_no_program_with_the_callers_rights_can_be_left_in_place(server, create,
     assert run(sandbox, "chmod 755 kept; cat setuid; sudo id -u") == "program0"
 
 
+@pytest.mark.only("container")
+def test_a_fifo_is_covered_in_a_folder_that_root_inside_cannot_list(server, create, project):
+    folders = {
+        "of_another_group": ((ALICE[0], BOB[1]), 0o700),
+        "of_the_team": ((BOB[0], TEAM_GROUP), 0o750),
+        "unlisted": (BOB, 0o711),
+    }
+    for name, (owner, mode) in folders.items():
+        os.mkfifo(put(project / name, owner=owner, mode=mode) / "fifo")
+        os.chown(project / name / "fifo", *ALICE[:2])
+    sandbox = create(metadata=sharing(server, project, IN_PLACE))
+    assert succeeds(sandbox, "test -c of_another_group/fifo && ls -d unlisted/. && test ! -e unlisted/fifo")
+    assert " /workspace/of_the_team/fifo " in run(sandbox, "cat /proc/self/mountinfo")
+
+
 @pytest.mark.parametrize("mode", [COPY_ON_WRITE, READ_ONLY, IN_PLACE])
 def test_the_hosts_sockets_and_fifos_lead_nowhere(server, create, project, mode):
     os.mkfifo(project / "src/fifo")

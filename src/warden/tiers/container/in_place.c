@@ -1,11 +1,15 @@
 #include "warden/tiers/container/in_place.h"
 
 #include "base/file.h"
+#include "warden/shares/folder.h"
 #include "warden/syscall_filter.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
+#include <linux/securebits.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -18,6 +22,12 @@
 #define ACCESS_REFER (1ULL << 13)
 #define ACCESS_RESOLVE_UNIX (1ULL << 16)
 #define ABI_WITH_RESOLVE_UNIX 9
+
+struct search {
+    const struct attachment *share;
+    unsigned covers;
+    bool is_as_user;
+};
 
 static bool is_in_place(const struct attachment *attachment)
 {
@@ -44,13 +54,27 @@ static bool grants_rights(int folder_fd, const char *name, mode_t mode)
     return fd >= 0 && (fgetxattr(fd, "security.capability", NULL, 0) >= 0 || errno == EOVERFLOW);
 }
 
-static int cover(int folder_fd, const char *name, int source_folder_fd, const char *source, unsigned *count)
+static int clone_of(int folder_fd, const char *name)
+{
+    return open_tree(folder_fd, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+}
+
+static int empty_folder(void)
+{
+    _auto_close_ int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+
+    return context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0
+               ? -1
+               : fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+/* Takes the mount, which may be -1 with errno set. */
+static int cover(struct search *search, int folder_fd, const char *name, int tree_fd)
 {
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY};
-    _auto_close_ int tree =
-        open_tree(source_folder_fd, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
+    _auto_close_ int tree = tree_fd;
 
-    if (++*count > COVERS_MAX)
+    if (++search->covers > COVERS_MAX)
         return -E2BIG;
     return tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0 ||
                    move_mount(tree, "", folder_fd, name, MOVE_MOUNT_F_EMPTY_PATH) < 0
@@ -58,7 +82,30 @@ static int cover(int folder_fd, const char *name, int source_folder_fd, const ch
                : 0;
 }
 
-static int cover_within(int parent_fd, const char *name, unsigned depth, unsigned *count)
+/* With all of the caller's groups, and with our capabilities as before. */
+static int search_as_user(struct search *search, bool is_as_user)
+{
+    gid_t groups[SHARE_GROUPS_MAX];
+
+    for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+        groups[i] = SHARE_FIRST_SPARE_GID + (gid_t)i;
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0 ||
+        setgroups(is_as_user ? ARRAY_SIZE(groups) : 0, groups) < 0)
+        return -errno;
+    setfsgid(is_as_user ? search->share->gid : 0);
+    setfsuid(is_as_user ? search->share->uid : 0);
+    search->is_as_user = is_as_user;
+    return prctl(PR_SET_SECUREBITS, 0) < 0 ? -errno : 0;
+}
+
+static bool can_enter(int parent_fd, const char *name)
+{
+    return faccessat(parent_fd, name, X_OK, AT_EACCESS | AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+static int cover_folder(struct search *search, int parent_fd, const char *name, unsigned depth);
+
+static int cover_within(struct search *search, int parent_fd, const char *name, unsigned depth)
 {
     _auto_(folder_close) DIR *folder = folder_open(parent_fd, name);
 
@@ -71,16 +118,34 @@ static int cover_within(int parent_fd, const char *name, unsigned depth, unsigne
         if (fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) < 0)
             r = -errno;
         else if (S_ISDIR(st.st_mode))
-            r = cover_within(fd, entry->d_name, depth + 1, count);
+            r = cover_folder(search, fd, entry->d_name, depth + 1);
         else if (S_ISSOCK(st.st_mode) || S_ISFIFO(st.st_mode))
-            r = cover(fd, entry->d_name, AT_FDCWD, "/dev/null", count);
+            r = cover(search, fd, entry->d_name, clone_of(AT_FDCWD, "/dev/null"));
         else if (grants_rights(fd, entry->d_name, st.st_mode))
-            r = cover(fd, entry->d_name, fd, entry->d_name, count);
-        /* It has gone meanwhile, or is another user's and closed to the sandbox too. */
-        if (r < 0 && r != -ENOENT && r != -EACCES)
+            r = cover(search, fd, entry->d_name, clone_of(fd, entry->d_name));
+        if (r < 0 && r != -ENOENT)
             return r;
     }
     return 0;
+}
+
+/*
+ * No capability counts on a folder of a foreign owner or group, so the sandbox's user may get in where its
+ * root cannot. A folder that can be entered but not listed is covered whole.
+ */
+static int cover_folder(struct search *search, int parent_fd, const char *name, unsigned depth)
+{
+    int r = cover_within(search, parent_fd, name, depth);
+
+    if (r == -EACCES && !search->is_as_user) {
+        r = search_as_user(search, true) ?: cover_within(search, parent_fd, name, depth);
+        if (r == -EACCES && can_enter(parent_fd, name))
+            r = cover(search, parent_fd, name, empty_folder());
+        r = search_as_user(search, false) ?: r;
+    }
+    if (r != -EACCES)
+        return r;
+    return can_enter(parent_fd, name) ? cover(search, parent_fd, name, empty_folder()) : 0;
 }
 
 /* Where the kernel can, this also stops the sockets that the host makes later. */
@@ -141,14 +206,15 @@ static int forbid_granting_rights(struct error *err)
 
 int in_place_guard(const struct launch *launch, struct error *err)
 {
-    unsigned count = 0;
+    struct search search = {0};
 
     if (!launch_writes_in_place(launch))
         return 0;
     for (const struct attachment *a = launch->attachments; a < launch->attachments + launch->attachment_count;
          a++) {
-        int r = is_in_place(a) ? cover_within(AT_FDCWD, a->path, 0, &count) : 0;
+        search.share = a;
 
+        int r = is_in_place(a) ? cover_folder(&search, AT_FDCWD, a->path, 0) : 0;
         if (r == -E2BIG)
             return error_set(err, -ERANGE,
                              "the folder for %s is over %d levels deep, or has over %d sockets, FIFOs and "
