@@ -29,9 +29,9 @@
     (1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER | 1U << CAP_FSETID | 1U << CAP_SETFCAP |    \
      1U << CAP_SYS_ADMIN)
 
-static const char both_may[] =
-    "read write close open openat fcntl lseek fstat lstat newfstatat fchdir sendmsg "
-    "brk munmap mremap madvise exit exit_group";
+static const char all_may[] = "read write close sendmsg brk munmap mremap madvise exit exit_group";
+static const char sealer_may[] = "getrandom getpid futex";
+static const char porters_may[] = "open openat fcntl lseek fstat lstat newfstatat fchdir";
 static const char packer_may[] = "pread64 getdents64 readlink readlinkat llistxattr lgetxattr";
 static const char unpacker_may[] =
     "fstatfs pwrite64 ftruncate chdir mkdirat mknodat symlinkat linkat renameat2 unlinkat "
@@ -72,30 +72,21 @@ int porters_prepare(const struct config *config, struct error *err)
     return key_fd < 0 ? error_system(err, key_fd, "keep the transit key") : 0;
 }
 
-static int compile_filter(bool packs, struct buffer *ret, struct error *err)
+static int give_up_root(uid_t uid, uint32_t capabilities, const char *file_calls, const char *own_calls,
+                        struct error *err)
 {
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{capabilities, capabilities, 0}};
+    _auto_buffer_ struct buffer program = {0};
+    const pid_t worker = getppid();
     struct filter_builder filter;
 
     filter_begin(&filter, ENOSYS);
-    filter_add(&filter, SCMP_ACT_ALLOW, both_may);
-    filter_add(&filter, SCMP_ACT_ALLOW, packs ? packer_may : unpacker_may);
+    filter_add(&filter, SCMP_ACT_ALLOW, all_may);
+    filter_add(&filter, SCMP_ACT_ALLOW, file_calls);
+    filter_add(&filter, SCMP_ACT_ALLOW, own_calls);
     filter_add_if(&filter, SCMP_ACT_ALLOW, "mmap", SCMP_A2(SCMP_CMP_MASKED_EQ, PROT_EXEC, 0));
-    return filter_finish(&filter, ret, err);
-}
-
-static int confine(const struct errand *errand, struct error *err)
-{
-    const uint32_t capabilities = errand->order ? TO_PACK : TO_UNPACK;
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {{capabilities, capabilities, 0}};
-    _auto_close_ int folder = mount_of(errand->shipment->folder, !errand->order);
-    _auto_buffer_ struct buffer filter = {0};
-    const pid_t worker = getppid();
-    const uid_t uid = errand->uid;
-
-    if (folder < 0 || fchdir(folder) < 0 || chroot(".") < 0)
-        return error_errno(err, "shut the porter in");
-    if (compile_filter(errand->order, &filter, err) < 0)
+    if (filter_finish(&filter, &program, err) < 0)
         return err->code;
     setrlimit(RLIMIT_DATA, &(struct rlimit){PORTER_MEMORY, PORTER_MEMORY});
     if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 ||
@@ -103,9 +94,19 @@ static int confine(const struct errand *errand, struct error *err)
         return error_errno(err, "take the porter's rights");
     child_follow_parent(worker);
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        filter_install(&filter) < 0)
+        filter_install(&program) < 0)
         return error_errno(err, "install the porter's seccomp filter");
     return 0;
+}
+
+static int confine(const struct errand *errand, struct error *err)
+{
+    _auto_close_ int folder = mount_of(errand->shipment->folder, !errand->order);
+
+    if (folder < 0 || fchdir(folder) < 0 || chroot(".") < 0)
+        return error_errno(err, "shut the porter in");
+    return give_up_root(errand->uid, errand->order ? TO_PACK : TO_UNPACK, porters_may,
+                        errand->order ? packer_may : unpacker_may, err);
 }
 
 static int carry(const struct errand *errand, int report_fd, uint64_t *ret_size, struct error *err)
@@ -128,11 +129,17 @@ static int carry(const struct errand *errand, int report_fd, uint64_t *ret_size,
     return r;
 }
 
-static int read_key(struct transit_key *ret, struct error *err)
+/* It reads a guest's bytes, or those from another node, so it keeps nothing but the key and its two ends. */
+static int become_sealer(const struct errand *errand, int report_fd, struct transit_key *ret,
+                         struct error *err)
 {
-    return pread(key_fd, ret, sizeof *ret, 0) == sizeof *ret
-               ? 0
-               : error_set(err, -ENOSYS, "this server is no node of a fleet, and has no transit key");
+    if (pread(key_fd, ret, sizeof *ret, 0) != sizeof *ret)
+        return error_set(err, -ENOSYS, "this server is no node of a fleet, and has no transit key");
+    prctl(PR_SET_NAME, "hutch-sealer");
+    fd_close_others(
+        (int[]){errand->pipe[errand->order ? 0 : 1], errand->shipment->api_fd, errand->note_fd, report_fd},
+        4);
+    return give_up_root(errand->uid + 1, 0, "", sealer_may, err);
 }
 
 static int send_sealed(const struct errand *errand, int report_fd, uint64_t *unused, struct error *err)
@@ -144,8 +151,7 @@ static int send_sealed(const struct errand *errand, int report_fd, uint64_t *unu
     struct transit_key key;
     struct fd_source in;
 
-    close(errand->pipe[1]);
-    if (read_key(&key, err) < 0)
+    if (become_sealer(errand, report_fd, &key, err) < 0)
         return err->code;
     transit_sealer_start(&sealer, &key, shipment->kind, &out.sink);
     fd_source_start(&in, errand->pipe[0]);
@@ -181,8 +187,7 @@ static int receive_sealed(const struct errand *errand, int report_fd, uint64_t *
     struct fd_source in;
     struct cursor piece;
 
-    close(errand->pipe[0]);
-    if (read_key(&key, err) < 0)
+    if (become_sealer(errand, report_fd, &key, err) < 0)
         return err->code;
     fd_source_start(&in, errand->shipment->api_fd);
     transit_opener_start(&opener, &key, errand->shipment->kind, &in.source);
@@ -256,7 +261,8 @@ static int run_errand(const struct site *site, struct errand *errand, uint64_t *
 int shipment_send(const struct site *site, const struct shipment *shipment, const struct packing_order *order,
                   uint64_t *ret_size, struct error *err)
 {
-    return run_errand(site, &(struct errand){.shipment = shipment, .order = order}, ret_size, err);
+    return run_errand(site, &(struct errand){.shipment = shipment, .order = order, .note_fd = -1}, ret_size,
+                      err);
 }
 
 int shipment_receive(const struct site *site, const struct shipment *shipment, struct error *err)

@@ -1,8 +1,8 @@
 /*
  * Two children of a worker, joined by a pipe, carry a folder to or from api. The porter packs or unpacks, and
  * so is the one that reads a guest's tree. It is shut into that folder, under a uid of its own, with only the
- * system calls and capabilities of file work. The other seals or opens, and so is the only one that has the
- * key.
+ * system calls and capabilities of file work. The sealer seals or opens, and so is the only one that has the
+ * key. It has another uid, no capability, and can open nothing.
  */
 #pragma once
 
