@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "warden/layer.h"
+#include "warden/shares/share.h"
 #include "warden/stage.h"
 
 #include <fcntl.h>
@@ -76,6 +77,9 @@ static int save_memory(const struct site *site, const struct record *record, con
     _auto_free_ char *folder = snapshot_memory_folder(snapshot_id);
     const struct tier *tier;
 
+    /* The worker has found that it can save the tier that api has named. */
+    if (record->isolation != source->isolation)
+        return error_set(err, -EINVAL, "the warden was given a wrong tier");
     return tier_find(record->isolation, &tier, err) ?: tier->save(site, record, source, folder, err);
 }
 
@@ -131,6 +135,10 @@ int snapshot_take(const struct site *site, const struct launch *source, const ch
         return error_set(err, -EEXIST, "snapshot %s exists", snapshot_id);
     if ((r = pool_insist_on_room(pool, 0, 0, err)) < 0)
         return r;
+    for (size_t i = 0; i < source->attachment_count && (flags & WARDEN_LASTING); i++)
+        if (source->attachments[i].kind == ATTACH_SHARE &&
+            share_sync(pool, source->attachments[i].id, err) < 0)
+            return err->code;
     if (with_memory && mkdirat(pool->shelves[SHELF_IMAGES], snapshot_id, 0755) < 0)
         return error_errno(err, "make a folder for the memory of snapshot %s", snapshot_id);
 

@@ -82,6 +82,13 @@ int share_read(const struct pool *pool, const char *id, struct share *ret, struc
     return 0;
 }
 
+int share_sync(const struct pool *pool, const char *id, struct error *err)
+{
+    _auto_close_ int fd = openat(pool->shelves[SHELF_SHARES], id, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 || fdatasync(fd) < 0 ? error_errno(err, "write the record of share %s to disk", id) : 0;
+}
+
 int share_delete(const struct pool *pool, const char *id, struct error *err)
 {
     return unlinkat(pool->shelves[SHELF_SHARES], id, 0) < 0 && errno != ENOENT

@@ -36,6 +36,8 @@ size_t share_expire_offers(const struct pool *pool, uid_t caller);
 /* -ERANGE if there is no such offer. */
 int share_claim(const struct pool *pool, const char *id, struct share *ret, struct error *err);
 int share_read(const struct pool *pool, const char *id, struct share *ret, struct error *err);
+/* A snapshot's commit has the record's name, and not yet its bytes. */
+int share_sync(const struct pool *pool, const char *id, struct error *err);
 int share_delete(const struct pool *pool, const char *id, struct error *err);
 
 bool share_caller_is_in(const struct share *share, gid_t group);

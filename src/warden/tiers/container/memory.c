@@ -226,8 +226,12 @@ int container_restore(const struct site *site, const struct launch *launch, cons
 
     if (launch_writes_in_place(launch))
         return error_set(err, -ENOTRECOVERABLE, "a folder is shared with it in place");
-    if ((r = images_read_details(folder, &saved, err)) < 0 ||
-        (r = uid_range_claim(&site->uid_ranges, &revival.first_uid, err)) < 0)
+    if ((r = images_read_details(folder, &saved, err)) < 0)
+        return r;
+    /* A jail writes its own images, so CRIU must never read those. Only a container's details name uids. */
+    if (details_decode(saved).first_uid == 0)
+        return error_set(err, -ENOTRECOVERABLE, "the memory was saved in another tier");
+    if ((r = uid_range_claim(&site->uid_ranges, &revival.first_uid, err)) < 0)
         return r;
 
     struct details details = revival.saved = details_decode(saved);
