@@ -21,12 +21,12 @@ PATIENCE = 480
 _unit_numbers = itertools.count()
 
 
-def wait_for(condition, what):
+def wait_for(condition, what, pause=0.5):
     """Returns the first true value of condition()."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.5)
+        time.sleep(pause)
     return value
 
 
@@ -221,8 +221,8 @@ class Sandbox:
         """Returns the status."""
         return request("POST", f"{self.path}/connect", {"timeout": 3600, **options})[0]
 
-    def snapshot(self):
-        return call("POST", f"{self.path}/snapshots", {})["snapshotID"]
+    def snapshot(self, **options):
+        return call("POST", f"{self.path}/snapshots", options)["snapshotID"]
 
     def fork(self):
         (result,) = call("POST", f"{self.path}/fork", {"timeout": 3600})
