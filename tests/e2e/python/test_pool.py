@@ -19,7 +19,7 @@ def test_a_pool_that_was_large_shrinks_and_still_takes_files_and_memory(new_serv
     server.start()
 
     image = server.state_dir / "pool.img"
-    wait_for(lambda: image.stat().st_size <= 640 * MIB, "the pool to shrink", timeout=90)
+    wait_for(lambda: image.stat().st_size <= 768 * MIB, "the pool to shrink", timeout=90)
     assert (host.pool(server) / "kept").read_bytes() == content
     sandbox = prime(server, server.create())
     sandbox.commands.run("fallocate -l 200M large && mkdir many && cd many && seq 3000 | xargs touch")

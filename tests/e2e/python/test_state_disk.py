@@ -57,7 +57,7 @@ class Disk:
         self.state.rename(self.outside)
         self.state.mkdir()
         self.image.touch()
-        os.truncate(self.image, 2 * GIB)
+        os.truncate(self.image, (self.outside / "pool.img").stat().st_size + 3 * GIB // 2)
         run("mkfs.ext4", "-q", "-m0", "-E", "lazy_journal_init=1", self.image)
         self.mount()
         files = [entry for entry in self.outside.iterdir() if entry.name != "templates"]
@@ -67,7 +67,8 @@ class Disk:
     def mount(self):
         # The journal's own commits, every five seconds, could hide a sync that is missing.
         run("mount", "-o", "loop,noinit_itable,commit=300", self.image, self.state)
-        run("mount", "--bind", "--mkdir", self.outside / "templates", self.state / "templates")
+        (self.state / "templates").mkdir(exist_ok=True)
+        run("mount", "--bind", self.outside / "templates", self.state / "templates")
 
     def unmount(self):
         run("umount", "--lazy", self.state)
