@@ -90,12 +90,8 @@ class Faults:
             self.worker.kill(hog)
 
     def revive(self) -> None:
-        """Only a disk that was full may have kept it from starting."""
         if not self.server.await_health():
-            self.verdict.say(f"the server has exited: {self.server.last_words()}")
-            if "space" not in self.server.last_words() and "full" not in self.server.last_words():
-                self.verdict.breach("answers", f"the server has exited: {self.server.last_words()}")
-            self.verdict.count("starts that failed")
+            self.verdict.breach("answers", f"the server has exited: {self.server.last_words()}")
             self.server.start()
 
     def cause(self, is_over: Callable[[], bool]) -> None:

@@ -9,10 +9,11 @@ ROOT = Path(__file__).parents[3]
 
 def test_the_tests_of_each_threat_exist():
     page = (ROOT / "docs/security.md").read_text()
-    cited = re.findall(r"`(\w+): (\w+_\w+)`", page)
+    cited = re.findall(r"`(cluster/)?(\w+): (\w+_\w+)`", page)
     assert len(cited) > 50
-    for file, name in cited:
-        assert f"def test_{name}(" in (Path(__file__).parent / f"test_{file}.py").read_text()
+    for folder, file, name in cited:
+        path = ROOT / "tests" / (folder or "e2e/python") / f"test_{file}.py"
+        assert f"def test_{name}(" in path.read_text()
     for path in re.findall(r"`(tests/\S+)`", page):
         assert (ROOT / path).exists()
 
