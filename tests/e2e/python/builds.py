@@ -10,7 +10,7 @@ from harness import Server, copy_state, hutch, removing, wait_for
 from registry import Layout, Registry
 
 # A microVM would boot once more for another size of disk.
-# Builds reserve no disk, and a pool that has shrunk to the tests' usual headroom can refuse a warm image.
+# Builds reserve no disk, and can write faster than a small pool grows.
 SETTINGS = {"registry.insecure": "127.0.0.1", "build.disk": "4G", "storage.headroom": "2G"}
 
 
