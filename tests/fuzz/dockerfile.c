@@ -53,12 +53,21 @@ static json_t *plan(struct cursor text)
     return take_pointer(&stages);
 }
 
+/* Such a file is refused, and no editor would put UTF-8's mark before it. */
+static bool may_be_utf16(struct cursor text)
+{
+    struct cursor start = cursor_take(&text, 4);
+
+    return holds(start, LITERAL("\0")) || starts_with(start, LITERAL("\xFF\xFE")) ||
+           starts_with(start, LITERAL("\xFE\xFF"));
+}
+
 static bool run_dockerfile(struct cursor input)
 {
     _auto_buffer_ struct buffer saved = {0};
     _auto_json_ json_t *stages = plan(input), *again = NULL;
 
-    if (add_as_saved(&saved, input)) {
+    if (!may_be_utf16(input) && add_as_saved(&saved, input)) {
         again = plan(buffer_cursor(&saved));
         require(stages ? json_equal(stages, again) : !again);
     }
