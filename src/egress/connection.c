@@ -203,7 +203,9 @@ static bool accept_greeting(struct connection *connection, bool server_has_spoke
     const char *host = attempt_host(&connection->attempt, number);
 
     if (greeting->protocol == PROTOCOL_BROKEN_TLS)
-        return verdict_set(&connection->verdict, CAUSE_MISMATCH, "the TLS hello to %s cannot be read", host);
+        return verdict_set(&connection->verdict, CAUSE_MISMATCH,
+                           "the TLS hello to %s cannot be read: it may have %llu KiB, sent within %d s", host,
+                           GREETING_SIZE_MAX / KIB, HELLO_MS / 1000);
     if (greeting->protocol == PROTOCOL_TLS && greeting->has_name &&
         !connection_agrees_with(connection, "the TLS server name", greeting->name))
         return false;

@@ -20,7 +20,9 @@ static int read_until(struct scan *s, int stop, bool keeps_escapes, struct buffe
 
 int expansion_too_large(struct error *err)
 {
-    return error_set(err, -E2BIG, "the variables expand to too much: keep large values in files");
+    return error_set(err, -E2BIG,
+                     "the variables expand to too much, over %llu MiB: keep large values in files",
+                     EXPANSION_BUDGET / MIB);
 }
 
 static int add(struct scan *s, struct buffer *out, struct cursor bytes)
