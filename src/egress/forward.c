@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "egress/gate.h"
 #include "egress/proxy.h"
+#include "egress/pump.h"
 #include "egress/tripwires.h"
 #include "http/relay.h"
 #include "http/server.h"
@@ -167,6 +168,11 @@ static bool holds_masked_bytes(void *forwarding)
     return masker_holds_bytes(((struct forwarding *)forwarding)->masker);
 }
 
+static int64_t splice_body(int64_t most, void *forwarding)
+{
+    return pump_splice_inward(((struct forwarding *)forwarding)->connection, most);
+}
+
 static bool may_send(struct cursor piece, void *forwarding)
 {
     struct connection *connection = ((struct forwarding *)forwarding)->connection;
@@ -191,6 +197,7 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
     char number[IP_TEXT_SIZE];
     const char *own_host = attempt_host(&connection->attempt, number);
     _auto_free_ char *prefix = connection->outer_is_to_proxy ? xasprintf("http://%s", own_host) : NULL;
+    bool passes_untouched = !x->connection->is_tls && outgoing->masker.longest == 0;
 
     forwarding->masker = &outgoing->masker;
     return http_relay(
@@ -205,6 +212,7 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
                              .edit_reply_head = mask_head,
                              .edit_reply_body = mask_body,
                              .holds_reply_bytes = holds_masked_bytes,
+                             .splice_reply_body = passes_untouched ? splice_body : NULL,
                              .body_start = buffer_cursor(&connection->body_start),
                              .may_send = may_send,
                              .argument = forwarding},

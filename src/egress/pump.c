@@ -50,26 +50,24 @@ static bool is_scanned(const struct pump *pump)
            pump->connection->greeting.protocol != PROTOCOL_TLS;
 }
 
-/* Both return more than 0 to go on, 0 at the end, or -errno. */
-static ssize_t splice_once(struct pump *pump, struct lane *lane)
+/* Returns how much it has moved, 0 at the end, -EAGAIN after a silence, or -errno. */
+static ssize_t splice_once(const struct pump *pump, struct lane *lane, size_t most)
 {
     struct connection *connection = pump->connection;
     struct socket *guest = connection->guest.socket, *outer = connection->outer_socket;
     int64_t idle_at_ms = clock_monotonic_ms() + PIPE_IDLE_MS, before = fiber_set_deadline(idle_at_ms);
-    ssize_t n = socket_splice_out(pump->is_outward ? guest : outer, lane->pipe[1], PIPE_SIZE);
+    ssize_t n = socket_splice_out(pump->is_outward ? guest : outer, lane->pipe[1], most);
 
     fiber_set_deadline(before);
-    if (n == -ETIMEDOUT && clock_monotonic_ms() >= idle_at_ms) {
-        lane_close(lane);
-        pump->moved = 1;
-        return 1;
-    }
+    if (n == -ETIMEDOUT && clock_monotonic_ms() >= idle_at_ms)
+        return -EAGAIN;
     if (n <= 0)
         return n;
     return (pump->is_outward ? connection_spend(connection, (size_t)n) : 0)
                ?: socket_splice_in(pump->is_outward ? outer : guest, lane->pipe[0], (size_t)n) ?: n;
 }
 
+/* Returns more than 0 to go on, 0 at the end, or -errno. */
 static ssize_t copy_once(struct pump *pump, uint8_t *bytes, struct first_line *line)
 {
     struct connection *connection = pump->connection;
@@ -108,7 +106,11 @@ static void run(void *argument)
         bool is_bulk = pump->moved > SPLICE_AFTER && line.state == LINE_IS_OTHER &&
                        connection->outer_is_bare && !is_scanned(pump);
 
-        n = is_bulk && lane_open(&lane) ? splice_once(pump, &lane) : copy_once(pump, bytes, &line);
+        n = is_bulk && lane_open(&lane) ? splice_once(pump, &lane, PIPE_SIZE) : copy_once(pump, bytes, &line);
+        if (n == -EAGAIN) {
+            lane_close(&lane);
+            pump->moved = n = 1;
+        }
     } while (n > 0);
 
     /* A server that has answered and closed fails our writes, and its answer is still to be passed on. */
@@ -118,6 +120,24 @@ static void run(void *argument)
         stream_finish(pump->is_outward ? connection->outer : connection->guest.stream);
     else if (n != -ECANCELED && !outer_stopped_reading)
         connection_cut(connection);
+}
+
+int64_t pump_splice_inward(struct connection *connection, int64_t most)
+{
+    _auto_(lane_close) struct lane lane = {connection->tenant, {-1, -1}};
+    int64_t moved = 0;
+
+    while (moved < most && connection->outer_is_bare && lane_open(&lane)) {
+        ssize_t n = splice_once(&(struct pump){.connection = connection}, &lane,
+                                MIN_OF((size_t)(most - moved), PIPE_SIZE));
+
+        if (n == 0 || n == -EAGAIN)
+            break;
+        if (n < 0)
+            return n;
+        moved += n;
+    }
+    return moved;
 }
 
 void pump_start_inward(struct pump *pump, struct connection *connection)

@@ -261,3 +261,18 @@ bool http_body_is_read(const struct http_reader *reader)
 {
     return reader->body_done && reader->body.size == 0;
 }
+
+/* llhttp only counts such a body down, and ends it at the last byte, which it must therefore see. */
+uint64_t http_body_may_bypass(const struct http_reader *reader)
+{
+    bool is_counted = (reader->parser.flags & (F_CONTENT_LENGTH | F_TRANSFER_ENCODING)) == F_CONTENT_LENGTH;
+
+    if (!is_counted || reader->body_done || reader->body.size > 0 || reader->unparsed.size > 0)
+        return 0;
+    return MAX_OF(reader->parser.content_length, (uint64_t)1) - 1;
+}
+
+void http_body_bypassed(struct http_reader *reader, uint64_t size)
+{
+    reader->parser.content_length -= size;
+}

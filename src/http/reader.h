@@ -39,3 +39,9 @@ int http_read_head(struct http_reader *reader, struct http_head *ret, struct err
 int http_read_body(struct http_reader *reader, struct cursor *ret, struct error *err);
 /* Whether nothing of the body is left to read. */
 bool http_body_is_read(const struct http_reader *reader);
+/*
+ * For a caller that takes a body's bytes from the stream itself. The first gives how many it may take now,
+ * and the second must be told how many it took.
+ */
+uint64_t http_body_may_bypass(const struct http_reader *reader);
+void http_body_bypassed(struct http_reader *reader, uint64_t size);

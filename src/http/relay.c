@@ -7,6 +7,7 @@
 #define INTERIM_REPLIES_MAX 16
 #define TUNNEL_CLOSING_MS 2000
 #define HELD_BYTES_MS 500
+#define WORTH_SPLICING (512 * KIB)
 
 struct sending {
     struct http_exchange *x;
@@ -171,6 +172,23 @@ static int read_piece(const struct http_relay *relay, struct http_reader *upstre
     return 1;
 }
 
+static int splice_body(const struct http_relay *relay, struct http_reader *upstream,
+                       struct http_writer *reply)
+{
+    int64_t most =
+        MIN_OF((int64_t)MIN_OF(http_body_may_bypass(upstream), (uint64_t)INT64_MAX), reply->remaining);
+
+    if (!relay->splice_reply_body || most < (int64_t)WORTH_SPLICING)
+        return 0;
+
+    int64_t moved = relay->splice_reply_body(most, relay->argument);
+    if (moved < 0)
+        return (int)moved;
+    http_body_bypassed(upstream, (uint64_t)moved);
+    reply->remaining -= moved;
+    return 0;
+}
+
 static int send_reply(struct http_exchange *x, const struct http_relay *relay, struct http_reader *upstream,
                       const struct http_head *head, struct error *err)
 {
@@ -180,7 +198,7 @@ static int send_reply(struct http_exchange *x, const struct http_relay *relay, s
     x->reason = buffer_text(&head->reason);
     http_reply_start(x, head->status, NULL, head->body_length);
     while (!x->reply.mute && r > 0) {
-        int written = http_write(&x->reply, piece);
+        int written = http_write(&x->reply, piece) ?: splice_body(relay, upstream, &x->reply);
 
         if (written < 0)
             return error_system(err, written, "pass the reply on");

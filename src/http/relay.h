@@ -26,6 +26,8 @@ struct http_relay {
     struct cursor (*edit_reply_body)(struct cursor piece, void *argument);
     /* Optional. While it says yes, a pause in the body also brings an empty piece. */
     bool (*holds_reply_bytes)(void *argument);
+    /* Optional. Moves up to that much of a long body from socket to socket. Returns how much, or -errno. */
+    int64_t (*splice_reply_body)(int64_t most, void *argument);
     /* Optional. Returns false for a header of the reply that the client must not get. */
     bool (*allow_reply_field)(const struct http_field *field, void *argument);
     void *argument;

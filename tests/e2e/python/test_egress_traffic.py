@@ -287,3 +287,11 @@ def test_a_connection_is_in_step_after_large_plain_replies(world, dial):
     connects = curl(client.sandbox, f"--data-binary @sent -w '%{{num_connects}}' {url} -o a {url} -o b")
     assert connects == "10"
     client.sandbox.commands.run("cmp sent a && cmp sent b")
+
+
+def test_a_large_plain_reply_that_is_cut_short_arrives_as_far_as_it_came(client):
+    body = random.Random(3).randbytes(3 * MIB)
+    client.sandbox.files.write("reply", b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (5 * MIB) + body)
+    result = attempt(client.sandbox, f"curl -s --data-binary @reply http://{PLAIN}/verbatim -o got")
+    assert result.exit_code == 18
+    assert client.sandbox.files.read("got", format="bytes") == body
