@@ -122,7 +122,12 @@ int body_connect(struct sandbox *sandbox, struct warden_call *call, enum channel
     sandbox->channel =
         channel_new(sandbox->body, call->fds[0], call->fds[1], past, sandbox_on_channel_lost, sandbox);
     call->fds[0] = call->fds[1] = -1;
-    return network_attach(sandbox, err) < 0 || execs_watch(sandbox, past, err) < 0 ? warden_failed(err) : 0;
+
+    struct capture made;
+    for (int i = 0; i < CAPTURE_FD_COUNT; i++)
+        made.fds[i] = take_fd(&call->fds[2 + i]);
+    return network_attach(sandbox, made, err) < 0 || execs_watch(sandbox, past, err) < 0 ? warden_failed(err)
+                                                                                         : 0;
 }
 
 void body_flush(const struct sandbox *sandbox)

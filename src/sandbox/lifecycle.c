@@ -167,8 +167,10 @@ static int add_row_late(struct sandbox *sandbox, const struct receipt_row *recei
 static int start_quickly(struct sandbox *sandbox, const struct receipt_row *receipt, struct error *err)
 {
     _auto_(warden_call_close) struct warden_call call;
+    struct warden_request request = body_request(sandbox, sandbox->body, WARDEN_CREATE);
 
-    warden_send(&call, body_request(sandbox, sandbox->body, WARDEN_CREATE));
+    request.flags |= WARDEN_WITH_CAPTURE;
+    warden_send(&call, request);
 
     int r = sandbox_add_row(sandbox, receipt, err);
     if (warden_wait(&call, err) < 0)

@@ -255,12 +255,15 @@ static int capture_traffic(const char *body, struct capture *ret, struct error *
     return 0;
 }
 
-int network_attach(struct sandbox *sandbox, struct error *err)
+int network_attach(struct sandbox *sandbox, struct capture made, struct error *err)
 {
-    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
+    _auto_(capture_close) struct capture capture = made;
 
-    if (capture_traffic(sandbox->body, &capture, err) < 0)
-        return err->code;
+    if (capture.fds[CAPTURE_FD_COUNT - 1] < 0) {
+        capture_close(&capture);
+        if (capture_traffic(sandbox->body, &capture, err) < 0)
+            return err->code;
+    }
     send_policy(sandbox);
     egress_send(json_pack("{ss ss}", "op", "capture", "id", sandbox->id), &capture);
     sandbox->egress_generation = egress_generation();
@@ -341,7 +344,8 @@ static void attach_all(void *unused)
         _auto_sandbox_ struct sandbox *sandbox = registry_find_even_starting(id);
         _auto_lock_ struct lock *turn = sandbox ? lock_take(&sandbox->turn) : NULL;
 
-        if (sandbox && sandbox->channel && !is_attached(sandbox) && network_attach(sandbox, &err) < 0)
+        if (sandbox && sandbox->channel && !is_attached(sandbox) &&
+            network_attach(sandbox, CAPTURE_NONE, &err) < 0)
             log_error("sandbox %s has no network: %s", id, err.message);
     }
 }

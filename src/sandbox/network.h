@@ -3,6 +3,7 @@
 
 #include "egress/policy.h"
 #include "sandbox/sandbox.h"
+#include "wire/capture.h"
 
 /* At the start, before any sandbox is taken over. */
 int network_open(const struct api_handover *server, struct error *err);
@@ -16,8 +17,9 @@ bool network_is_public_by_default(const struct sandbox_options *options);
 /* Adds NAME=placeholder and a NUL for each of its hutch.secrets. */
 void network_add_placeholders(const struct sandbox_options *options, struct buffer *out);
 
-/* These three are for whoever holds the sandbox's turn. */
-int network_attach(struct sandbox *sandbox, struct error *err);
+/* These three are for whoever holds the sandbox's turn. The first takes what its start has captured, if
+ * anything. */
+int network_attach(struct sandbox *sandbox, struct capture made, struct error *err);
 void network_detach(struct sandbox *sandbox);
 /* Returns once the sandbox's options are in force. */
 int network_apply(struct sandbox *sandbox, struct error *err);

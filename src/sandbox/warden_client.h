@@ -15,7 +15,7 @@ struct warden_call {
 
 #define WARDEN_CALL_NONE                                                                                     \
     {                                                                                                        \
-        .fds = { -1, -1, -1 }                                                                                \
+        .fds = WARDEN_NO_FDS                                                                                 \
     }
 
 void warden_connect(const int lane_fds[WARDEN_LANE_COUNT]);

@@ -24,6 +24,7 @@ struct launch {
     const struct attachment *attachments;
     size_t attachment_count;
     bool is_unreserved;
+    struct capture *ret_capture; /* optional; a tier may fill it, if it has a moment to spare */
 };
 
 struct tier {

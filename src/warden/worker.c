@@ -122,7 +122,8 @@ static int read_launch(const struct worker *worker, const struct warden_request 
                            request->operation == WARDEN_CREATE,
                            request->attachments,
                            request->attachment_count,
-                           request->flags & WARDEN_UNRESERVED};
+                           request->flags & WARDEN_UNRESERVED,
+                           NULL};
     return 0;
 }
 
@@ -143,8 +144,17 @@ static int start(const struct worker *worker, const struct warden_request *reque
         return error_set(err, -ERANGE, "the %s tier is not available on this server",
                          isolation_name(request->isolation));
     answer->has_started = true;
-    return read_launch(worker, request, &launch, err) ?: tier_find(request->isolation, &tier, err)
-               ?: lifecycle_start(worker->site, tier, &launch, memory, answer->fds, err);
+
+    _auto_(capture_close) struct capture capture = CAPTURE_NONE;
+    int r = read_launch(worker, request, &launch, err) ?: tier_find(request->isolation, &tier, err);
+    if (r < 0)
+        return r;
+    launch.ret_capture = request->flags & WARDEN_WITH_CAPTURE ? &capture : NULL;
+    if ((r = lifecycle_start(worker->site, tier, &launch, memory, answer->fds, err)) < 0)
+        return r;
+    for (int i = 0; i < CAPTURE_FD_COUNT; i++)
+        answer->fds[CHANNEL_ENDS + i] = take_fd(&capture.fds[i]);
+    return 0;
 }
 
 static int snapshot(const struct worker *worker, const struct warden_request *request, struct answer *answer,
@@ -323,7 +333,7 @@ static int carry_out(const struct worker *worker, const struct warden_request *r
 /* Takes the descriptor. */
 static void serve(const struct worker *worker, const struct warden_request *request, int api_fd)
 {
-    struct answer answer = {.reply.serial = request->serial, .fds = {-1, -1, -1}, .api_fd = api_fd};
+    struct answer answer = {.reply.serial = request->serial, .fds = WARDEN_NO_FDS, .api_fd = api_fd};
     size_t fd_count = 0;
     struct error err;
 

@@ -76,6 +76,7 @@ enum {
     WARDEN_LASTING = 2,       /* it must outlive a power loss */
     WARDEN_OF_SNAPSHOT = 4,   /* `id` names a snapshot */
     WARDEN_UNRESERVED = 8,    /* the pool need not grow ahead for its whole disk */
+    WARDEN_WITH_CAPTURE = 16, /* the reply to a start may carry a struct capture after the channel */
     WARDEN_KEEPS_FILES = 256, /* a destroy leaves a layer that has been written to */
 };
 
@@ -150,7 +151,11 @@ struct usage {
     uint64_t out_of_memory_kills;
 };
 
-#define WARDEN_REPLY_FDS 3
+#define WARDEN_REPLY_FDS 5
+#define WARDEN_NO_FDS                                                                                        \
+    {                                                                                                        \
+        -1, -1, -1, -1, -1                                                                                   \
+    }
 
 struct warden_reply {
     uint64_t serial;

@@ -1,5 +1,6 @@
 """Every hog is bounded, so that a broken limit fails a test and not the machine."""
 
+import host
 import pytest
 from e2b import NotEnoughSpaceException
 from harness import MIB, wait_for
@@ -196,3 +197,9 @@ def test_a_spinning_sandbox_still_answers(create):
     wait_for_processes(sandbox, "sha1sum /dev/zero", 4)
     assert sandbox.commands.kill(pid) is True
     wait_for_processes(sandbox, "sha1sum /dev/zero", 0)
+
+
+@pytest.mark.one_host("it reads the server's process")
+def test_a_container_may_run_on_all_of_the_servers_processors(server, sandbox):
+    allowed = host.status(server.pid)["Cpus_allowed_list"]
+    assert output(sandbox, "awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status") == allowed

@@ -9,6 +9,7 @@
 #include "warden/tiers/common/details.h"
 #include "warden/tiers/common/first_process.h"
 #include "warden/tiers/common/identity.h"
+#include "warden/tiers/common/network.h"
 #include "warden/tiers/common/overlay.h"
 #include "warden/tiers/common/pipes.h"
 #include "warden/tiers/container/criu.h"
@@ -19,6 +20,7 @@
 
 #include <fcntl.h>
 #include <linux/sched.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
@@ -38,6 +40,7 @@ struct birth {
     int init_fd;
     struct channel_pipes pipes;
     struct cgroup_entrance cgroup;
+    cpu_set_t processors; /* empty if the host has too many for this */
 };
 
 static int probe(const struct config *config, const char *state_dir, struct error *err)
@@ -111,8 +114,20 @@ static int clone_init(struct birth *birth, struct error *err)
     birth->details.pid = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
     if (birth->details.pid == 0)
         init_run(&(struct init_orders){worker_fd, birth->pipes.from_host, birth->pipes.to_host, birth->launch,
-                                       birth->details.boot_id, &common_filter});
+                                       birth->details.boot_id, &common_filter, &birth->processors});
     return birth->details.pid < 0 ? error_errno(err, "start the container's first process") : 0;
+}
+
+/*
+ * Init has as much to do as we have. In a virtual machine the scheduler takes a halted processor for a busy
+ * one, and would have us share this one. Init gives itself all of them back.
+ */
+static void keep_init_off_this_processor(const struct birth *birth)
+{
+    cpu_set_t others = birth->processors;
+
+    CPU_CLR(sched_getcpu(), &others);
+    sched_setaffinity(birth->details.pid, sizeof others, &others);
 }
 
 static int make_cgroup(struct birth *birth, struct error *err)
@@ -148,18 +163,35 @@ static int equip_init(struct birth *birth, struct error *err)
     return r < 0 ? error_system(err, r, "give the container its root") : 0;
 }
 
+static int repeat_failure(const struct error *its, struct error *err)
+{
+    return error_set(err, its->code, "%.*s", (int)sizeof its->message - 1, its->message);
+}
+
+/* While init makes ready to run the agent. If this fails, api asks again and is told why. */
+static int capture_meanwhile(const struct birth *birth, struct error *err)
+{
+    struct error its, ignored;
+
+    if (!birth->launch->ret_capture || message_receive(birth->init_fd, &its, sizeof its, NULL, 0) < 0)
+        return 0;
+    if (its.code < 0)
+        return repeat_failure(&its, err);
+    network_capture(birth->pidfd, birth->launch->ret_capture, &ignored);
+    return 0;
+}
+
 /* If init has failed, its own account is the cause of whatever we saw. */
 static int hear_from_init(const struct birth *birth, int result, struct error *err)
 {
     struct error its;
+    int r;
 
     shutdown(birth->init_fd, SHUT_WR);
-    int r = message_receive(birth->init_fd, &its, sizeof its, NULL, 0);
-    if (r == -ECONNRESET)
+    do
         r = message_receive(birth->init_fd, &its, sizeof its, NULL, 0);
-    if (r == 0 && its.code < 0 && (result == 0 || its.code != -EPIPE))
-        return error_set(err, its.code, "%.*s", (int)sizeof its.message - 1, its.message);
-    return result;
+    while (r == -ECONNRESET || (r == 0 && its.code == 0));
+    return r == 0 && its.code < 0 && (result == 0 || its.code != -EPIPE) ? repeat_failure(&its, err) : result;
 }
 
 static int start(const struct site *site, const struct launch *launch, int ret_channel[CHANNEL_ENDS],
@@ -176,6 +208,7 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
 
     /* Programs take it for the machine's life, which for them is the sandbox's. */
     random_uuid(birth.details.boot_id);
+    sched_getaffinity(0, sizeof birth.processors, &birth.processors);
     text_copy(birth.details.agent, sizeof birth.details.agent, agent_name());
     if ((site->cgroups.home.is_v2 && (r = make_cgroup(&birth, err)) < 0) ||
         (r = uid_range_claim(&site->uid_ranges, &birth.details.first_uid, err)) < 0)
@@ -189,7 +222,8 @@ static int start(const struct site *site, const struct launch *launch, int ret_c
     if (r < 0)
         return r;
 
-    if ((r = hear_from_init(&birth, equip_init(&birth, err), err)) < 0) {
+    keep_init_off_this_processor(&birth);
+    if ((r = hear_from_init(&birth, equip_init(&birth, err) ?: capture_meanwhile(&birth, err), err)) < 0) {
         agent_process_kill(birth.pidfd);
         agent_process_await_exit(birth.pidfd, &ignored);
         return r;

@@ -122,7 +122,7 @@ static int lift_descriptors(struct init_orders *orders)
     return 0;
 }
 
-static int execute_agent(const struct buffer *filter, struct error *err)
+static int execute_agent(const struct init_orders *orders, struct error *err)
 {
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -130,8 +130,11 @@ static int execute_agent(const struct buffer *filter, struct error *err)
         if (null < 0 || dup2(null, fd) < 0)
             return error_errno(err, "open the container's /dev/null");
     /* Installed with CAP_SYS_ADMIN and not no_new_privs, which would break sudo. */
-    if (filter_install(filter) < 0)
+    if (filter_install(orders->filter) < 0)
         return error_errno(err, "install the container's seccomp filter");
+    if (CPU_COUNT(orders->processors) > 0 &&
+        sched_setaffinity(0, sizeof *orders->processors, orders->processors) < 0)
+        return error_errno(err, "give the container the server's processors");
     execve(GUEST_AGENT_PATH, (char *[]){"hutch-agent", NULL}, (char *[]){NULL});
     return error_errno(err, "start the container's agent");
 }
@@ -145,14 +148,15 @@ static int set_up(struct init_orders *orders, struct error *err)
         return error_errno(err, "arrange the container's descriptors");
     if ((r = make_other_namespaces(err)) < 0)
         return r;
-    if ((r = message_receive(orders->worker_fd, &byte, 1, NULL, 0)) < 0)
+    if ((r = message_send(orders->worker_fd, &(struct error){0}, sizeof(struct error), NULL, 0)) < 0 ||
+        (r = message_receive(orders->worker_fd, &byte, 1, NULL, 0)) < 0)
         return error_system(err, r, "hear from the worker");
     if ((r = shed_inheritance(orders->launch->limits, err)) < 0 ||
         (r = system_mounts_build(orders->launch->limits->memory, orders->boot_id, err)) < 0 ||
         (r = enter_cgroups_and_root(orders->worker_fd, err)) < 0 || (r = attach_all(orders, err)) < 0 ||
         (r = in_place_guard(orders->launch, err)) < 0)
         return r;
-    return execute_agent(orders->filter, err);
+    return execute_agent(orders, err);
 }
 
 void init_run(const struct init_orders *orders)
