@@ -13,14 +13,16 @@
 #endif
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
+/* Red zones make each frame several times as large. */
+#define STACK_SIZE MIB
 #else
+#define STACK_SIZE (256 * KIB)
 #define __sanitizer_start_switch_fiber(fake_stack, bottom, size)                                             \
     ((void)(fake_stack), (void)(bottom), (void)(size))
 #define __sanitizer_finish_switch_fiber(fake_stack, bottom, size) ((void)(fake_stack))
 #define __asan_unpoison_memory_region(address, size)
 #endif
 
-#define STACK_SIZE (256 * KIB)
 #define GUARD_SIZE (64 * KIB)
 #define SPARE_STACKS_MAX 64
 #define GROUP_TURNS_PER_ROUND 2

@@ -31,12 +31,23 @@ TIER_SETTINGS = {
     **({"sandbox.cpus": 1} if TIER == "microvm" else {}),
 }
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+# Its memory is then mostly the sanitizer's. So tests marked `memory` run on the ordinary build too.
+IS_SANITIZED = os.path.isfile(HUTCH) and b"__asan_init" in Path(HUTCH).read_bytes()
 SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
 
 # The run has a network namespace to itself, so every port is free.
 _ports = itertools.count(3000)
 # Left to itself, each client would read all the public roots anew.
 _TRUST = httpx.create_ssl_context()
+
+
+def caps(memory, cpu_seconds):
+    """A wrapper that ends a process which passes either."""
+    return ["prlimit", f"--cpu={cpu_seconds}", *([] if IS_SANITIZED else [f"--data={memory}"])]
+
+
+def assert_memory_below(used, most):
+    assert IS_SANITIZED or used < most, (used, most)
 
 
 def next_port():

@@ -8,11 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import host
 import pytest
-from harness import GIB, MIB, running_copy, wait_for
+from harness import GIB, MIB, assert_memory_below, running_copy, wait_for
 
 from guest import after, assert_answers, detach, output, serve, wait_for_file
 from wire import Envd, routing, shell, started_pid
 
+pytestmark = pytest.mark.memory
 API_MEMORY_MAX = 64 * MIB
 
 
@@ -26,7 +27,7 @@ def server(pristine_state, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def api_stays_small(server):
     yield
-    assert host.api_peak_memory(server) < API_MEMORY_MAX
+    assert_memory_below(host.api_peak_memory(server), API_MEMORY_MAX)
 
 
 def wait_until_stalled(sandbox, pid):

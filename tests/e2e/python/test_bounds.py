@@ -12,7 +12,7 @@ from pathlib import Path
 
 import host
 import pytest
-from harness import GIB, KIB, MIB, Server, copy_state, removing, wait_for
+from harness import GIB, KIB, MIB, Server, assert_memory_below, caps, copy_state, removing, wait_for
 from mcp_clients import Bare
 from teams import Team
 from tiers import EVERY_TEST
@@ -20,9 +20,10 @@ from travel import accepted
 
 from wire import STREAM_TYPE, Envd, dial, frame, shell, started_pid, status_of
 
+pytestmark = pytest.mark.memory
 MANUAL = (Path(__file__).parents[3] / "docs/limits.md").read_text()
 # A process that passes either is ended, and its replacement shows.
-CAPS = ["prlimit", f"--data={2 * GIB}", "--cpu=120"]
+CAPS = caps(2 * GIB, 120)
 REFUSALS_MAY_ADD = 64 * MIB
 JSON = {"Content-Type": "application/json"}
 BYTES = {"Content-Type": "application/octet-stream"}
@@ -273,7 +274,7 @@ def test_a_limit_can_be_reached_and_is_named_when_passed(site, limit):
     before = host.api_peak_memory(site.server)
     assert limit.attempt(site, limit.most - limit.overhead) is None
     assert_names(limit.attempt(site, limit.most + 1), limit.figure)
-    assert host.api_peak_memory(site.server) - before < REFUSALS_MAY_ADD
+    assert_memory_below(host.api_peak_memory(site.server) - before, REFUSALS_MAY_ADD)
 
 
 def test_a_fork_has_a_bounded_number_of_copies(site):

@@ -5,12 +5,13 @@ import os
 import subprocess
 
 import pytest
-from harness import HUTCH, KIB, MIB
+from harness import HUTCH, KIB, MIB, caps
 from registry import Layout, entry, tar
 from test_bounds import Limit, assert_documented, assert_names
 from test_pulls import PROGRAM, layout_entries
 
-CAPS = ["prlimit", f"--data={256 * MIB}", "--cpu=20"]
+pytestmark = pytest.mark.memory
+CAPS = caps(256 * MIB, 20)
 
 
 class Desk:

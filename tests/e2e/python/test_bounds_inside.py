@@ -11,6 +11,8 @@ from test_bounds import CAPS, Limit, assert_documented, assert_names
 
 from wire import Envd, shell, started_pid
 
+pytestmark = pytest.mark.memory
+
 
 @pytest.fixture(scope="module")
 def server(start_shared):

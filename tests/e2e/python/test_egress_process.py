@@ -8,7 +8,7 @@ from pathlib import Path
 import host
 import pytest
 from e2b import Secret
-from harness import KIB, MIB, wait_for
+from harness import KIB, MIB, assert_memory_below, wait_for
 from outside.client import Failure, curl, decision, header_rule, opened, question, report, succeed
 from outside.link import WEB
 from outside.names import NOERROR, REFUSED, fresh
@@ -130,6 +130,7 @@ def test_the_record_of_denials_is_bounded_and_does_not_crowd_out_the_rest(world,
 # --- Bad traffic
 
 
+@pytest.mark.memory
 def test_garbage_half_open_and_slow_traffic_hold_up_nobody_else(server, world, dial):
     name, ruled = fresh(), fresh()
     network = {**opened(ruled), "allow_out": [name, ruled]}
@@ -165,7 +166,7 @@ def test_garbage_half_open_and_slow_traffic_hold_up_nobody_else(server, world, d
         assert curl(quiet.sandbox, f"http://{name} https://{name} https://{ruled}") == "hello" * 3
     assert_answers(noisy.sandbox)
     assert egress_pid(server) == pid
-    assert int(host.status(pid)["VmHWM"].split()[0]) * KIB < 80 * MIB
+    assert_memory_below(int(host.status(pid)["VmHWM"].split()[0]) * KIB, 80 * MIB)
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])

@@ -399,9 +399,10 @@ def test_secrets_show_nowhere_and_api_does_not_hold_them(server, team, receiver)
         found = False
         with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
             for start, end in re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.M):
-                found |= TOKEN.encode() in os.pread(
-                    memory.fileno(), int(end, 16) - int(start, 16), int(start, 16)
-                )
+                size = int(end, 16) - int(start, 16)
+                # Only a sanitizer's shadow is larger.
+                if size < 128 << 20:
+                    found |= TOKEN.encode() in os.pread(memory.fileno(), size, int(start, 16))
         return found
 
     assert (holds_token("hutch-api"), holds_token("hutch-egress")) == (False, True)

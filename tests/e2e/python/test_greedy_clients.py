@@ -5,8 +5,9 @@ import gzip
 from concurrent.futures import ThreadPoolExecutor
 
 import host
+import pytest
 from e2b import CommandExitException
-from harness import MIB, wait_for
+from harness import MIB, assert_memory_below, wait_for
 
 from guest import assert_answers, count_processes, detach, wait_for_port
 from wire import Envd, dial, read_to_end, request_head, routing, status_of
@@ -54,6 +55,7 @@ def test_port_traffic_cannot_lock_the_owner_out(server, sandbox):
         assert_answers(sandbox)
 
 
+@pytest.mark.memory
 def test_bodies_that_nobody_reads_take_little_memory(new_server):
     server = new_server().start()
     sandbox = server.create(memory_mb=128)
@@ -68,7 +70,7 @@ def test_bodies_that_nobody_reads_take_little_memory(new_server):
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(50) as pool:
         list(pool.map(push_until_it_stalls, [stack.enter_context(dial(server)) for _ in range(150)]))
         assert count_processes(sandbox, "python deaf.py") == 1
-    assert host.api_peak_memory(server) < 32 * MIB
+    assert_memory_below(host.api_peak_memory(server), 32 * MIB)
 
 
 def test_others_are_served_while_gzip_unpacks(server, sandbox):
