@@ -39,9 +39,8 @@ int access_require(const struct request *request, enum permission permission, st
     if (key_permits(request->key, permission))
         return 0;
     if (permission == MAY_OPERATE)
-        return error_set(err, -EACCES, "this concerns all teams, so it takes %s",
-                         fleet_is_member() ? "the operator's key, which is api-key in the nodes' Secret"
-                                           : "the server's own key, which \"hutch env\" prints");
+        return error_set(err, -EACCES, "this concerns all teams, so it takes the server's own key, which %s",
+                         fleet_is_member() ? "is api-key in the nodes' Secret" : "\"hutch env\" prints");
     return error_set(err, -EACCES,
                      "the API key lacks the scope %s: \"hutch key create --scope %s\" makes one that has it",
                      permission_name(permission), permission_name(permission));
