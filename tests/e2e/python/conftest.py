@@ -29,12 +29,14 @@ def belongs_in_this_run(item):
 def pytest_collection_modifyitems(config, items):
     # The recipes are being built while the other tests run.
     waiting = {item.path for item in items if "recipe_server" in item.fixturenames}
-    left_out = {"none": True, "only": False}.get(os.environ.get("HUTCH_RECIPE_TESTS"))
+
+    def portion_of(item):
+        return "recipes" if item.path in waiting else "early" if item.path.name < "test_m" else "late"
 
     def runs(item):
-        return belongs_in_this_run(item) and (item.path in waiting) is not left_out
+        return belongs_in_this_run(item) and os.environ.get("HUTCH_PORTION", "") in ("", portion_of(item))
 
-    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = sorted(filter(runs, items), key=lambda item: item.path in waiting)
 
 

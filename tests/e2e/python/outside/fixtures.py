@@ -4,10 +4,13 @@ import contextlib
 import os
 
 import pytest
-from harness import Server, copy_state, state_folder
+from harness import TIER, Server, copy_state, state_folder
 
 from .client import Dialer
 from .world import World
+
+# A pool reserves one sandbox's disk. A microVM of another size would have to boot.
+SMALL_DISK = {} if TIER == "microvm" else {"sandbox.disk": "1G"}
 
 
 def environment(**variables):
@@ -46,7 +49,7 @@ def state_folders(pristine_state, tmp_path_factory):
 @contextlib.contextmanager
 def starter(world, folder):
     def start(settings=None, **options):
-        merged = world.settings | (settings or {})
+        merged = SMALL_DISK | world.settings | (settings or {})
         made = Server(folder, {name: value for name, value in merged.items() if value is not None}, **options)
         made.log_path.unlink(missing_ok=True)
         stack.callback(made.end)
