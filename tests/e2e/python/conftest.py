@@ -36,7 +36,7 @@ def pytest_collection_modifyitems(config, items):
     def runs(item):
         return belongs_in_this_run(item) and os.environ.get("HUTCH_PORTION", "") in ("", portion_of(item))
 
-config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
+    config.hook.pytest_deselected(items=[item for item in items if not runs(item)])
     items[:] = sorted(filter(runs, items), key=lambda item: item.path in waiting)
 
 
