@@ -18,6 +18,7 @@ fuzz_sources = files(
   'runners.c',
   'serving.c',
   'side_link.c',
+  'subjects.c',
   'texts.c',
   'traffic.c',
   'transit.c',
