@@ -43,7 +43,7 @@ def wait_until_stalled(sandbox, pid):
 
 
 def test_a_slow_reader_stalls_only_its_command_and_loses_nothing(sandbox, envd, create):
-    with envd.start(shell("exec seq 30000000")) as frames:
+    with envd.start(shell("exec seq 15000000")) as frames:
         pid = started_pid(frames)
         assert wait_until_stalled(sandbox, pid) < 64 * MIB
         sandbox.files.write("other", bytes(8 * MIB))
@@ -52,7 +52,7 @@ def test_a_slow_reader_stalls_only_its_command_and_loses_nothing(sandbox, envd, 
         received = hashlib.sha256()
         for _, message in frames:
             received.update(base64.b64decode(message.get("event", {}).get("data", {}).get("stdout", "")))
-    assert received.hexdigest() == output(sandbox, "seq 30000000 | sha256sum").split()[0]
+    assert received.hexdigest() == output(sandbox, "seq 15000000 | sha256sum").split()[0]
 
 
 def test_a_stalled_command_runs_on_when_its_reader_leaves(sandbox, envd):

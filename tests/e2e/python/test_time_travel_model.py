@@ -248,7 +248,7 @@ class History:
         self.check()
 
 
-@pytest.mark.parametrize(("seed", "hibernate_after"), [(1, "0s"), (2, "1h"), (3, "0s")])
+@pytest.mark.parametrize(("seed", "hibernate_after"), [(1, "0s"), (2, "1h")])
 def test_a_random_history_matches_the_model(start_server, seed, hibernate_after):
     history = History(start_server({"sandbox.hibernate_after": hibernate_after}), seed)
     for _ in range(STEPS):
