@@ -70,7 +70,7 @@ static int check_transport(const struct request *request, struct error *err)
                                config_public_url(config, url));
     if (config_takes_connection(config, connection->is_tls, connection->is_loopback))
         return 0;
-    return error_set(err, -EACCES, "plain HTTP is served to this machine only: use %s",
+    return error_set(err, -EACCES, "plain HTTP is served over loopback only: use %s",
                      config_public_url(config, url));
 }
 

@@ -167,7 +167,7 @@ static int check_transport(const struct call *call, struct error *err)
 
     if (config_takes_connection(call->config, connection->is_tls, connection->is_loopback))
         return 0;
-    return error_set(err, -EACCES, "plain HTTP is served to this machine only: use %s",
+    return error_set(err, -EACCES, "plain HTTP is served over loopback only: use %s",
                      config_public_url(call->config, url));
 }
 

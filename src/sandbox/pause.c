@@ -10,6 +10,7 @@
 #include "sandbox/parking.h"
 #include "sandbox/pod/pods.h"
 #include "sandbox/starter.h"
+#include "sandbox/travel.h"
 #include "sandbox/tripwires.h"
 
 /* Stored first: after a crash, adoption finishes what the row says. */
@@ -170,6 +171,9 @@ int sandbox_resume_now(struct sandbox *sandbox, int64_t timeout_ms, bool from_di
     if (check_node_is_staying(err) < 0 || admission_begin(sandbox, &admitted, err) < 0)
         return err->code;
 
+    /* Mounting its files again counts as a change, and would leave an undo that does nothing. */
+    _auto_snapshot_ struct snapshot *checkpoint = thaws ? NULL : sandbox_current_checkpoint(sandbox);
+
     /* Stored last: after a crash it is still paused, and its files are safe. */
     if (thaws)
         r = warden_ask(WARDEN_THAW, sandbox->body, err) < 0 ? warden_failed(err) : 0;
@@ -177,6 +181,8 @@ int sandbox_resume_now(struct sandbox *sandbox, int64_t timeout_ms, bool from_di
         r = start_again(sandbox, *sandbox->hibernation && !from_disk, err);
     if (r == 0 && (r = sandbox_run_for(sandbox, timeout_ms, err)) == 0) {
         metrics_watch(sandbox);
+        if (checkpoint)
+            sandbox_retake_checkpoint(sandbox, checkpoint);
         return 1;
     }
 

@@ -243,6 +243,32 @@ int sandbox_checkpoint(struct sandbox *sandbox, struct error *err)
     return 0;
 }
 
+struct snapshot *sandbox_current_checkpoint(struct sandbox *sandbox)
+{
+    _auto_snapshot_ struct snapshot *now = NULL;
+    struct snapshot *oldest = NULL, *newest = NULL;
+    struct error ignored;
+
+    if (find_checkpoints(sandbox, &oldest, &newest) == 0 || sandbox_save(sandbox, 0, &now, &ignored) < 0)
+        return NULL;
+    return find_checkpoints(sandbox, &oldest, &newest) > 0 && are_the_same(newest, now) ? snapshot_ref(newest)
+                                                                                        : NULL;
+}
+
+void sandbox_retake_checkpoint(struct sandbox *sandbox, struct snapshot *checkpoint)
+{
+    _auto_snapshot_ struct snapshot *now = NULL;
+    struct error err;
+    int r = sandbox_save(sandbox, 0, &now, &err);
+
+    if (r == 0) {
+        now->is_checkpoint = true;
+        r = snapshot_keep(now, &err) ?: snapshot_forget(checkpoint, &err);
+    }
+    if (r < 0)
+        log_warn("%s", err.message);
+}
+
 int sandbox_undo(struct sandbox *sandbox, struct error *err)
 {
     _auto_lock_ struct lock *turn = lock_take(&sandbox->turn);

@@ -18,5 +18,9 @@ int sandbox_roll_back(struct sandbox *sandbox, struct snapshot *snapshot, bool w
 
 /* Before a command. Does nothing unless it has hutch.checkpoints, and its files have changed. */
 int sandbox_checkpoint(struct sandbox *sandbox, struct error *err);
+/* With its turn held. A reference to its newest checkpoint if nothing has changed since, or else NULL. */
+struct snapshot *sandbox_current_checkpoint(struct sandbox *sandbox);
+/* With its turn held. Puts its files as they are now in the place of that one. */
+void sandbox_retake_checkpoint(struct sandbox *sandbox, struct snapshot *checkpoint);
 /* Returns how many checkpoints are left, or -errno: -EALREADY if there is nothing to undo. */
 int sandbox_undo(struct sandbox *sandbox, struct error *err);

@@ -12,10 +12,12 @@ from e2b import SandboxException
 from harness import TIER, wait_for
 from outside.client import cli, succeed
 from travel import (
+    HIBERNATING,
     accepted,
     advance,
     detail,
     fork,
+    hibernate,
     host_pids,
     numbers,
     post,
@@ -209,6 +211,16 @@ def test_undo_ends_processes_and_needs_a_checkpoint(server, sandbox):
     wait_for(lambda: other.files.exists("note"), "the change")
     succeed(server, "undo", other.sandbox_id)
     assert (other.files.exists("note"), other.commands.list()) == (False, [])
+
+
+@pytest.mark.parametrize("pause", [hibernate, lambda _, sandbox: sandbox.pause(mode="filesystem")])
+def test_a_start_from_disk_is_no_step_to_undo(start_server, pause):
+    server = start_server(HIBERNATING)
+    sandbox = checkpointed(server, 10)
+    for command in ("echo 1 >note", "cat note", "cat note", "echo 2 >note", "cat note", "cat note"):
+        sandbox.connect().commands.run(command)
+        pause(server, sandbox)
+    assert undo_all(server, sandbox) == ["1", None]
 
 
 def test_checkpoints_outlive_a_pause_and_a_crash_and_a_fork_has_its_own(start_server):
