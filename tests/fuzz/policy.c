@@ -130,7 +130,9 @@ static void require_same_rule(const struct rule *rule, const char *presets)
 
     require(rulebook_read(rule->text, presets, &again, &err) == 0 && again.count == 1);
     require(again.rules->action == rule->action && again.rules->topic == rule->topic);
-    require(text_equal(again.rules->pattern ?: "", rule->pattern ?: ""));
+    /* A rule's text leaves out a canary's value. */
+    require(rule->topic == TOPIC_CANARY ? !again.rules->pattern
+                                        : text_equal(again.rules->pattern ?: "", rule->pattern ?: ""));
 }
 
 /* Rules, a NUL, and what is taken for a command, a path and a request. */
