@@ -54,8 +54,10 @@ char *typed_value(const char *written)
             return xmemdup(inside.data, inside.size);
     }
     value = cursor_of_string(written);
-    if (cursor_until(&value, cursor_of_string(" #"), &inside) ||
-        cursor_until(&value, cursor_of_string("\t#"), &inside))
+    /* A comment may hold the other kind of start. */
+    if (cursor_until(&value, cursor_of_string(" #"), &inside))
+        value = cursor_trim(inside);
+    if (cursor_until(&value, cursor_of_string("\t#"), &inside))
         value = cursor_trim(inside);
     return xmemdup(value.data, value.size);
 }
