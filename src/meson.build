@@ -83,7 +83,7 @@ base_libraries = [
   dependency('threads'),
   cc.find_library('boost_context', static: true),
 ]
-# Its loops see every byte. Under the sanitizers they are ten times slower without the optimiser.
+# Its loops see every byte. Under the sanitizers they take most of the time unless optimised.
 base_options = get_option('b_sanitize') == 'none' ? [] : ['optimization=1']
 base_dep = declare_dependency(
   link_with: static_library('base', base_sources, include_directories: src, dependencies: base_libraries,
