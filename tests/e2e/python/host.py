@@ -41,6 +41,29 @@ def children(server):
     }
 
 
+def holds_in_memory(pid, texts):
+    """Whether one of the texts is in memory that the process can write to."""
+
+    def is_stopped():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            return all(status(thread)["State"][0] == "T" for thread in os.listdir(f"/proc/{pid}/task"))
+
+    def regions(memory):
+        for start, end in re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.M):
+            # Only a sanitizer's shadow is larger.
+            if (size := int(end, 16) - int(start, 16)) < 128 << 20:
+                yield os.pread(memory.fileno(), size, int(start, 16))
+
+    # One that runs may unmap a region after it was listed.
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_for(is_stopped, f"process {pid} to stop")
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+            return any(text.encode() in region for region in regions(memory) for text in texts)
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def wait_until_ended(pids):
     wait_for(lambda: not set(pids) & set(live_processes()), "the old processes to end")
 

@@ -394,18 +394,8 @@ def test_secrets_show_nowhere_and_api_does_not_hold_them(server, team, receiver)
     ]
     assert not [text for text in shown if TOKEN in text or SECRET[6:] in text]
 
-    def holds_token(name):
-        pid = pid_of(server, name)
-        found = False
-        with Path(f"/proc/{pid}/mem").open("rb", buffering=0) as memory:
-            for start, end in re.findall(r"^(\w+)-(\w+) rw", Path(f"/proc/{pid}/maps").read_text(), re.M):
-                size = int(end, 16) - int(start, 16)
-                # Only a sanitizer's shadow is larger.
-                if size < 128 << 20:
-                    found |= TOKEN.encode() in os.pread(memory.fileno(), size, int(start, 16))
-        return found
-
-    assert (holds_token("hutch-api"), holds_token("hutch-egress")) == (False, True)
+    assert not host.holds_in_memory(pid_of(server, "hutch-api"), [TOKEN])
+    assert host.holds_in_memory(pid_of(server, "hutch-egress"), [TOKEN])
 
 
 def test_a_dead_receiver_gets_all_after_a_crash_but_what_expired_and_a_new_one_starts_at_the_present(

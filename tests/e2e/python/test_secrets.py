@@ -416,17 +416,6 @@ def test_masking_begins_at_six_bytes(holder, short, expected):
 # --- Where a value never is
 
 
-def memory(pid):
-    """Yields each region that the process can write to."""
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
-        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
-            span, permissions = line.split()[:2]
-            start, end = (int(each, 16) for each in span.split("-"))
-            if permissions.startswith("rw"):
-                file.seek(start)
-                yield file.read(end - start)
-
-
 def files_with(texts, *places):
     patterns = [word for text in texts for word in ("-e", text)]
     command = ["grep", "--recursive", "--files-with-matches", "--fixed-strings", "--devices=skip", *patterns]
@@ -449,9 +438,9 @@ def test_after_a_run_the_value_is_nowhere_to_be_found(server, world, holder):
     forms = [value, base64.b64encode(value.encode()).decode(), basic("x", value).split()[1]]
 
     # The placeholder is looked for in the same places, to show that the search can find something.
-    regions = [region for pid in host.sandbox_pids(client.id) for region in memory(pid)]
-    assert any(client.placeholder.encode() in region for region in regions)
-    assert not any(form.encode() in region for form in forms for region in regions)
+    pids = host.sandbox_pids(client.id)
+    assert any(host.holds_in_memory(pid, [client.placeholder]) for pid in pids)
+    assert not any(host.holds_in_memory(pid, forms) for pid in pids)
 
     root = Path(f"/proc/{host.agent_pid(client.id)}/root")
     written = [
