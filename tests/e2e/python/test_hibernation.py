@@ -357,15 +357,16 @@ def test_racing_calls_each_get_a_true_answer(server, sandbox, ending):
 
 
 def test_sandboxes_that_were_paused_too_long_are_swept(start_server):
-    server = start_server({**HIBERNATING, "sandbox.paused_retention": "2s"})
+    # Long at first, since a pause can itself take seconds.
+    server = start_server({**HIBERNATING, "sandbox.paused_retention": "1h"})
     running, resumed, hibernated, on_disk = (server.create() for _ in range(4))
     resumed.pause()
     resumed.connect()
     paused_at = time.time()
     hibernated.pause()
     on_disk.pause(mode="filesystem")
-    assert paused_at + 1 <= on_disk.get_info().paused_expires_at.timestamp() <= time.time() + 2
-    restart(server)
+    assert paused_at + 3599 <= on_disk.get_info().paused_expires_at.timestamp() <= time.time() + 3600
+    restart(server, **{"sandbox.paused_retention": "2s"})
     wait_for(lambda: sandbox_ids(server) == {running.sandbox_id, resumed.sandbox_id}, "the sweep")
     assert time.time() >= paused_at + 2
     wait_for(lambda: len(host.pool_entries(server)) == 2, "their files to go")

@@ -259,7 +259,8 @@ def test_files_last_while_anything_needs_them_and_no_longer(builder, push):
     for sandbox in (running, paused, server.create(template=saved)):
         assert output(sandbox, "cat /version") == "1"
     builder.clear()
-    wait_for(lambda: builder.run("prune") and builder.trees() == trees, "the trees to go")
+    # The survey of an earlier test's sandbox may have kept a tree through the first prune.
+    wait_for(lambda: builder.run("prune") and builder.trees() <= trees, "the trees to go")
     assert not [path for store in server.state_dir.glob("templates/*.store") for path in store.iterdir()]
 
 

@@ -7,6 +7,7 @@ import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
+import host
 import httpx
 import pytest
 from harness import hutch, next_port, wait_for
@@ -352,7 +353,9 @@ def test_sessions_outlive_a_crash_of_the_server(start_server):
     job = job_in(session.use("run_command", command="sleep 600", wait=0))
     with Bridge(server) as bridge:
         bridge.run("echo bridged > file")
+        crew = host.children(server).values()
         server.stop(signal.SIGKILL)
+        host.wait_until_ended(crew)  # They hold the state folder's lock.
         wait_for(lambda: not server.is_healthy(), "the server to go")
         assert bridge.ask(request("ping", id=5))["error"]["code"] == -32603
         server.start()

@@ -87,7 +87,7 @@ def test_of_a_flood_the_ends_are_kept_and_an_endless_one_is_stopped(session):
     text = session.run("seq 400000")
     assert text.startswith("1\n2\n") and text.endswith("399999\n400000\n")
     assert "were not kept" in session.use("get_output", job=job_in(text), offset=1_000_000)
-    flood = session.use("run_command", fails=True, command="yes | head -c 20M; sleep 600")
+    flood = session.use("run_command", fails=True, command="yes | head -c 20M; sleep 600", wait=55)
     assert "after printing 16 MiB" in flood
 
 

@@ -119,9 +119,11 @@ def test_prometheus_scrapes_them_with_the_manuals_settings(server, team, tmp_pat
             families = {line.split()[2] for line in text.splitlines() if line.startswith("# TYPE")}
             assert not [name for name in families if f"`{name}`" not in MANUAL.read_text()]
 
-            (found,) = wait_for(lambda: query(f'sum(hutch_sandboxes{{team="{team.name}"}})'), "a scrape")
+            (found,) = wait_for(lambda: query(f'sum(hutch_sandboxes{{team="{team.name}"}}) > 0'), "a scrape")
             assert found["value"][1] == "1"
             buckets = f'hutch_create_duration_seconds_bucket{{team="{team.name}",tier="{TIER_IN_FORCE}"}}'
-            assert 0 < float(query(f"histogram_quantile(0.5, sum by (le) ({buckets}))")[0]["value"][1]) < 30
+            # A scrape that outlasts its interval fails, and hides every series until the next.
+            (found,) = wait_for(lambda: query(f"histogram_quantile(0.5, sum by (le) ({buckets}))"), "buckets")
+            assert 0 < float(found["value"][1]) < 30
         finally:
             prometheus.kill()

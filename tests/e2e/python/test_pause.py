@@ -110,8 +110,8 @@ def test_connect_can_reboot_from_the_disk(sandbox):
     assert sandbox.files.read("note") == "kept"
 
 
-def test_a_paused_sandbox_outlives_its_deadline(create):
-    sandbox = create(timeout=2)
+def test_a_paused_sandbox_outlives_its_deadline(sandbox, create):
+    sandbox.set_timeout(2)
     sandbox.pause()
     let_a_deadline_pass(create, 3)
     assert_answers(sandbox.connect())

@@ -17,6 +17,7 @@ import pytest
 from e2b import Sandbox, SandboxException
 from harness import wait_for
 from host import VICTIMS, crash, wait_until_ended
+from travel import log
 
 from guest import (
     after,
@@ -94,7 +95,7 @@ def test_sigterm_leaves_sandboxes_running_and_the_next_start_catches_up(server, 
     pid = detach(working, f"{after('/tmp/go')}; seq 500000; touch /tmp/done; exit 3")
     agent = host.agent_pid(working.sandbox_id)
     expiring.set_timeout(2)
-    deadline = expiring.get_info().end_at.timestamp()
+    deadline = time.time() + 2
     children = host.children(server)
     assert server.stop() == 0
     wait_until_ended(children.values())
@@ -270,6 +271,8 @@ def test_a_kill_succeeds_on_a_full_disk_and_holds_through_a_crash(new_server, tm
         for sandbox in (running, paused):
             sandbox.commands.run("touch changed")
         paused.pause(mode="filesystem")
+        # A read stores the entries that wait. A tmpfs that has grown since it was measured refuses the size.
+        log(server, paused)
         resize(host.used_bytes(server.state_dir / "api"))
         for sandbox in (running, paused):
             assert sandbox.kill() is True
