@@ -47,6 +47,20 @@ def rights_of(control_plane, account, namespace):
     return {(resource, verb) for rule in rules for resource in rule["resources"] for verb in rule["verbs"]}
 
 
+def enforce(control_plane, namespace, standard):
+    """Admission reads the label from a cache, so this waits until it holds."""
+    home = f"/api/v1/namespaces/{namespace}"
+    control_plane.patch(home, {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": standard}}})
+    spec = {"serviceAccountName": "hutch-node", "containers": [{"name": "a", "image": "a"}]}
+    probe = {"metadata": {"name": "probe"}, "spec": spec}
+
+    def holds():
+        reply = control_plane.http.post(f"{home}/pods", params={"dryRun": "All"}, json=probe)
+        return "violates PodSecurity" in reply.text if standard else reply.is_success
+
+    wait_for(holds, "the label to take effect")
+
+
 def both_secrets(control_plane, namespace):
     return [control_plane.secret(namespace, f"hutch-{component}") for component in ("node", "gateway")]
 
@@ -84,14 +98,13 @@ def test_the_rig_notices_a_request_that_the_chart_does_not_allow(control_plane, 
 def test_a_gateway_meets_the_restricted_standard_and_holds_no_key_of_the_nodes(
     control_plane, installed, tmp_path
 ):
-    label = "pod-security.kubernetes.io/enforce"
-    control_plane.patch(f"/api/v1/namespaces/{installed}", {"metadata": {"labels": {label: "restricted"}}})
+    enforce(control_plane, installed, "restricted")
     try:
         gateway = pod_of(control_plane, installed, "deployments/hutch-gateway", tmp_path)
         with pytest.raises(AssertionError, match="violates PodSecurity"):
             pod_of(control_plane, installed, "daemonsets/hutch-node", tmp_path)
     finally:
-        control_plane.patch(f"/api/v1/namespaces/{installed}", {"metadata": {"labels": {label: None}}})
+        enforce(control_plane, installed, None)
     gateway.mount_volumes(None)
     files = {path.name for path in gateway.mounts["/etc/hutch/credentials"].glob("[!.]*")}
     assert files == {"ca.crt", "tls.crt", "tls.key"}

@@ -123,7 +123,8 @@ def barred(fleet, barring_policy):
         path = f"{moves_path(fleet)}/{made['metadata']['name']}"
         made["spec"] |= {"phase": phase, "reason": "probe"}
         reply = plane.http.put(path, json=made, params={"dryRun": "All"})
-        plane.delete(path)
+        # A gateway forgets a settled Move after a few seconds.
+        assert plane.http.delete(path).status_code in (200, 404)
         return reply.status_code == 422
 
     @contextlib.contextmanager

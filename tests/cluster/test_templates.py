@@ -182,8 +182,8 @@ def test_tags_pools_visibility_and_deletion_hold_on_every_node(pair, gate, sites
         assert gate.server.api.post("/sandboxes", json={"templateID": "app"}).status_code == 404
         assert survivor.files.read("/version") == "two\n"
     wait_for(lambda: top not in sites[1].tree_ids(), "the tree to go with its last sandbox")
-    gate.run("prune")
-    assert top not in sites[0].tree_ids()
+    # A prune spares the tree until the pool has ended its sandbox.
+    wait_for(lambda: gate.run("prune") and top not in sites[0].tree_ids(), "a prune to take the tree")
 
 
 @pytest.mark.quick

@@ -4,9 +4,10 @@ import { AuthenticationError, InvalidArgumentError, NotFoundError, TimeoutError 
 
 import { output, sandboxTest, untilExists, waitFor } from "./harness.mjs";
 
+const countSleeps = async (sandbox) => Number(await output(sandbox, "pgrep --count --exact sleep || true"));
+
 function waitForSleeps(sandbox, count) {
-  const counted = async () => Number(await output(sandbox, "pgrep --count --exact sleep || true"));
-  return waitFor(async () => (await counted()) === count, `${count} sleeps`);
+  return waitFor(async () => (await countSleeps(sandbox)) === count, `${count} sleeps`);
 }
 
 sandboxTest("output is exact and comes before the exit", async (sandbox) => {
@@ -56,10 +57,15 @@ sandboxTest("a kill and a timeout end the whole group", async (sandbox) => {
   await waitForSleeps(sandbox, 0);
   assert.equal(await handle.kill(), false);
 
-  const timedOut = assert.rejects(sandbox.commands.run(command, { timeoutMs: 3000 }), TimeoutError);
-  await waitForSleeps(sandbox, 2);
-  await timedOut;
-  await waitForSleeps(sandbox, 0);
+  // A timeout that comes before both sleeps were seen proves nothing.
+  for (let timeoutMs = 3000, wereSeen = false; !wereSeen; timeoutMs *= 2) {
+    let isOver = false;
+    const run = sandbox.commands.run(command, { timeoutMs }).finally(() => (isOver = true));
+    const timedOut = assert.rejects(run, TimeoutError);
+    await waitFor(async () => (wereSeen = (await countSleeps(sandbox)) === 2) || isOver, "2 sleeps");
+    await timedOut;
+    await waitForSleeps(sandbox, 0);
+  }
 });
 
 sandboxTest("stdin is empty unless asked for", async (sandbox) => {

@@ -61,7 +61,9 @@ sandboxTest(
   async (sandbox) => {
     const info = await Sandbox.getInfo(sandbox.sandboxId);
     assert.deepEqual([info.state, info.memoryMB, info.metadata.owner], ["running", 128, "Zoë"]);
-    assert.equal(Math.round((info.endAt - info.startedAt) / 10_000), 9);
+    // The timeout runs from the end of the start, however long that took.
+    const runsFrom = info.endAt - 90_000;
+    assert.ok(info.startedAt <= runsFrom && runsFrom <= Date.now(), JSON.stringify(info));
     assert.equal(await output(await Sandbox.connect(sandbox.sandboxId), "echo $COLOUR"), "red");
     const sample = await waitFor(async () => (await sandbox.getMetrics()).at(-1), "a sample");
     assert.equal(sample.memTotal, 128 << 20);

@@ -76,11 +76,11 @@ def test_a_pool_works_where_memory_cannot_be_saved(builder, build):
 
 def test_a_start_that_fails_or_never_gets_ready_fails_the_build(builder, build, busybox):
     build()
-    builder.restart({"template.ready_timeout": "1s"})
     said = builder.fail(
         "build", "app", "--image", busybox, "--start", "echo no port; exit 3", "--ready", "false"
     )
     assert "start command exited with code 3" in said and "no port" in said
+    builder.restart({"template.ready_timeout": "1s"})
     said = builder.fail(
         "build", "app", "--image", busybox, "--start", "sleep 600", "--ready", "echo not yet; false"
     )

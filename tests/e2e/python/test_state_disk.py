@@ -36,7 +36,9 @@ def run(*command):
 
 def clear_away(home):
     """Ends the sandboxes that a server could no longer find. Returns whether there were none."""
-    cgroups = [each for each in host.sandbox_cgroups("*") if each.parent.name == home and each.is_dir()]
+    # A wildcard would list other servers' folders too, and fail at one that has just gone.
+    folders = [each.parent for each in host.sandbox_cgroups("cgroup.procs") if each.parent.name == home]
+    cgroups = [each for folder in folders for each in folder.iterdir() if each.is_dir()]
     for cgroup in cgroups:
         with contextlib.suppress(OSError):
             for pid in (cgroup / "cgroup.procs").read_text().split():

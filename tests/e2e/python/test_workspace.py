@@ -140,7 +140,8 @@ def test_the_terminal_resizes_signals_and_has_colours(server, project, tmux):
     tmux.enter(r"printf '\e[38;2;1;2;3m%s\e[0m\n' $COLORTERM; stty size")
     tmux.expect("\x1b\\[38;2;1;2;3mtruecolor(?s:.*)30 150")
 
-    tmux.enter("sh -c 'trap \"stty size\" WINCH; echo wait$((1+1)); while :; do sleep 0.05; done'")
+    # Not sh: it uses vfork, and cannot stop while it waits for a child that was stopped before its exec.
+    tmux.enter("bash -c 'trap \"stty size\" WINCH; echo wait$((1+1)); while :; do sleep 0.05; done'")
     tmux.expect("^wait2")
     tmux("resize-window", "-x", "170", "-y", "40")
     tmux.expect("^40 170")
