@@ -181,12 +181,13 @@ def test_what_waits_lapses_with_its_client_and_with_its_sandbox(server, overseer
     ]
 
 
-def test_a_large_write_lapses_with_its_client(overseer, sandbox):
+def test_a_large_write_lapses_with_its_client(server, overseer, sandbox):
     sandbox.files.write("kept", "old")
     overseer.rule("ask write *")
-    future, _ = overseer.hold(sandbox.files.write, "kept", bytes(8 << 20), request_timeout=1)
-    assert future.exception()
-    wait_for(lambda: not overseer.waiting(), "it to lapse")
+    # It waits for only a second, so the trail has to tell that it did.
+    assert overseer.pool.submit(sandbox.files.write, "kept", bytes(8 << 20), request_timeout=1).exception()
+    ((_, lapse),) = wait_for(lambda: trail(server, sandbox, "approval.lapse"), "it to lapse")
+    assert (lapse["kind"], lapse["reason"], overseer.waiting()) == ("write", "its client gave up", [])
     assert sandbox.files.read("kept") == "old"
 
 

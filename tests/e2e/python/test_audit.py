@@ -17,7 +17,7 @@ from outside.client import curl
 from outside.names import fresh
 from teams import Team, cli, events, succeed
 from trail import changes_of, data_of
-from travel import accepted, clear
+from travel import accepted, clear, log
 
 from wire import assert_error, routing
 
@@ -153,10 +153,18 @@ def test_text_from_a_sandbox_stays_text(server, sandbox):
     assert b"[2J" in shown and b"\x1b" not in shown
 
 
+def quiet_trail(server):
+    """All events, or None while the changed paths of a sandbox that has ended are still to come."""
+    trail = events(server)
+    ended = {event["sandbox"] for event in trail if event["type"] == "sandbox.end"}
+    read = {event["sandbox"] for event in trail if event["data"].get("at") == "end"}
+    return trail if ended <= read else None
+
+
 def test_filters_pages_and_following(server, sandbox):
     sandbox.files.write_files([{"path": f"f{i}", "data": ""} for i in range(1001)])
     assert [len(data["paths"]) for data in data_of(server, sandbox, "file.write")] == [1000, 1]
-    everything = events(server)
+    everything = wait_for(lambda: quiet_trail(server), "the changed paths of earlier sandboxes")
     for event in (everything[0], everything[len(everything) // 2], everything[-1]):
         later = [each for each in everything if each["time"] >= event["time"]]
         assert events(server, "--since", event["time"]) == later
@@ -304,6 +312,8 @@ def test_what_waits_for_a_full_disk_outlives_crashes(new_server, tmp_path):
     server = new_server()
     with host.own_disk(server.state_dir / "api", tmp_path / "aside") as resize:
         box = server.start().create()
+        # Reading the log stores it. Later, that could outgrow the size before it is set.
+        log(server, box)
         resize(host.used_bytes(server.state_dir / "api"))
         for word in ("first", "second"):
             assert box.commands.run(f"echo {word}").stdout == f"{word}\n"

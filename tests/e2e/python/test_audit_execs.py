@@ -121,7 +121,7 @@ def test_the_reader_has_no_right_on_the_host_and_is_replaced(watching):
         return {pid: its for pid, its in found if (its["Name"], its["Uid"]) == ("hutch-execs", agent["Uid"])}
 
     with watching.create() as box:
-        ((pid, reader),) = readers().items()
+        ((pid, reader),) = wait_for(readers, "the reader to take its name").items()
         assert reader["Uid"].split()[0] != "0" and (reader["Seccomp"], int(reader["CapEff"], 16)) == (
             "2",
             0x80004,

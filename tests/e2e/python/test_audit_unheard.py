@@ -7,7 +7,7 @@ from trail import data_of, end_of
 from travel import HIBERNATING, hibernate, roll_back, snapshot
 
 from guest import after, detach, wait_for_file
-from wire import collect, shell, started_pid
+from wire import Envd, collect, shell, started_pid
 
 NUMBERS = "".join(f"{number}\n" for number in range(1, 200_001))
 
@@ -48,7 +48,10 @@ def test_a_repeated_start_ends_once(server, sandbox, envd):
 def test_a_command_that_goes_with_its_sandbox_says_so(server, create, tidy, fate, words):
     box = create()
     saved = fate == "rollback" and snapshot(server, box)
-    pid = detach(box, "sleep 600")
+    # The SDK hangs up in the background. This does at once, and the server has seen it by the next reply.
+    with Envd(server, box).start(shell("sleep 600")) as frames:
+        pid = started_pid(frames)
+    assert box.files.exists("/")
     if saved:
         roll_back(server, box, saved)
     else:

@@ -281,10 +281,16 @@ def test_keep_with_sizes(tag):
     assert listed(tag)[0]["endAt"] == kept["endAt"]
 
 
-def test_timeout_ends_the_command(server):
-    result = hutch("run", "--timeout", "1s", "sleep", "50")
-    assert result.returncode == 137
-    assert "time ran out" in result.stderr
+def test_timeout_ends_the_command(server, tag):
+    with started("run", tag, "--timeout", "10m", "sh", "-c", "echo ready; exec sleep 50") as cli:
+        assert cli.stdout.readline() == b"ready\n"
+        (running,) = listed(tag)
+        began, ends = (datetime.fromisoformat(running[name]).timestamp() for name in ("startedAt", "endAt"))
+        assert ends - began == pytest.approx(600, abs=2)
+        # A short one from the start could pass before the command has begun.
+        server.api.post(f"/sandboxes/{running['id']}/timeout", json={"timeout": 0}).raise_for_status()
+        assert cli.wait(30) == 137
+        assert b"time ran out" in cli.stderr.read()
 
 
 def test_the_deadline_is_short_and_renewed(tag):

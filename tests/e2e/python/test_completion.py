@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import HUTCH, hutch, next_port
+from harness import HUTCH, hutch, next_port, wait_for
 
 SHELLS = {
     "bash": (["bash", "--norc", "-i"], "source <(hutch completion bash)"),
@@ -31,6 +31,11 @@ def offered(*words, **options):
     return [line.split("\t")[0] for line in hutch("internal-complete", *words, **options).stdout.splitlines()]
 
 
+def offered_by_server(*words, **options):
+    """Completion gives up on a server after a second, and then offers nothing."""
+    return wait_for(lambda: offered(*words, **options), f"candidates for {words}")
+
+
 def read_until(terminal, pattern):
     seen = ""
     while not (found := re.search(pattern, seen)):
@@ -49,6 +54,11 @@ def test_the_tab_key_completes(shell, server, sandbox, tmp_path):
     environment = server.env | {"PATH": path, "HOME": str(tmp_path), "TERM": "vt100", "LANG": "C.UTF-8"}
     terminal, inner = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), inner)
+
+    def complete(typed):
+        os.write(terminal, f"hutch {typed}\t\x01sh show \n".encode())
+        return read_until(terminal, r"<hutch,(.*)>")[1]
+
     with subprocess.Popen(
         ["setsid", "--ctty", *command], cwd=tmp_path, env=environment, **streams
     ) as process:
@@ -64,11 +74,11 @@ def test_the_tab_key_completes(shell, server, sandbox, tmp_path):
                 ("serve --config sett", "serve,--config,settings.ini"),
                 ("serve --config=sett", "serve,--config=settings.ini"),
                 ("template build app a", "template,build,app,a folder(/?)"),
-                (f"exec --user root {id[:8]}", f"exec,--user,root,{id}"),
                 ("exec --user sett", "exec,--user,sett"),
             ]:
-                os.write(terminal, f"hutch {typed}\t\x01sh show \n".encode())
-                assert re.fullmatch(completed, read_until(terminal, r"<hutch,(.*)>")[1]), typed
+                assert re.fullmatch(completed, complete(typed)), typed
+            # Completion gives up on a server after a second.
+            wait_for(lambda: complete(f"exec --user root {id[:8]}") == f"exec,--user,root,{id}", "the id")
         finally:
             process.kill()
             os.close(terminal)
@@ -100,10 +110,10 @@ def test_arguments_follow_the_usage_line(server, sandbox):
         (["run", "--", "ls", "-"], []),
         (["nothing", ""], []),
     ]:
-        assert offered(*words, env=server.env) == expected, words
+        assert (offered_by_server if expected else offered)(*words, env=server.env) == expected, words
     away = server.env | {"E2B_API_URL": f"http://127.0.0.1:{next_port()}"}
     assert offered("snapshot", "", env=away) == ["ls", "rm"]
-    assert offered("pause", "--state-dir", server.state_dir, id[:8], env=away) == [id]
+    assert offered_by_server("pause", "--state-dir", server.state_dir, id[:8], env=away) == [id]
     sandbox.delete_snapshot(saved)
     assert hutch("completion", "csh").returncode == 2
 

@@ -399,8 +399,9 @@ def test_a_sandbox_ends_at_its_deadline_and_not_before(create):
 
 
 def test_set_timeout_lengthens_and_shortens(create):
-    sandbox, clock = create(timeout=3), create(timeout=4)
+    sandbox = create(timeout=3)
     sandbox.set_timeout(600)
+    clock = create(timeout=4)
     wait_for(lambda: not clock.is_running(), "the first deadline to pass")
     assert_answers(sandbox)
     sandbox.set_timeout(1)

@@ -458,7 +458,9 @@ def test_a_command_that_fails_after_a_denial_says_why(world, sandbox, command):
 def test_a_command_that_times_out_after_a_denial_says_why(world, sandbox, envd):
     """In its replay, since the SDK gives up by its own clock before the end arrives."""
     name = fresh()
-    handle = sandbox.commands.run(f"curl -s https://{name}/; sleep 600", background=True, timeout=2)
+    # A replay is told only of the denials that come after it has begun.
+    command = f"until curl -s https://{name}/; do sleep 0.1; done"
+    handle = sandbox.commands.run(command, background=True, timeout=2)
     handle.disconnect()
     assert f"hutch allow {sandbox.sandbox_id} {name}" in envd.replay(handle.pid).stderr.decode()
 

@@ -328,6 +328,8 @@ def test_a_restart_keeps_the_policy_the_secrets_and_the_stand_ins(server, world,
     (denied,) = client.call("resolve", subject.dropped)
     decision(server, subject.sandbox, host=subject.dropped, verdict="denied")
     restart(server, how)
+    if how == "egress":
+        wait_for(lambda: reaches(client, subject.name), "the new egress to get the sandbox")
 
     # A program may hold an address for longer than egress lives, and it must not come to mean another name.
     assert client.call("resolve", fresh())[0] not in (remembered, denied)

@@ -156,6 +156,7 @@ def test_a_sandbox_is_one_trace_under_its_creators_span(server, team, receiver):
     assert read.status.code == spans["network.denied"][0].status.code == Status.STATUS_CODE_ERROR
     assert root.status.code == slept.status.code == Status.STATUS_CODE_UNSET
 
+    wait_for(lambda: trail(team, "sandbox.changes"), "the last event")
     wait_for(
         lambda: [log.body.string_value for log in receiver.logs(team.name)] == lines(team), "every event"
     )
