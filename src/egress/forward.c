@@ -205,6 +205,7 @@ static int relay(struct forwarding *forwarding, struct http_exchange *x, struct 
         &(struct http_relay){.upstream = connection->outer,
                              .kept_reader = &forwarding->replies,
                              .roomy = connection->tenant->connection_count <= ROOMY_CONNECTIONS_MAX,
+                             .keeps_ending = true,
                              .target_prefix = prefix,
                              .host = http_header(&x->request, "Host") ?: own_host,
                              .fields = buffer_cursor(&outgoing->fields),

@@ -1,6 +1,7 @@
 #include "http/client.h"
 
 #include "base/socket.h"
+#include "base/text.h"
 
 #include <stdio.h>
 
@@ -67,6 +68,7 @@ int http_client_begin(struct http_client *client, const char *method, const char
     if (r < 0)
         return r;
 
+    client->asks_for_head = text_equal(method, "HEAD");
     client->writer = (struct http_writer){.stream = client->stream};
     buffer_printf(&client->writer.head, "%s %s HTTP/1.1\r\n", method, target);
     http_write_field(&client->writer.head, "Host", address_format(&client->server, authority));
@@ -77,7 +79,7 @@ int http_client_begin(struct http_client *client, const char *method, const char
 
 int http_client_read_reply(struct http_client *client, struct error *err)
 {
-    return http_read_head(&client->reader, &client->reply, err);
+    return http_read_final_head(&client->reader, client->asks_for_head, &client->reply, err);
 }
 
 int http_client_read_all(struct http_client *client, size_t limit, struct buffer *out, struct error *err)

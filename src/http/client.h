@@ -15,6 +15,7 @@ struct http_client {
     struct http_reader reader; /* http_read_body() on it gives the reply's body */
     struct http_writer writer; /* http_write() and http_write_last() on it send the request's body */
     struct http_head reply;
+    bool asks_for_head;
 };
 
 /* Connects at the first request. */

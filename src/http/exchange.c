@@ -115,7 +115,7 @@ static const char *reason_for(int status)
 void http_reply_start(struct http_exchange *x, int status, const char *content_type, int64_t length)
 {
     bool has_no_body = status < 200 || status == 204 || status == 304;
-    bool may_chunk = !x->request.is_http_1_0 && !has_no_body;
+    bool may_chunk = !x->request.is_http_1_0 && !x->ends_with_close && !has_no_body;
     struct buffer *head = &x->reply.head;
 
     x->status = status;
@@ -123,7 +123,7 @@ void http_reply_start(struct http_exchange *x, int status, const char *content_t
         x->before_reply(x->argument);
     x->reply.mute = has_no_body || (x->request.method && text_equal(x->request.method, "HEAD"));
     /* A client that was never told to go on may or may not send its body. */
-    if (!x->request.keep_alive || x->request.is_http_1_0 || x->awaits_continue)
+    if (!x->request.keep_alive || x->request.is_http_1_0 || x->awaits_continue || x->ends_with_close)
         x->must_close = true;
 
     buffer_printf(head, "HTTP/1.1 %03d ", status);

@@ -33,6 +33,7 @@ struct http_exchange {
     int status;               /* 0 until a reply has started */
     const char *reason;       /* NULL: the usual words for the status */
     bool must_close;
+    bool ends_with_close;                 /* a reply of unknown length, in place of chunks */
     void (*before_reply)(void *argument); /* may wait */
     void *argument;
 };

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#define INTERIM_REPLIES_MAX 16
 #define SMALL_CAPACITY (8 * KIB)
 #define FRUGAL_CAPACITY (32 * KIB)
 #define LARGE_CAPACITY (256 * KIB)
@@ -230,6 +231,23 @@ int http_read_head(struct http_reader *reader, struct http_head *ret, struct err
     return 0;
 }
 
+int http_read_final_head(struct http_reader *reader, bool answers_head, struct http_head *ret,
+                         struct error *err)
+{
+    for (int i = 0; i < INTERIM_REPLIES_MAX; i++) {
+        int r = http_read_head(reader, ret, err);
+
+        if (r < 0)
+            return r;
+        if (ret->status >= 200 || ret->status == 101) {
+            reader->body_done |= answers_head;
+            return 0;
+        }
+        http_head_free(ret);
+    }
+    return error_set(err, -EBADMSG, "the server sends only interim replies");
+}
+
 int http_read_body(struct http_reader *reader, struct cursor *ret, struct error *err)
 {
     while (reader->body.size == 0) {
@@ -260,6 +278,11 @@ int http_read_body(struct http_reader *reader, struct cursor *ret, struct error 
 bool http_body_is_read(const struct http_reader *reader)
 {
     return reader->body_done && reader->body.size == 0;
+}
+
+bool http_body_ends_with_close(const struct http_reader *reader)
+{
+    return !reader->body_done && llhttp_message_needs_eof(&reader->parser);
 }
 
 /* llhttp only counts such a body down, and ends it at the last byte, which it must therefore see. */

@@ -35,10 +35,15 @@ void http_reader_free(struct http_reader *reader);
 int http_await_message(struct http_reader *reader);
 /* -EBADMSG if it is malformed, -EMSGSIZE if it is too large. */
 int http_read_head(struct http_reader *reader, struct http_head *ret, struct error *err);
+/* The same for a reply, past any interim ones. One that answers HEAD has no body, whatever it says. */
+int http_read_final_head(struct http_reader *reader, bool answers_head, struct http_head *ret,
+                         struct error *err);
 /* Returns 1 with a piece that is valid until the next call, 0 at the end of the body, or -errno. */
 int http_read_body(struct http_reader *reader, struct cursor *ret, struct error *err);
 /* Whether nothing of the body is left to read. */
 bool http_body_is_read(const struct http_reader *reader);
+/* Whether the body that is to come has neither a length nor chunks. */
+bool http_body_ends_with_close(const struct http_reader *reader);
 /*
  * For a caller that takes a body's bytes from the stream itself. The first gives how many it may take now,
  * and the second must be told how many it took.

@@ -1,10 +1,10 @@
 #include "http/relay.h"
 
 #include "base/text.h"
+#include "http/tls.h"
 
 #include <strings.h>
 
-#define INTERIM_REPLIES_MAX 16
 #define TUNNEL_CLOSING_MS 2000
 #define HELD_BYTES_MS 500
 #define WORTH_SPLICING (512 * KIB)
@@ -106,18 +106,6 @@ static void send_request(void *argument)
         fiber_cancel(sending->receiver);
 }
 
-static int read_final_head(struct http_reader *reader, struct http_head *ret, struct error *err)
-{
-    for (int i = 0; i < INTERIM_REPLIES_MAX; i++) {
-        int r = http_read_head(reader, ret, err);
-
-        if (r < 0 || ret->status >= 200 || ret->status == 101)
-            return r;
-        http_head_free(ret);
-    }
-    return error_set(err, -EBADMSG, "the server sends only interim replies");
-}
-
 static void copy_half(void *argument)
 {
     struct tunnel_half *half = argument;
@@ -196,6 +184,7 @@ static int send_reply(struct http_exchange *x, const struct http_relay *relay, s
     int r = 1;
 
     x->reason = buffer_text(&head->reason);
+    x->ends_with_close = relay->keeps_ending && x->connection->is_tls && http_body_ends_with_close(upstream);
     http_reply_start(x, head->status, NULL, head->body_length);
     while (!x->reply.mute && r > 0) {
         int written = http_write(&x->reply, piece) ?: splice_body(relay, upstream, &x->reply);
@@ -207,7 +196,10 @@ static int send_reply(struct http_exchange *x, const struct http_relay *relay, s
     }
     if (r < 0)
         return r;
-    r = http_write_last(&x->reply, edited(relay, (struct cursor){0}));
+
+    /* Only TLS's closing alert tells such a body from one that was cut short, so we add none of our own. */
+    bool may_be_cut = x->ends_with_close && tls_lacks_closing_alert(upstream->stream);
+    r = (may_be_cut ? http_write : http_write_last)(&x->reply, edited(relay, (struct cursor){0}));
     return r < 0 ? error_system(err, r, "pass the reply on") : 0;
 }
 
@@ -241,7 +233,7 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
         http_cancel_on_hangup(x);
     task_start(&sender, send_request, &sending);
 
-    int r = read_final_head(upstream, &head, err);
+    int r = http_read_final_head(upstream, text_equal(x->request.method, "HEAD"), &head, err);
     if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
         r = error_set(err, -EBADMSG, "the server switched protocols unasked");
     bool is_unwanted = r == 0 && relay->wants_reply && !relay->wants_reply(&head, relay->argument);

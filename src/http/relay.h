@@ -9,6 +9,7 @@ struct http_relay {
     struct http_reader *kept_reader;
     bool *ret_is_reusable;     /* optional, with that: is set if it can carry a request of any client */
     bool roomy;                /* large buffers are worth their memory */
+    bool keeps_ending;         /* in TLS, a body that ends with its connection is passed on as one */
     const char *target_prefix; /* optional: "http://HOST", for a proxy */
     const char *host;
     /* The request's headers to pass on, in the form of http_head.fields. Hop-by-hop ones are dropped here. */

@@ -36,3 +36,6 @@ int tls_accept_as(struct tls_context *context, const char *host, struct stream *
 int tls_connect(struct tls_context *context, const char *host, struct stream **stream, struct error *err);
 /* For a stream that those made. */
 bool tls_peer_is_verified(struct stream *stream);
+/* For any stream that was read to its end: whether it is TLS, and the peer never said that it had finished.
+ */
+bool tls_lacks_closing_alert(struct stream *stream);

@@ -174,9 +174,10 @@ static void tls_free(struct stream *stream)
     free(tls);
 }
 
+static const struct stream_operations operations = {tls_read, tls_write, tls_finish, tls_free};
+
 static struct tls_stream *wrap(struct tls_context *context, struct stream **stream)
 {
-    static const struct stream_operations operations = {tls_read, tls_write, tls_finish, tls_free};
     struct tls_stream *tls = xmalloc(sizeof *tls);
     BIO *bio = bio_new(tls);
 
@@ -256,4 +257,10 @@ bool tls_peer_is_verified(struct stream *stream)
     SSL *ssl = tls_of(stream)->ssl;
 
     return SSL_get0_peer_certificate(ssl) && SSL_get_verify_result(ssl) == X509_V_OK;
+}
+
+bool tls_lacks_closing_alert(struct stream *stream)
+{
+    return stream->operations == &operations &&
+           !(SSL_get_shutdown(tls_of(stream)->ssl) & SSL_RECEIVED_SHUTDOWN);
 }

@@ -105,6 +105,7 @@ def test_a_build_of_a_dead_node_is_not_called_missing(fleet):
     status = f"{template}/builds/{begun.json()['buildID']}/status"
     accepted(fleet.gateways[1].api.get(status))
     assert_error(fleet.gateway.api.get(f"{template}/builds/none/status"), 404)
+    assert fleet.gateway.api.head(f"{template}/builds/none/status").status_code == 404
     fleet.member(begun.headers["Hutch-Node"]).kill()
     assert_error(fleet.gateway.api.get(status), 503, begun.headers["Hutch-Node"])
     accepted(fleet.gateway.api.delete(template))

@@ -25,11 +25,12 @@ static ssize_t trickle_read(struct stream *stream, void *to, size_t size)
     return (ssize_t)size;
 }
 
+static const struct stream_operations operations = {.read = trickle_read};
+
 /* Writes down every message as "[start|header=value|...|body]". */
 static int transcribe(struct cursor bytes, llhttp_type_t type, size_t piece_max, struct buffer *out,
                       struct error *err)
 {
-    static const struct stream_operations operations = {.read = trickle_read};
     struct trickle trickle = {{&operations}, bytes, piece_max};
     _auto_(http_reader_free) struct http_reader reader;
     int r = 0;
@@ -91,6 +92,25 @@ static void whatever_two_parsers_could_read_differently_is_refused(void **state)
             out.size > 0)
             fail_msg("head %zu was read as %s", i / 20, buffer_text(&out));
     }
+}
+
+static void a_reply_to_head_ends_with_its_head(void **state)
+{
+    const char *replies =
+        "HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 404 Not Found\r\nContent-Length: 9\r\n\r\n"
+        "HTTP/1.1 204 No Content\r\n\r\n";
+    struct trickle trickle = {{&operations}, cursor_of_string(replies), 50};
+    _auto_(http_reader_free) struct http_reader reader;
+    _auto_(http_head_free) struct http_head first = {0}, second = {0};
+    struct cursor piece;
+    struct error err;
+
+    http_reader_init(&reader, &trickle.stream, HTTP_RESPONSE);
+    assert_int_equal(http_read_final_head(&reader, true, &first, &err), 0);
+    assert_int_equal(first.status, 404);
+    assert_int_equal(http_read_body(&reader, &piece, &err), 0);
+    assert_int_equal(http_read_final_head(&reader, false, &second, &err), 0);
+    assert_int_equal(second.status, 204);
 }
 
 static void an_endless_head_is_refused(void **state)
@@ -170,6 +190,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(requests_read_the_same_however_they_are_split),
         cmocka_unit_test(whatever_two_parsers_could_read_differently_is_refused),
+        cmocka_unit_test(a_reply_to_head_ends_with_its_head),
         cmocka_unit_test(an_endless_head_is_refused),
         cmocka_unit_test(a_head_that_would_take_a_relay_long_is_refused),
         cmocka_unit_test(only_a_reply_with_no_length_may_end_with_the_connection),

@@ -141,6 +141,14 @@ def test_replies_of_every_framing_arrive(client, scheme, name):
         assert (got.status, got.body) == (status, body)
 
 
+@pytest.mark.parametrize("name", [RELAYED, OPENED])
+def test_only_tls_tells_whether_a_reply_without_a_length_is_whole(client, name):
+    command = f"printf 'HTTP/1.1 200 OK\\r\\n\\r\\nsome' | curl -sS --data-binary @- https://{name}/verbatim"
+    assert output(client.sandbox, command) == "some"
+    cut = attempt(client.sandbox, f"{command}?how=abruptly")
+    assert (cut.stdout, "unexpected eof" in cut.stderr) == ("some", True), cut.stderr
+
+
 @WAYS
 def test_a_reply_that_is_cut_short_does_not_look_whole(client, scheme, name):
     for rest in (b"Content-Length: 9\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"):

@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import gzip
 import os
+import socket
 import subprocess
 from email.message import Message
 from http.server import BaseHTTPRequestHandler
@@ -96,6 +97,8 @@ class Web(BaseHTTPRequestHandler):
         """The request's body is the whole reply, however malformed."""
         self.wfile.write(self.body)
         self.close_connection = True
+        if self.option("how") == "abruptly":
+            socket.socket.shutdown(self.connection, socket.SHUT_WR)
 
     def serve_redirect(self):
         self.reply(b"", 302, [("Location", self.option("to"))])
