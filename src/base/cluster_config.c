@@ -36,8 +36,10 @@ int cluster_config_finish(struct cluster_config *config, struct error *err)
         return err->code;
     /* Root dials it for a node, and must read no DNS. */
     if (!config->api_server.tls || !host_is_numeric(config->api_server.host))
-        return error_set(err, -EINVAL,
-                         "cluster.api_server must be https:// and an IP address, as a pod is given it");
+        return error_set(
+            err, -EINVAL,
+            "cluster.api_server must be https:// and an IP address: where pods are given a name in "
+            "KUBERNETES_SERVICE_HOST, set it to the address of the Service \"kubernetes\"");
     return 0;
 }
 

@@ -62,6 +62,20 @@ int json_parse_long(struct cursor text, json_t **ret, struct error *err)
     return parse(text, 10 * VALUES_MAX, ret, err);
 }
 
+void json_replace_nuls(struct buffer *text)
+{
+    struct cursor rest = buffer_cursor(text);
+
+    for (uint8_t c; cursor_u8(&rest, &c);) {
+        if (c != '\\')
+            continue;
+        if (cursor_accept(&rest, "u0000"))
+            memcpy(text->data + (text->size - rest.size - 4), "fffd", 4);
+        else
+            cursor_skip(&rest, 1);
+    }
+}
+
 static int append_to_buffer(const char *text, size_t size, void *out)
 {
     buffer_add(out, text, size);

@@ -14,6 +14,8 @@
 int json_parse(struct cursor text, json_t **ret, struct error *err);
 /* Takes ten times as many values, for a client that reads a long list. */
 int json_parse_long(struct cursor text, json_t **ret, struct error *err);
+/* Makes each NUL of a JSON text U+FFFD, for a document that must be read whatever others wrote into it. */
+void json_replace_nuls(struct buffer *text);
 void json_write(struct buffer *out, const json_t *value);
 
 /* A string of any bytes: see text_add_bytes_as_unicode(). */

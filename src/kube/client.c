@@ -111,12 +111,19 @@ int kube_failure(int status, const json_t *details, struct error *err)
     return error_set(err, code, "Kubernetes answers %d: %.400s", status, json_get_text(details, "message"));
 }
 
+int kube_parse(struct buffer *text, json_t **ret, struct error *err)
+{
+    /* A guest writes its container's termination message. */
+    json_replace_nuls(text);
+    return json_parse_long(buffer_cursor(text), ret, err);
+}
+
 static int read_object(struct kube_stream *stream, json_t **ret, struct error *err)
 {
     _auto_buffer_ struct buffer text = {0};
 
     if (http_client_read_all(&stream->http, REPLY_SIZE_MAX, &text, err) < 0 ||
-        json_parse_long(buffer_cursor(&text), ret, err) < 0)
+        kube_parse(&text, ret, err) < 0)
         return err->code == -EMSGSIZE ? -EMSGSIZE : is_away(stream->kube, err);
     return 0;
 }

@@ -42,6 +42,8 @@ struct kube_stream {
 int kube_stream_open(struct kube_stream *stream, struct kube *kube, const char *method, const char *path,
                      const json_t *body, struct error *err);
 void kube_stream_close(struct kube_stream *stream);
+/* For an object or an event. It may change the text. */
+int kube_parse(struct buffer *text, json_t **ret, struct error *err);
 /* Turns a Status into an error, as above. */
 int kube_failure(int status, const json_t *details, struct error *err);
 

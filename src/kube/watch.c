@@ -68,11 +68,11 @@ static int list_all(struct kube_watch *watch, struct error *err)
     return 0;
 }
 
-static int take_event(struct kube_watch *watch, struct cursor line, struct error *err)
+static int take_event(struct kube_watch *watch, struct buffer *line, struct error *err)
 {
     _auto_json_ json_t *event = NULL;
 
-    if (json_parse_long(line, &event, err) < 0)
+    if (kube_parse(line, &event, err) < 0)
         return err->code = -ESTALE;
 
     const char *type = json_get_text(event, "type");
@@ -110,7 +110,7 @@ static int follow(struct kube_watch *watch, struct error *err)
     while ((r = http_read_body(&stream.http.reader, &piece, err)) > 0) {
         while (cursor_until(&piece, cursor_of_string("\n"), &end)) {
             buffer_add_cursor(&line, end);
-            if (take_event(watch, buffer_cursor(&line), err) < 0)
+            if (take_event(watch, &line, err) < 0)
                 return err->code;
             buffer_free(&line);
         }

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -402,11 +403,23 @@ def test_one_that_is_deleted_in_kubernetes_ends_with_that_reason(tier, collectio
 def test_one_whose_container_dies_ends_with_that_reason(tier):
     sandbox = tier.create()
     waiting = sandbox.commands.run("sleep 999", background=True)
+    sandbox.commands.run(r"printf 'last\0words' >/dev/termination-log")
     ctr(tier, "tasks", "kill", "--signal=KILL", container_of(tier, sandbox))
-    assert 'container "sandbox" has ended' in tier.why_gone(sandbox)
+    assert re.search('container "sandbox" has ended.*last\ufffdwords', tier.why_gone(sandbox))
     with pytest.raises(SandboxException):
         waiting.wait()
     tier.wait_until_empty()
+
+
+def test_a_disruption_that_is_only_planned_ends_nothing(tier):
+    sandbox = counting(tier.create())
+    conditions = tier.pod_of(sandbox)["status"]["conditions"]
+    planned = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    tier.plane.patch(
+        f"{PODS}/{sandbox.sandbox_id}/status", {"status": {"conditions": [*conditions, planned]}}
+    )
+    kill_api(tier)
+    assert_counts(sandbox)
 
 
 def test_one_that_is_evicted_ends_with_that_reason(tier):

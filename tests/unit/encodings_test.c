@@ -50,6 +50,18 @@ static void any_name_becomes_valid_json_and_comes_back(void **state)
     }
 }
 
+static void only_a_real_nul_in_json_is_replaced(void **state)
+{
+    _auto_buffer_ struct buffer text = {0};
+    _auto_json_ json_t *value = NULL;
+    struct error err;
+
+    buffer_add_text(&text, "\"\\u0000 \\\\u0000 \\\\\\u0000\\u0000 \\u0001\"");
+    json_replace_nuls(&text);
+    assert_int_equal(json_parse(buffer_cursor(&text), &value, &err), 0);
+    assert_string_equal(json_string_value(value), "\uFFFD \\u0000 \\\uFFFD\uFFFD \x01");
+}
+
 static void printable_text_cannot_drive_a_terminal(void **state)
 {
     _auto_buffer_ struct buffer out = {0};
@@ -150,6 +162,7 @@ int main(void)
         cmocka_unit_test(base64_agrees_with_openssl_and_decodes_back),
         cmocka_unit_test(base64_takes_both_alphabets_and_nothing_else),
         cmocka_unit_test(any_name_becomes_valid_json_and_comes_back),
+        cmocka_unit_test(only_a_real_nul_in_json_is_replaced),
         cmocka_unit_test(printable_text_cannot_drive_a_terminal),
         cmocka_unit_test(queries_round_trip),
         cmocka_unit_test(a_query_cannot_hide_a_nul),

@@ -67,10 +67,12 @@ static void judge(struct pod *pod, const json_t *status)
                  *conditions = json_object_get(status, "conditions"),
                  *scheduling = find(conditions, "type", "PodScheduled"),
                  *disruption = find(conditions, "type", "DisruptionTarget");
+    /* A disruption is only a plan until then, and may be called off. */
+    bool has_failed = text_equal(json_get_text(status, "phase"), "Failed");
 
-    if (*json_get_text(status, "reason") && text_equal(json_get_text(status, "phase"), "Failed"))
+    if (has_failed && *json_get_text(status, "reason"))
         quote(&pod->fate, "its pod has failed", status);
-    else if (text_equal(json_get_text(disruption, "status"), "True"))
+    else if (has_failed && text_equal(json_get_text(disruption, "status"), "True"))
         quote(&pod->fate, "Kubernetes has ended its pod", disruption);
     judge_container(pod, find(json_object_get(status, "initContainerStatuses"), "name", PREPARING_CONTAINER));
     /* The porter follows the agent, so it comes last. */
