@@ -38,7 +38,7 @@ class RegistryFront(ThreadingHTTPServer):
 
     def behave(self):
         """It `wants` a token, the registry's own password, or nothing."""
-        self.wants, self.uploads_to_drop = "token", 0
+        self.wants, self.uploads_to_drop, self.actions = "token", 0, dict(ACTIONS)
         self.is_away = self.is_silent = self.refuses_deletes = False
 
     def __enter__(self):
@@ -78,8 +78,10 @@ class RegistryFront(ThreadingHTTPServer):
         if handler.headers["Authorization"] != basic(*self.registry.login):
             return handler.reply(401, {"details": "incorrect username or password"})
         (scope,) = parse_qs(urlsplit(handler.path).query)["scope"]
-        token = os.urandom(16).hex()
-        self.tokens[f"Bearer {token}"] = scope.removeprefix(f"repository:{REPOSITORY}:").split(",")
+        actions, token = scope.removeprefix(f"repository:{REPOSITORY}:").split(","), os.urandom(16).hex()
+        if not set(actions) <= set(self.actions.values()):
+            return handler.reply(400, {"details": "no such scope"})
+        self.tokens[f"Bearer {token}"] = actions
         handler.reply(200, {"token": token})
 
     def answer(self, handler):
@@ -99,8 +101,9 @@ class RegistryFront(ThreadingHTTPServer):
         allowed = self.tokens.get(handler.headers["Authorization"], [])
         if self.wants == "password":
             headers["Authorization"] = handler.headers["Authorization"] or ""
-        elif self.wants == "token" and ACTIONS[handler.command] not in allowed:
-            return handler.reply(401, b"", {"WWW-Authenticate": f'Bearer realm="http://{self.host}/token"'})
+        elif self.wants == "token" and (action := self.actions[handler.command]) not in allowed:
+            challenge = f'Bearer realm="http://{self.host}/token",scope="repository:{REPOSITORY}:{action}"'
+            return handler.reply(401, b"", {"WWW-Authenticate": challenge})
         if handler.command == "PUT" and "/uploads/" in handler.path and self.uploads_to_drop > 0:
             self.uploads_to_drop -= 1
             handler.close_connection = True

@@ -405,6 +405,7 @@ def test_what_no_tag_needs_leaves_the_registry(pair, front, gate, sites):
     # As a node leaves it that was behind, and has died.
     change_record(pair, "tree", kept[1], is_leaving=True)
     second.catch_up()
+    front.actions["DELETE"] = "push"  # As Quay has it.
     gate.run("prune")
     assert unused not in records(pair, "tree")
     assert front.ask("GET", path, headers={"Accept": MANIFEST})[0] == 404

@@ -180,8 +180,11 @@ int parcel_remove(struct repository *repository, const json_t *order, json_t *re
     _auto_json_ json_t *manifest = NULL;
     struct error ignored;
     struct blob config;
-    int r = parcel_get_manifest(repository, order, &manifest, err);
 
+    /* Registries differ in what they call the right to delete, and some refuse a word that is not theirs. */
+    repository->takes_named_actions = true;
+
+    int r = parcel_get_manifest(repository, order, &manifest, err);
     if (r < 0 && r != -EBADMSG)
         return r == -ENOENT ? 0 : r;
     if (delete_one(repository, "manifests", order_text(order, "name"), err) < 0)

@@ -100,7 +100,6 @@ static void add_field(struct buffer *form, const char *name, const char *value)
         buffer_printf(form, isalnum(*c) || strchr("-._~", *c) ? "%c" : "%%%02X", *c);
 }
 
-/* The scope is our own: a registry that named a wider one could have the login yield a token for it. */
 static int ask_for_token(struct web *web, const json_t *challenge, const char *scope, const char *basic,
                          const char *identity_token, struct buffer *out, struct error *err)
 {

@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 
 #define INDEX_DEPTH_MAX 4
+#define ENTRIES_TRIED_MAX 32
 
 enum fit {
     FIT_NONE,
@@ -144,6 +145,9 @@ int manifest_read_configuration(struct cursor text, size_t count, json_t *result
     const json_t *diff_ids = json_object_get(rootfs, "diff_ids");
     if (!json_is_object(rootfs))
         return error_set(err, -ENOEXEC, "it is not a container image: its configuration has no rootfs");
+    if (!is_one_of(order_text(rootfs, "type"), (const char *const[]){"", "layers", NULL}))
+        return error_set(err, -ENOEXEC, "its rootfs is of the unknown type \"%.100s\"",
+                         order_text(rootfs, "type"));
     if (fit_of(configuration) == FIT_NONE) {
         add_platform(&platform, configuration);
         return refuse_platforms(&platform, err);
@@ -252,41 +256,61 @@ int manifest_refuse_schema_1(struct error *err)
                      "its manifest is in Docker's obsolete schema 1: push it again with a current tool");
 }
 
+struct search {
+    const struct documents *from;
+    json_t *result;
+    int entries_left;
+};
+
+static int search_entry(struct search *search, const json_t *descriptor, int depth, struct error *err);
+
+static int search_document(struct search *search, struct cursor text, int depth, struct error *err)
+{
+    _auto_json_ json_t *document = NULL, *picked = NULL;
+
+    if (depth > INDEX_DEPTH_MAX)
+        return error_set(err, -ELOOP, "its indexes are nested more than %d deep", INDEX_DEPTH_MAX);
+    if (parse_document(text, "manifest", &document, err) < 0)
+        return err->code;
+    if (order_number(document, "schemaVersion") == 1)
+        return manifest_refuse_schema_1(err);
+
+    const json_t *entries = json_object_get(document, "manifests");
+    if (!entries)
+        return read_image(search->from, document, search->result, err);
+    /* Other tools might take it for the other, and one digest would stand for two images. */
+    if (json_object_get(document, "layers"))
+        return error_set(err, -EINVAL, "its manifest is both an index and an image");
+    if (manifest_pick_platform(entries, &picked, err) < 0)
+        return err->code;
+
+    /* An entry that states no platform may turn out to be for another. */
+    int r = -ENOEXEC;
+    for (size_t i = 0; r == -ENOEXEC && i < json_array_size(picked); i++)
+        r = search_entry(search, json_array_get(picked, i), depth + 1, err);
+    return r;
+}
+
+static int search_entry(struct search *search, const json_t *descriptor, int depth, struct error *err)
+{
+    _auto_buffer_ struct buffer text = {0};
+
+    if (search->entries_left-- == 0)
+        return error_set(err, -ELOOP, "none of the first %d entries of its indexes is for this machine",
+                         ENTRIES_TRIED_MAX);
+    return load(search->from, descriptor, true, &text, err)
+               ?: search_document(search, buffer_cursor(&text), depth, err);
+}
+
 int manifest_resolve(const struct documents *from, struct cursor manifest, json_t *result, struct error *err)
 {
-    _auto_buffer_ struct buffer next = {0};
-
-    for (int depth = 0; depth <= INDEX_DEPTH_MAX; depth++) {
-        _auto_json_ json_t *document = NULL, *picked = NULL;
-
-        if (parse_document(manifest, "manifest", &document, err) < 0)
-            return err->code;
-        if (order_number(document, "schemaVersion") == 1)
-            return manifest_refuse_schema_1(err);
-
-        const json_t *entries = json_object_get(document, "manifests");
-        if (!entries)
-            return read_image(from, document, result, err);
-        /* Other tools might take it for the other, and one digest would stand for two images. */
-        if (json_object_get(document, "layers"))
-            return error_set(err, -EINVAL, "its manifest is both an index and an image");
-        buffer_free(&next);
-        if (manifest_pick_platform(entries, &picked, err) < 0 ||
-            load(from, json_array_get(picked, 0), true, &next, err) < 0)
-            return err->code;
-        manifest = buffer_cursor(&next);
-    }
-    return error_set(err, -ELOOP, "its indexes are nested more than %d deep", INDEX_DEPTH_MAX);
+    return search_document(&(struct search){from, result, ENTRIES_TRIED_MAX}, manifest, 0, err);
 }
 
 int manifest_resolve_descriptor(const struct documents *from, const json_t *descriptor, json_t *result,
                                 struct error *err)
 {
-    _auto_buffer_ struct buffer text = {0};
-
-    if (load(from, descriptor, true, &text, err) < 0)
-        return err->code;
-    return manifest_resolve(from, buffer_cursor(&text), result, err);
+    return search_entry(&(struct search){from, result, ENTRIES_TRIED_MAX}, descriptor, 0, err);
 }
 
 int error_make_printable(struct error *err)

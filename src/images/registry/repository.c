@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "images/images.h"
+#include "images/registry/challenge.h"
 #include "images/registry/login.h"
 #include "images/registry/manifest.h"
 
@@ -29,6 +30,7 @@ int repository_open(const json_t *order, struct repository *repository, struct e
 void repository_close(struct repository *repository)
 {
     web_close(&repository->web);
+    buffer_wipe(&repository->pass.authorization);
     buffer_wipe(&repository->authorization);
 }
 
@@ -70,6 +72,7 @@ static int send_to(struct repository *repository, const char *path, struct web_r
     request.url = request.url ?: buffer_text(&url);
     request.authorization =
         repository->authorization.size > 0 ? buffer_text(&repository->authorization) : NULL;
+    request.pass = &repository->pass;
     return web_send(&repository->web, &request, reply, err);
 }
 
@@ -101,11 +104,31 @@ static int ask_for_login(const struct repository *repository, struct error *err)
     return err->code;
 }
 
+static int answer_challenge(struct repository *repository, const struct web_reply *refusal, struct error *err)
+{
+    _auto_json_ json_t *bearer = challenge_find(buffer_cursor(&refusal->challenges), "Bearer");
+    _auto_free_ char *subject = xasprintf("repository:%s:", repository->image.repository);
+    _auto_free_ char *own = xasprintf("%s%s", subject, repository->actions);
+    const char *named = order_text(bearer, "scope"), *named_actions = text_after(named, subject);
+
+    /* The login is not for that host, where the repository may have another name. */
+    if (refusal->is_from_elsewhere) {
+        buffer_wipe(&repository->pass.authorization);
+        repository->pass.origin = refusal->origin;
+        return login_answer(&repository->web, NULL, *named ? named : own, refusal,
+                            &repository->pass.authorization, err);
+    }
+
+    /* A registry that named another repository could have the login yield a token for that. */
+    bool takes_named = repository->takes_named_actions && named_actions &&
+                       !named_actions[strspn(named_actions, "abcdefghijklmnopqrstuvwxyz,*")];
+    return login_answer(&repository->web, repository->mirror ? NULL : repository->login,
+                        takes_named ? named : own, refusal, &repository->authorization, err);
+}
+
 int repository_ask(struct repository *repository, const char *path, const struct web_request *request,
                    struct web_reply *reply, struct error *err)
 {
-    _auto_free_ char *scope =
-        xasprintf("repository:%s:%s", repository->image.repository, repository->actions);
     int r = send_to(repository, path, *request, reply, err);
 
     if (r < 0 && may_speak_plain_http(repository, reply, r)) {
@@ -117,14 +140,15 @@ int repository_ask(struct repository *repository, const char *path, const struct
     repository->has_answered = true;
 
     /* A token may expire in a long download, and be missed when that is resumed. */
-    for (uint64_t asked_at = UINT64_MAX; reply->status == 401 && reply->challenges.size > 0;) {
+    uint64_t asked_here_at = UINT64_MAX, asked_elsewhere_at = UINT64_MAX;
+    while (reply->status == 401 && reply->challenges.size > 0) {
+        uint64_t *asked_at = reply->is_from_elsewhere ? &asked_elsewhere_at : &asked_here_at;
         uint64_t received = request->sink ? request->sink->received : 0;
 
-        if (received == asked_at)
+        if (received == *asked_at)
             break;
-        asked_at = received;
-        r = login_answer(&repository->web, repository->mirror ? NULL : repository->login, scope, reply,
-                         &repository->authorization, err);
+        *asked_at = received;
+        r = answer_challenge(repository, reply, err);
         if (r < 0)
             return r == -EACCES ? ask_for_login(repository, err) : r;
         if (send_to(repository, path, *request, reply, err) < 0)

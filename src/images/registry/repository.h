@@ -10,10 +10,12 @@ struct repository {
     struct web web;
     const json_t *login;
     const char *actions; /* that a token is to allow. "pull" unless it is changed before the first request */
-    const char *mirror;  /* NULL unless it is the mirror that is asked */
+    bool takes_named_actions; /* those that a challenge names for this repository replace them */
+    const char *mirror;       /* NULL unless it is the mirror that is asked */
     struct address address;
     bool has_answered; /* which settles the scheme */
     struct buffer authorization;
+    struct web_pass pass;
 };
 
 /* Makes no request yet. */

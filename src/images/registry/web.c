@@ -114,15 +114,22 @@ int web_locate(const struct web *web, const char *url, const char *location, str
     return r;
 }
 
-static void keep_headers(const struct web *web, bool with_challenges, struct web_reply *reply)
+static void keep_headers(const struct web *web, struct web_reply *reply)
 {
     const char *value;
 
-    for (size_t i = 0; with_challenges && (value = transfer_header(web, "WWW-Authenticate", i)); i++)
+    for (size_t i = 0; (value = transfer_header(web, "WWW-Authenticate", i)); i++)
         buffer_printf(&reply->challenges, "%s,", value);
     buffer_add_text(&reply->type, transfer_header(web, "Content-Type", 0) ?: "");
     buffer_add_text(&reply->digest, transfer_header(web, "Docker-Content-Digest", 0) ?: "");
     buffer_add_text(&reply->location, transfer_header(web, "Location", 0) ?: "");
+}
+
+static const char *pass_for(const struct web_pass *pass, const struct address *origin)
+{
+    return pass && pass->authorization.size > 0 && is_same_origin(&pass->origin, origin)
+               ? buffer_text(&pass->authorization)
+               : NULL;
 }
 
 /* Redirects are followed here, since libcurl cannot judge each host anew. */
@@ -141,7 +148,7 @@ static int follow(struct web *web, const struct web_request *request, struct web
         bool is_home = is_same_origin(&origin, &first);
         const char *location = NULL;
 
-        hop.authorization = is_home ? request->authorization : NULL;
+        hop.authorization = is_home ? request->authorization : pass_for(request->pass, &origin);
         if (request->post && !is_home)
             return error_set(err, -EPERM, "%s redirects a login to another host",
                              address_format(&first, host));
@@ -149,7 +156,8 @@ static int follow(struct web *web, const struct web_request *request, struct web
             return err->code;
         curl_easy_getinfo(web->curl, CURLINFO_REDIRECT_URL, &location);
         if (!location) {
-            keep_headers(web, is_home, reply);
+            keep_headers(web, reply);
+            reply->is_from_elsewhere = !is_home;
             return 0;
         }
         buffer_truncate(&url, 0);

@@ -21,12 +21,19 @@ struct web_sink {
     uint64_t size, received;
 };
 
+/* What a host that the registry redirects to has granted, without any login. */
+struct web_pass {
+    struct address origin;
+    struct buffer authorization;
+};
+
 struct web_request {
     const char *url;
-    const char *authorization; /* the header's value. Only the URL's own origin gets it. */
-    const char *headers[3];    /* whole lines */
-    const char *post;          /* a login's body, which makes it a POST */
-    const char *method;        /* for any other that is no GET. It has the body, which may be empty */
+    const char *authorization;   /* the header's value. Only the URL's own origin gets it. */
+    const struct web_pass *pass; /* optional */
+    const char *headers[3];      /* whole lines */
+    const char *post;            /* a login's body, which makes it a POST */
+    const char *method;          /* for any other that is no GET. It has the body, which may be empty */
     struct cursor body;
     bool is_sent_once; /* a second try could add to what the first has left */
     struct {
@@ -37,9 +44,9 @@ struct web_request {
 
 struct web_reply {
     long status;
-    struct address origin; /* who gave it */
-    struct buffer body;
-    struct buffer challenges; /* empty if another origin than the one asked made them */
+    struct address origin;  /* who gave it */
+    bool is_from_elsewhere; /* than the origin that was asked */
+    struct buffer body, challenges;
     struct buffer type, digest, location;
 };
 

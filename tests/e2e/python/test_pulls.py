@@ -176,6 +176,19 @@ def test_an_index_gives_this_machines_image_and_its_own_digest(images, registry,
         assert (found["digest"], found["config"]) == (digest, {"User": "own"})
 
 
+def test_entries_without_a_platform_are_tried_in_turn_but_not_for_ever(images, registry, layout, app):
+    def resolve(*tags):
+        entries = [{key: layout.tags[tag][key] for key in ("mediaType", "digest", "size")} for tag in tags]
+        index = {"schemaVersion": 2, "manifests": entries}
+        with Front(registry) as front:
+            front.on("/manifests/unstated", lambda handler, *_: handler.reply(200, index))
+            return images.attempt("resolve", image=at(front, "unstated"))
+
+    assert resolve("foreign", "others", "app")["result"]["layers"] == app["layers"]
+    assert resolve(*["others"] * 31, "app")["result"]["layers"] == app["layers"]
+    assert "none of the first 32 entries" in resolve(*["others"] * 32, "app")["error"]
+
+
 def test_dockers_own_formats(images, registry, layout, app):
     source = layout.tag("list", layout.index([layout.tags["app"]]))
     found = images.pull(registry.push(source, "docker", "--format=v2s2"))
@@ -342,11 +355,20 @@ def test_a_registry_that_repeats_the_password_is_not_quoted(images, echo):
 
 def test_credentials_do_not_follow_a_redirect(images, registry, front):
     with TokenFront(registry, login=(USERNAME, PASSWORD)) as guarded, TokenFront(registry) as greedy:
+        greedy.login = guarded.login
         guarded.redirect("/blobs/", greedy.url, times=1)
         assert f"{greedy.host} answered 401" in images.error("resolve", image=at(guarded), login=LOGIN)
         guarded.redirect("/blobs/", front.url)
         images.pull(at(guarded), login=LOGIN)
-    assert [request.headers["Authorization"] for request in greedy.requests + front.requests] == [None] * 6
+    assert [request.headers["Authorization"] for request in greedy.requests + front.requests] == [None] * 7
+
+
+def test_a_host_that_is_redirected_to_may_want_a_token_of_its_own(images, registry):
+    with TokenFront(registry, login=(USERNAME, PASSWORD)) as vanity, TokenFront(registry) as real:
+        vanity.redirect("/v2/", real.url)
+        images.pull(at(vanity), login=LOGIN)
+    assert {request.headers["Authorization"] for request in real.requests} <= {None, *real.tokens}
+    assert not {request.headers["Authorization"] for request in vanity.requests} & set(real.tokens)
 
 
 def test_nothing_leads_from_https_down_to_http_or_to_other_schemes(images, registry, front, tls):
