@@ -103,16 +103,6 @@ int cgroup_create(const struct cgroups *cgroups, const char *id, const struct li
     return set_limits(cgroup, limits, cgroups->host_cpus, err);
 }
 
-int cgroup_lower_limits(const struct cgroups *cgroups, const char *id, const struct limits *limits,
-                        struct error *err)
-{
-    int r = set_limits((struct cgroup){cgroups->host_root_fd, &cgroups->home, id}, limits, cgroups->host_cpus,
-                       err);
-
-    return r == -EBUSY ? error_set(err, -ENOTRECOVERABLE, "its processes need more than its memory limit")
-                       : r;
-}
-
 int cgroup_enter(const struct cgroup_entrance *entrance)
 {
     for (size_t i = 0; i < entrance->tasks_count; i++)
@@ -138,6 +128,26 @@ static int read_counter(struct cgroup cgroup, enum controller controller, const 
     for (struct cursor lines = buffer_cursor(&text), line; r == 0 && cursor_field(&lines, '\n', &line);)
         if ((!key || (cursor_accept(&line, key) && cursor_accept(&line, " "))) && text_to_u64(line, ret))
             break;
+    return r;
+}
+
+static int count_memory_kills(struct cgroup cgroup, uint64_t *ret)
+{
+    return read_counter(cgroup, CONTROLLER_MEMORY,
+                        cgroup.home->is_v2 ? "memory.events" : "memory.oom_control", "oom_kill", ret);
+}
+
+int cgroup_lower_limits(const struct cgroups *cgroups, const char *id, const struct limits *limits,
+                        struct error *err)
+{
+    struct cgroup cgroup = {cgroups->host_root_fd, &cgroups->home, id};
+    uint64_t kills = 0;
+    int r = set_limits(cgroup, limits, cgroups->host_cpus, err);
+
+    /* v1 refuses a limit below what is in use, where v2 kills until it fits. */
+    count_memory_kills(cgroup, &kills);
+    if (r == -EBUSY || kills > 0)
+        return error_set(err, -ENOTRECOVERABLE, "its processes need more than its memory limit");
     return r;
 }
 
@@ -275,8 +285,7 @@ int cgroup_measure(struct cgroup cgroup, struct usage *ret, struct error *err)
                           &charged)) < 0 ||
         (r = read_counter(cgroup, CONTROLLER_MEMORY, "memory.stat", "active_file", &active)) < 0 ||
         (r = read_counter(cgroup, CONTROLLER_MEMORY, "memory.stat", "inactive_file", &inactive)) < 0 ||
-        (r = read_counter(cgroup, CONTROLLER_MEMORY, v2 ? "memory.events" : "memory.oom_control", "oom_kill",
-                          &ret->out_of_memory_kills)) < 0)
+        (r = count_memory_kills(cgroup, &ret->out_of_memory_kills)) < 0)
         return error_system(err, r, "read the usage of %s", cgroup.id);
 
     ret->cpu_ns = v2 ? cpu * 1000 : cpu;

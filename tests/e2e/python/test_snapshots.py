@@ -171,8 +171,9 @@ def test_a_child_has_its_sources_limits_and_variables_unless_given(server, creat
     assert settings(Sandbox.create(saved, **given)) == (300, 2, 32, "blue")
 
 
-def test_memory_that_does_not_fit_the_given_limit_is_not_dropped(server, sandbox):
-    launch(sandbox, "import time; held = b'x' * (96 << 20); print(1, flush=True); time.sleep(600)")
+@pytest.mark.parametrize("held_mb", [40, 96], ids=["once restored", "while restoring"])
+def test_memory_that_does_not_fit_the_given_limit_is_not_dropped(server, sandbox, held_mb):
+    launch(sandbox, f"import time; held = b'x' * ({held_mb} << 20); print(1, flush=True); time.sleep(600)")
     reply = server.api.post("/v2/sandboxes", json={"templateID": snapshot(server, sandbox), "memoryMB": 32})
     assert_error(reply, 409, "memory")
     assert sandbox_ids(server) == {sandbox.sandbox_id}

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from harness import MIB, Case, InLoginShell, Sandbox, call, counters, find_cgroups, output, wait_for
+from harness import MIB, Case, InLoginShell, Sandbox, call, counters, find_cgroups, output, request, wait_for
 
 PROCESS_HOG = "for i in $(seq 100); do sleep 600 & done"
 
@@ -117,6 +117,16 @@ class Sandboxes(Case):
         seen = sandbox.attempt("cat note /etc/debian_version; stat -c %U note; pgrep -c sleep")
         self.assertEqual(seen.stdout.split(), ["kept", "user", "0"])
         self.assert_memory_is_limited(sandbox)
+
+    def test_memory_that_does_not_fit_a_lower_limit_is_refused_and_not_killed(self):
+        source = self.create(memory_mb=64)
+        source.detach("dd if=/dev/zero bs=34M count=1 | { head -c 1 >held; exec sleep 600; }")
+        wait_for(lambda: source.attempt("test -s held").returncode == 0, "dd to hold its block")
+        order = {"templateID": source.snapshot(), "metadata": {"hutch.memory_mb": "32"}}
+        self.addCleanup(call, "DELETE", f"/templates/{order['templateID']}")
+        status, answer = request("POST", "/sandboxes", order)
+        self.assertEqual(status, 409, answer)
+        self.assertIn("need more than its memory limit", answer["message"])
 
     def test_a_fork_has_the_memory_and_the_limits_in_a_cgroup_of_its_own(self):
         source = self.create(memory_mb=64, cpus=0.5, pids=64, disk_mb=16)
