@@ -1,5 +1,6 @@
 #include "warden/tiers/microvm/originals.h"
 
+#include "base/cpu.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -23,14 +24,16 @@
 
 /*
  * The helper's stamp changes with QEMU, the kernel, the agent and base. A template's maker chooses bytes of
- * its site, and must not be able to arrive at the name of another's.
+ * its site, and must not be able to arrive at the name of another's. A booted kernel relies on the processor
+ * that it found, and a cloud's machine may come back with another.
  */
 static void name_original(const struct launch *launch, struct shape shape, char ret[ORIGINAL_PATH_SIZE / 2])
 {
     _auto_buffer_ struct buffer text = {0};
-    char key[SHA256_HEX_SIZE];
+    char key[SHA256_HEX_SIZE], processor[CPU_DESCRIPTION_SIZE];
 
     file_read(AT_FDCWD, STAGE_TIERS "/microvm/stamp", KIB, &text);
+    buffer_add_string(&text, cpu_describe("", processor));
     template_site_read(launch->template_id, &text);
     buffer_printf(&text, "%s %d %u %" PRIu64 " %" PRIu64, launch->template_id, shape.is_emulated, shape.cpus,
                   shape.memory, launch->limits->disk);
