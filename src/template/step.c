@@ -46,7 +46,8 @@ static void explain_failure(struct builder *builder, struct sandbox *sandbox, in
     if (warden_wait(&call, &ignored) < 0)
         return;
     if (call.reply.usage.out_of_memory_kills > 0)
-        error_write(err, -EIO, "ran out of memory: give the template more");
+        error_write(err, -EIO,
+                    "ran out of memory: give the template more, unless it was the host that ran out");
     else if (!isolation_is_machine(sandbox->isolation) &&
              call.reply.usage.disk > sandbox->options.limits.disk / 20 * 19)
         error_write(err, -EIO, "filled its disk: raise build.disk");

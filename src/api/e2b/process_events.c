@@ -113,7 +113,9 @@ static int finish(const struct following *following, const struct command_exit *
     describe_status(exit, &status);
     buffer_add_cursor(&reason, buffer_cursor(&status));
     if (out_of_memory)
-        buffer_printf(&reason, " (out of memory: the sandbox's limit is %s; raise hutch.memory_mb)",
+        buffer_printf(&reason,
+                      " (out of memory: the sandbox's limit is %s; raise hutch.memory_mb, unless it was the "
+                      "host that ran out)",
                       units_format_size(request->sandbox->options.limits.memory, limit));
     if (exit->timed_out)
         buffer_add_text(&reason, " (at the command's timeout)");

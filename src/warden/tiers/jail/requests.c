@@ -114,7 +114,8 @@ int jail_explain(const struct site *site, const struct record *record, struct er
     struct usage usage = {0};
 
     if (cgroup_measure(record_cgroup(site, record), &usage, err) == 0 && usage.out_of_memory_kills > 0)
-        return error_set(err, -EGUESTENDED, "it ran out of memory: raise hutch.memory_mb");
+        return error_set(err, -EGUESTENDED,
+                         "it ran out of memory: raise hutch.memory_mb, unless it was the host that ran out");
     return first_process_set_frozen(site, record, false, err) ?: ask(record, MONITOR_EXPLAIN, -1, err);
 }
 
