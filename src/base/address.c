@@ -75,5 +75,5 @@ const char *address_format(const struct address *address, char ret[AUTHORITY_SIZ
 
 uint16_t address_port(const struct address *address)
 {
-    return address->port ? address->port : address->tls ? 443 : 80;
+    return address->port ? address->port : address->tls ? HTTPS_PORT : HTTP_PORT;
 }

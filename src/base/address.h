@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define HTTP_PORT 80
+#define HTTPS_PORT 443
 #define HOST_SIZE 256
 #define AUTHORITY_SIZE (HOST_SIZE + 16)
 

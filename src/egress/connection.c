@@ -21,6 +21,8 @@
 #define METHOD_MS 1000
 /* How long a client that is to be refused has to show which protocol it would understand. */
 #define REFUSAL_PATIENCE_MS 400
+/* On the web's ports it is sure to speak first, but some load their roots only once they have connected. */
+#define WEB_REFUSAL_PATIENCE_MS 3000
 
 static size_t connections_of_all;
 
@@ -172,7 +174,9 @@ static void read_greeting(struct connection *connection)
 
 static void read_greeting_briefly(struct connection *connection)
 {
-    _auto_(fiber_restore_deadline) int64_t outer = fiber_limit_time(REFUSAL_PATIENCE_MS);
+    bool is_web = connection->attempt.port == HTTP_PORT || connection->attempt.port == HTTPS_PORT;
+    _auto_(fiber_restore_deadline) int64_t outer =
+        fiber_limit_time(is_web ? WEB_REFUSAL_PATIENCE_MS : REFUSAL_PATIENCE_MS);
 
     read_greeting(connection);
 }

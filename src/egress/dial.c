@@ -8,7 +8,6 @@
 
 #define DIAL_MS 20000
 #define ONE_OF_SEVERAL_MS 3000
-#define HTTP_PORT 80
 
 /* Counts what is written to the socket below it. */
 struct meter {

@@ -44,7 +44,7 @@ bool gate_allows_other_protocol(struct connection *connection)
     const struct rule *rule = rule_on_requests_to(tenant_rulebooks(connection->tenant), &connection->attempt);
     uint16_t port = connection->attempt.port;
 
-    return !rule || !(port == 80 || port == 443 || rule->hosts.entries[0].port) ||
+    return !rule || !(port == HTTP_PORT || port == HTTPS_PORT || rule->hosts.entries[0].port) ||
            verdict_by_rule(&connection->verdict, connection->tenant, "what is not HTTP", rule);
 }
 
