@@ -264,6 +264,9 @@ int network_attach(struct sandbox *sandbox, struct capture made, struct error *e
         if (capture_traffic(sandbox->body, &capture, err) < 0)
             return err->code;
     }
+    /* The policy says how much it has sent, and the last of that is reported after a drop. */
+    if (sandbox->was_detached)
+        egress_sync(sandbox->id, &(struct error){0});
     send_policy(sandbox);
     egress_send(json_pack("{ss ss}", "op", "capture", "id", sandbox->id), &capture);
     sandbox->egress_generation = egress_generation();
@@ -298,8 +301,10 @@ static bool is_attached(const struct sandbox *sandbox)
 void network_detach(struct sandbox *sandbox)
 {
     approvals_withdraw(sandbox, "the sandbox's processes have ended");
-    if (is_attached(sandbox))
+    if (is_attached(sandbox)) {
         egress_send(json_pack("{ss ss}", "op", "drop", "id", sandbox->id), NULL);
+        sandbox->was_detached = true;
+    }
     sandbox->egress_generation = 0;
 }
 

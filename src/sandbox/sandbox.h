@@ -88,6 +88,7 @@ struct sandbox {
     } execs;
 
     unsigned egress_generation; /* of the egress that knows it */
+    bool was_detached;
     int64_t sent_bytes;
     json_t *recent_denials;
 

@@ -75,12 +75,19 @@ static void follower_stop(struct follower *follower)
 static int ask_if_ready(const struct sandbox *sandbox, struct buffer *output, struct error *err)
 {
     _auto_run_ struct run ready = {0};
+    _auto_buffer_ struct buffer printed = {0};
 
     if (!json_object_get(sandbox->from->details, "ready"))
         return fiber_sleep(SETTLING_MS) < 0 ? error_set(err, -ECANCELED, "the start was cancelled") : 1;
-    buffer_truncate(output, 0);
-    if (launch(&ready, sandbox, "ready", err) < 0 || follow(&ready, output, err) < 0)
-        return err->code;
+
+    int r = launch(&ready, sandbox, "ready", err) < 0 ? err->code : follow(&ready, &printed, err);
+    /* A try that the timeout cut short says less than the one before it. */
+    if (r == 0 || output->size == 0) {
+        buffer_truncate(output, 0);
+        buffer_add_cursor(output, buffer_cursor(&printed));
+    }
+    if (r < 0)
+        return r;
     if (ready.exit.code == EXIT_NOT_FOUND)
         return error_set(
             err, -ENOTRECOVERABLE,

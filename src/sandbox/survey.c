@@ -14,7 +14,7 @@
 #define WAIT_MS_MAX 300000
 /* The same for memory: these machines still run, though cut off from everything. */
 #define FLUSHING_MAX 8
-#define FLUSH_MS 2000
+#define FLUSH_MS 5000
 #define GATHER_MS 100
 
 struct survey {

@@ -158,8 +158,9 @@ static void look_at_cpu(const char *id)
     struct usage usage;
     struct error err;
 
+    /* One that has tripped runs on until its freeze is stored. */
     if (sandbox && sandbox->state == SANDBOX_RUNNING && metrics_measure(sandbox, &usage, &err) == 0 &&
-        sandbox->state == SANDBOX_RUNNING)
+        sandbox->state == SANDBOX_RUNNING && !sandbox->options.tripwire)
         judge_cpu(sandbox, usage.cpu_ns, clock_monotonic_ms());
 }
 
