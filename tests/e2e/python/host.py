@@ -31,14 +31,19 @@ def live_processes():
     return found
 
 
-def children(server):
-    """The pids of the supervisor's own processes, by name."""
+def crew(server, names=(*CHILDREN, "hutch-door")):
+    """The names of the supervisor's own processes, by pid. These hold the lock on the state folder."""
     parent = str(server.process.pid)
     return {
-        fields["Name"]: pid
+        pid: fields["Name"]
         for pid, fields in live_processes().items()
-        if fields["PPid"] == parent and fields["Name"] in CHILDREN
+        if fields["PPid"] == parent and fields["Name"] in names
     }
+
+
+def children(server):
+    """The pid of one process of each kind, by name."""
+    return {name: pid for pid, name in crew(server, CHILDREN).items()}
 
 
 def holds_in_memory(pid, texts):
@@ -70,12 +75,13 @@ def wait_until_ended(pids):
 
 def crash(server, victim):
     """Kills one process, and returns once the server is back."""
-    before = children(server)
     if victim == "supervisor":
+        orphans = crew(server)
         server.stop(signal.SIGKILL)
-        wait_until_ended(before.values())
+        wait_until_ended(orphans)
         server.start()
     else:
+        before = children(server)
         os.kill(before[victim], signal.SIGKILL)
         wait_until_ended(before.values())
         server.wait_until_ready()
@@ -109,7 +115,12 @@ def agent_pid(sandbox_id):
 
 def is_frozen(body):
     files = [cgroup / name for cgroup in sandbox_cgroups(body) for name in ("freezer.state", "cgroup.events")]
-    return any(file.exists() and re.search("FROZEN|frozen 1", file.read_text()) for file in files)
+    for file in files:
+        # Each version has one of them, and a cgroup may be removed meanwhile.
+        with contextlib.suppress(OSError):
+            if re.search("FROZEN|frozen 1", file.read_text()):
+                return True
+    return False
 
 
 def _own_cgroups():

@@ -353,7 +353,7 @@ def test_sessions_outlive_a_crash_of_the_server(start_server):
     job = job_in(session.use("run_command", command="sleep 600", wait=0))
     with Bridge(server) as bridge:
         bridge.run("echo bridged > file")
-        crew = host.children(server).values()
+        crew = host.crew(server)
         server.stop(signal.SIGKILL)
         host.wait_until_ended(crew)  # They hold the state folder's lock.
         wait_for(lambda: not server.is_healthy(), "the server to go")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import HUTCH, Server, hutch
-from host import children, loop_devices, sandbox_cgroups, sandbox_pids, wait_until_ended
+from host import crew, loop_devices, sandbox_cgroups, sandbox_pids, wait_until_ended
 
 DOORS = Path("/run/hutch-doors")
 
@@ -54,9 +54,9 @@ def test_a_crashed_servers_all_goes_and_its_neighbour_keeps_all(sandbox, tmp_pat
         assert refused.returncode == 1 and f"pid {doomed.pid}" in refused.stderr
         assert running.is_running()
 
-        crew = children(doomed).values()
+        orphans = crew(doomed)
         doomed.stop(signal.SIGKILL)
-        wait_until_ended(crew)
+        wait_until_ended(orphans)
 
         def left():
             return {
