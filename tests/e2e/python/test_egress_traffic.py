@@ -143,10 +143,13 @@ def test_replies_of_every_framing_arrive(client, scheme, name):
 
 @pytest.mark.parametrize("name", [RELAYED, OPENED])
 def test_only_tls_tells_whether_a_reply_without_a_length_is_whole(client, name):
-    command = f"printf 'HTTP/1.1 200 OK\\r\\n\\r\\nsome' | curl -sS --data-binary @- https://{name}/verbatim"
-    assert output(client.sandbox, command) == "some"
-    cut = attempt(client.sandbox, f"{command}?how=abruptly")
-    assert (cut.stdout, "unexpected eof" in cut.stderr) == ("some", True), cut.stderr
+    reply = "HTTP/1.1 200 OK\r\n\r\nsome"
+    for how, is_cut in ("properly", False), ("abruptly", True):
+        head = f"POST /verbatim?how={how} HTTP/1.1\r\nHost: {name}\r\nContent-Length: {len(reply)}"
+        client.sandbox.files.write("request", f"{head}\r\n\r\n{reply}")
+        got = attempt(client.sandbox, f"openssl s_client -quiet -connect {name}:443 <request")
+        assert got.stdout.endswith("\r\n\r\nsome")
+        assert ("unexpected eof" in got.stderr) == is_cut, got.stderr
 
 
 @WAYS
