@@ -17,6 +17,7 @@
 #define TARGETS_MAX 64
 /* Inputs are small, so this finds work that grows much faster than they do. */
 #define SECONDS_AN_INPUT 3
+#define INPUTS_BETWEEN_SEEDS 200
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -24,6 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static const struct target *targets[TARGETS_MAX], *chosen;
 static size_t target_count;
 static const struct parser *sowing;
+static struct buffer seeds; /* of each, its parser's index and its bytes */
 static volatile sig_atomic_t seconds_on_input = -1;
 static uint64_t seconds_left = UINT64_MAX;
 
@@ -48,6 +50,30 @@ static void add_to_list(const char *path)
     require(fd >= 0 && dprintf(fd, ",%s", path) > 0);
 }
 
+static void require_accepted(const struct parser *parser, struct cursor seed, const char *when)
+{
+    _auto_buffer_ struct buffer shown = {0};
+
+    if (parser->run(seed))
+        return;
+    text_add_printable(&shown, seed);
+    fprintf(stderr, "the parser '%c' refuses its seed %s: %s\n", parser->tag, when, buffer_text(&shown));
+    exit(EXIT_FAILURE);
+}
+
+/* What one input leaves behind could have all later ones refused, and the run would pass unseen. */
+static void try_a_seed_again(void)
+{
+    static struct cursor rest;
+    struct cursor seed;
+    uint8_t index;
+
+    if (rest.size == 0)
+        rest = buffer_cursor(&seeds);
+    if (cursor_u8(&rest, &index) && cursor_blob(&rest, &seed))
+        require_accepted(&chosen->parsers[index], seed, "after other inputs");
+}
+
 void sow(struct cursor seed)
 {
     static unsigned count;
@@ -58,13 +84,9 @@ void sow(struct cursor seed)
     buffer_add_cursor(&input, seed);
     require(file_create(AT_FDCWD, path, buffer_cursor(&input), 0644) == 0);
     add_to_list(path);
-    if (sowing->run(seed))
-        return;
-
-    buffer_truncate(&input, 0);
-    text_add_printable(&input, seed);
-    fprintf(stderr, "the parser '%c' refuses its seed: %s\n", sowing->tag, buffer_text(&input));
-    exit(EXIT_FAILURE);
+    require_accepted(sowing, seed, "at the start");
+    buffer_add_u8(&seeds, (uint8_t)(sowing - chosen->parsers));
+    buffer_add_blob(&seeds, seed);
 }
 
 void sow_buffer(struct buffer *seed)
@@ -150,6 +172,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static unsigned count;
     struct cursor input = cursor_of(data, size);
     uint8_t tag = 0;
 
@@ -158,6 +181,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (const struct parser *parser = chosen->parsers; parser->tag; parser++)
         if (parser->tag == tag)
             parser->run(input);
+    if (++count % INPUTS_BETWEEN_SEEDS == 0)
+        try_a_seed_again();
     seconds_on_input = -1;
     return 0;
 }

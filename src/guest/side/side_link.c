@@ -14,6 +14,7 @@ static bool is_quiet;
 void side_open(int fd)
 {
     link_fd = fd;
+    buffer_free(&unread);
     fd_set_nonblocking(fd);
 }
 
