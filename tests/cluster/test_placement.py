@@ -56,7 +56,10 @@ def test_creates_go_where_there_is_most_room(fleet):
     for node in fleet.nodes[:2]:
         for _ in range(25):
             accepted(try_create(node))
-    wait_for(lambda: fleet.gateway.nodes()["node-2"]["sandboxes"] == 25, "the gateway to hear of them")
+    wait_for(
+        lambda: sum(row["sandboxes"] for row in fleet.gateway.nodes().values()) == 50,
+        "the gateway to hear of them",
+    )
     assert placed([try_create(fleet.gateway) for _ in range(10)]) == {"node-3": 10}
 
 

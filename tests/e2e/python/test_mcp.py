@@ -192,7 +192,7 @@ def test_keys_origins_and_options_are_checked(server, session):
     assert session.post(ping, {"Origin": "http://rebound.test", "Host": "rebound.test"}).status_code == 403
 
     for flags, environment, cure in [
-        ([], {"E2B_API_KEY": "e2b_0"}, "hutch env"),
+        ([], {"E2B_API_KEY": "e2b_0"}, "set E2B_API_KEY"),
         ([], {"E2B_API_URL": f"http://127.0.0.1:{next_port()}"}, "start the server"),
         (["--idle", "soon"], {}, "such as 5m"),
         (["--sandbox", "x", "--allow", "public"], {}, "leave one out"),

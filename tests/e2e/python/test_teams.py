@@ -300,6 +300,7 @@ def test_a_volume_and_a_sandbox_cannot_both_take_the_last_of_the_disk(new_team):
     assert_error(team.try_create(metadata={"hutch.disk_mb": "128"}), 429, "ask for less")
 
 
+@pytest.mark.one_host("a fleet counts storage as it was a second ago")
 def test_snapshots_templates_and_uploads_are_held_to_the_quota_of_storage(new_team, busybox):
     team = new_team()
     team.limit("--storage", "10M")

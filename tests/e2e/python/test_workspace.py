@@ -73,9 +73,9 @@ def test_bad_input_gets_one_line_with_the_cure(project):
     nowhere = f"http://127.0.0.1:{next_port()}"
     for options, variables, cure in [
         ([project], {"E2B_API_URL": nowhere}, "start the server"),
-        ([project], {"E2B_API_KEY": "e2b_" + "0" * 40}, "hutch env"),
+        ([project], {"E2B_API_KEY": "e2b_" + "0" * 40}, "set E2B_API_KEY"),
         ([project, "--copy"], {"E2B_API_URL": nowhere}, "start the server"),
-        ([project, "--copy"], {"E2B_API_KEY": "e2b_" + "0" * 40}, "hutch env"),
+        ([project, "--copy"], {"E2B_API_KEY": "e2b_" + "0" * 40}, "set E2B_API_KEY"),
         ([project / "missing"], {}, "name one that exists"),
         ([project / "file"], {}, "name one that exists"),
         ([project, "--isolation=strong"], {}, "gvisor"),
