@@ -57,15 +57,16 @@ int snapshot_delete(const struct site *site, const char *snapshot_id, struct err
     return layer_destroy(&site->pool, SHELF_SNAPSHOTS, snapshot_id, err);
 }
 
-static int make_room_for_memory(const struct site *site, const struct record *record, struct error *err)
+/* It does without what is to `spare`, if it must. */
+static int make_room_for_memory(const struct site *site, const struct record *record, uint64_t spare,
+                                struct error *err)
 {
     char size[SIZE_TEXT_SIZE];
     struct usage usage = {0};
     int r = cgroup_measure(record_cgroup(site, record), &usage, err);
     uint64_t needed = usage.memory + IMAGE_SLACK;
 
-    if (r < 0 ||
-        (r = pool_insist_on_room(&site->pool, needed + site->pool.headroom / 4, needed, err)) != -ENOSPC)
+    if (r < 0 || (r = pool_insist_on_room(&site->pool, needed + spare, needed, err)) != -ENOSPC)
         return r;
     error_prepend(err, "there is no room for %s of memory", units_format_size(usage.memory, size));
     return r;
@@ -76,11 +77,24 @@ static int save_memory(const struct site *site, const struct record *record, con
 {
     _auto_free_ char *folder = snapshot_memory_folder(snapshot_id);
     const struct tier *tier;
+    struct error again;
 
     /* The worker has found that it can save the tier that api has named. */
     if (record->isolation != source->isolation)
         return error_set(err, -EINVAL, "the warden was given a wrong tier");
-    return tier_find(record->isolation, &tier, err) ?: tier->save(site, record, source, folder, err);
+
+    int r = tier_find(record->isolation, &tier, err) ?: tier->save(site, record, source, folder, err);
+    if (r != -ENOSPC)
+        return r;
+
+    /* The room was not reserved, so others may have taken it. Deleted files that are still open need more. */
+    uint64_t spare = site->pool.headroom + source->limits->disk;
+    if (each_image(&site->pool, snapshot_id, remove_image, -1) < 0 ||
+        make_room_for_memory(site, record, spare, &again) < 0 ||
+        tier->save(site, record, source, folder, &again) < 0)
+        return r;
+    log_info("the memory of %s needed more room than was made for it, and a second try", source->id);
+    return 0;
 }
 
 static int take_of_sandbox(const struct site *site, const struct launch *source, const char *snapshot_id,
@@ -96,7 +110,7 @@ static int take_of_sandbox(const struct site *site, const struct launch *source,
         r = tier_find(record.isolation, &tier, err);
     else if (r == -ESRCH && !with_memory)
         r = 0;
-    if (r < 0 || (with_memory && (r = make_room_for_memory(site, &record, err)) < 0))
+    if (r < 0 || (with_memory && (r = make_room_for_memory(site, &record, site->pool.headroom / 4, err)) < 0))
         return r;
 
     bool is_running = tier && !cgroup_is_frozen(record_cgroup(site, &record));
