@@ -233,7 +233,8 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
         http_cancel_on_hangup(x);
     task_start(&sender, send_request, &sending);
 
-    int r = http_read_final_head(upstream, text_equal(x->request.method, "HEAD"), &head, err);
+    bool asks_for_head = text_equal(x->request.method, "HEAD");
+    int r = http_read_final_head(upstream, asks_for_head, &head, err);
     if (r == 0 && head.status == 101 && !asks_for_websocket(&x->request))
         r = error_set(err, -EBADMSG, "the server switched protocols unasked");
     bool is_unwanted = r == 0 && relay->wants_reply && !relay->wants_reply(&head, relay->argument);
@@ -257,9 +258,11 @@ int http_relay(struct http_exchange *x, const struct http_relay *relay, struct e
     task_stop(&sender);
 
     bool is_in_step = sending.writer.finished && upstream->unparsed.size == 0;
+    /* A server may work on after it has answered HEAD, and another client would wait behind that. */
     if (relay->ret_is_reusable)
-        *relay->ret_is_reusable = (r == 0 || is_unwanted) && is_in_step && !sending.has_closed &&
-                                  head.keep_alive && head.status != 101 && http_body_is_read(upstream);
+        *relay->ret_is_reusable = (r == 0 || is_unwanted) && is_in_step && !asks_for_head &&
+                                  !sending.has_closed && head.keep_alive && head.status != 101 &&
+                                  http_body_is_read(upstream);
     else
         x->must_close |= relay->kept_reader && !is_in_step;
     http_writer_free(&sending.writer);

@@ -15,6 +15,7 @@
 /* The same for memory: these machines still run, though cut off from everything. */
 #define FLUSHING_MAX 8
 #define FLUSH_MS 5000
+#define CLOSING_MS (FLUSH_MS + 2000) /* within the 10 s in which the warden expects us to end */
 #define GATHER_MS 100
 
 struct survey {
@@ -268,7 +269,7 @@ void surveys_close(void)
     is_closed = true;
     task_stop(&reader);
     /* A machine that was killed must not outlive the server. */
-    for (int waited_ms = 0; flushing > 0 && waited_ms < 2 * FLUSH_MS; waited_ms += GATHER_MS) {
+    for (int waited_ms = 0; flushing > 0 && waited_ms < CLOSING_MS; waited_ms += GATHER_MS) {
         fiber_clear_cancel();
         fiber_sleep(GATHER_MS);
     }

@@ -119,11 +119,14 @@ static int answer_challenge(struct repository *repository, const struct web_repl
                             &repository->pass.authorization, err);
     }
 
+    const json_t *login = repository->mirror ? NULL : repository->login;
+    int r = login_answer(&repository->web, login, own, refusal, &repository->authorization, err);
+
     /* A registry that named another repository could have the login yield a token for that. */
-    bool takes_named = repository->takes_named_actions && named_actions &&
-                       !named_actions[strspn(named_actions, "abcdefghijklmnopqrstuvwxyz,*")];
-    return login_answer(&repository->web, repository->mirror ? NULL : repository->login,
-                        takes_named ? named : own, refusal, &repository->authorization, err);
+    if (r == -EACCES && repository->takes_named_actions && named_actions &&
+        !named_actions[strspn(named_actions, "abcdefghijklmnopqrstuvwxyz,*")])
+        r = login_answer(&repository->web, login, named, refusal, &repository->authorization, err);
+    return r;
 }
 
 int repository_ask(struct repository *repository, const char *path, const struct web_request *request,

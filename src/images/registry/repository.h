@@ -10,7 +10,7 @@ struct repository {
     struct web web;
     const json_t *login;
     const char *actions; /* that a token is to allow. "pull" unless it is changed before the first request */
-    bool takes_named_actions; /* those that a challenge names for this repository replace them */
+    bool takes_named_actions; /* if those are refused, the ones that the challenge names */
     const char *mirror;       /* NULL unless it is the mirror that is asked */
     struct address address;
     bool has_answered; /* which settles the scheme */
