@@ -14,6 +14,7 @@
 #define SOURCES_FILES_MAX 64
 #define SOURCES_SIZE_MAX (256 * KIB)
 #define ORIGINALS_MAX 256
+#define ORIGINAL_SIZE_MAX KIB
 #define STANDS_FOR " stands for "
 
 static bool is_sources(const struct dirent *entry)
@@ -88,6 +89,9 @@ static char *mirror_for(struct cursor word, struct cursor mirrors)
     _auto_free_ char *url = without_closing_slashes(word);
     const char *place = after_scheme(url), *archive = place ? archive_at(place) : NULL;
 
+    /* What cannot be remembered could not be put back. */
+    if (word.size >= ORIGINAL_SIZE_MAX)
+        return NULL;
     for (struct cursor line, name; archive && cursor_field(&mirrors, '\n', &line);) {
         if (!cursor_field(&line, ' ', &name) || !cursor_equals(name, archive))
             continue;
@@ -102,7 +106,7 @@ static void learn(json_t *originals, struct cursor mirror, struct cursor origina
 {
     _auto_free_ char *key = without_closing_slashes(mirror);
 
-    if (after_scheme(key) && json_object_size(originals) < ORIGINALS_MAX && original.size < KIB)
+    if (after_scheme(key) && json_object_size(originals) < ORIGINALS_MAX && original.size < ORIGINAL_SIZE_MAX)
         json_object_set_new_nocheck(originals, key,
                                     json_stringn_nocheck((const char *)original.data, original.size));
 }
