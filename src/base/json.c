@@ -7,6 +7,9 @@
 
 /* Each value costs jansson about a hundred bytes, however short its text. */
 #define VALUES_MAX 100000
+#define REAL_DIGITS 15
+/* Written with that many digits, a larger one would be rounded to more than can be read again. */
+#define REAL_MAX 1.79769313486231e308
 
 /* jansson recurses, and a fiber's stack is small. */
 static int check_shape(struct cursor text, int most_values, struct error *err)
@@ -32,6 +35,22 @@ static int check_shape(struct cursor text, int most_values, struct error *err)
     return 0;
 }
 
+static void bound_reals(json_t *value)
+{
+    const char *name;
+    json_t *member;
+    size_t i;
+
+    if (json_real_value(value) > REAL_MAX)
+        json_real_set(value, REAL_MAX);
+    if (json_real_value(value) < -REAL_MAX)
+        json_real_set(value, -REAL_MAX);
+    json_array_foreach (value, i, member)
+        bound_reals(member);
+    json_object_foreach (value, name, member)
+        bound_reals(member);
+}
+
 static int parse(struct cursor text, int most_values, json_t **ret, struct error *err)
 {
     json_error_t problem;
@@ -48,6 +67,7 @@ static int parse(struct cursor text, int most_values, json_t **ret, struct error
                          problem.position);
     if (!value)
         return error_set(err, -EINVAL, "invalid JSON at byte %d: %s", problem.position, problem.text);
+    bound_reals(value);
     *ret = value;
     return 0;
 }
@@ -85,7 +105,7 @@ static int append_to_buffer(const char *text, size_t size, void *out)
 void json_write(struct buffer *out, const json_t *value)
 {
     if (json_dump_callback(value, append_to_buffer, out,
-                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) < 0)
+                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(REAL_DIGITS)) < 0)
         abort();
 }
 

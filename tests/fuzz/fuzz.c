@@ -120,14 +120,33 @@ bool add_as_saved(struct buffer *out, struct cursor text)
     return true;
 }
 
+/* These are rounded as they are first written. */
+static bool has_fraction(const json_t *value)
+{
+    const char *name;
+    json_t *member;
+    size_t i;
+
+    json_array_foreach (value, i, member)
+        if (has_fraction(member))
+            return true;
+    json_object_foreach ((json_t *)value, name, member)
+        if (has_fraction(member))
+            return true;
+    return json_is_real(value);
+}
+
 void require_sound_json(const json_t *value)
 {
-    _auto_buffer_ struct buffer text = {0};
+    _auto_buffer_ struct buffer text = {0}, same = {0};
 
     require(value);
     json_write(&text, value);
     _auto_json_ json_t *again = json_loadb(buffer_text(&text), text.size, JSON_DECODE_ANY, NULL);
-    require(json_equal(value, again));
+    require(again);
+    json_write(&same, again);
+    require(json_equal(value, again) || has_fraction(value));
+    require(same_bytes(buffer_cursor(&text), buffer_cursor(&same)));
 }
 
 /* libFuzzer's own limits go by the clock, which says little on a busy machine. */

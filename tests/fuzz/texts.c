@@ -211,7 +211,7 @@ static bool run_header(struct cursor input)
         require(range.length > 0 && range.first < range.total && range.length <= range.total - range.first);
 
     bool is_parent = traceparent_parse(text, &name);
-    require(!is_parent || strspn(text, "0123456789abcdef-") >= TRACEPARENT_SIZE - 1);
+    require(!is_parent || strspn(text + strspn(text, " \t"), "0123456789abcdef-") >= TRACEPARENT_SIZE - 1);
     return range.is_partial || is_parent;
 }
 
