@@ -3,6 +3,7 @@
 
 #include "api/keys.h"
 #include "api/mcp/mcp.h"
+#include "api/router.h"
 #include "http/mcp.h"
 #include "store/documents.h"
 
@@ -12,10 +13,17 @@
 
 #define POST "POST /mcp?session=s HTTP/1.1\r\nHost: h\r\nX-API-Key: k\r\n"
 
-/* The linker puts these in place of the server's own, so nothing is stored and no job runs. */
+/* The linker puts these in place of the server's own, so nothing is stored, no job runs and no sandbox is
+ * found. */
 __typeof__(store_put_document) __wrap_store_put_document;
 __typeof__(store_delete_document) __wrap_store_delete_document;
 __typeof__(job_start) __wrap_job_start;
+__typeof__(router_handle) __wrap_router_handle;
+
+void __wrap_router_handle(struct http_exchange *http, void *handover)
+{
+    http_reply_error(http, 404, "there is no such sandbox");
+}
 
 int __wrap_store_put_document(enum ledger ledger, const char *id, json_t *document, bool synced,
                               struct error *err)

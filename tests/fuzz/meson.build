@@ -29,7 +29,7 @@ fuzz_sources = files(
 
 # The targets play the part of these.
 wrapped = ['socket', 'connect', 'node_ask', 'store_put_document', 'store_delete_document', 'job_start', 'recipe_await',
-           'catalog_resolve', 'volume_find', 'share_take', 'kube_call', 'kube_stream_open']
+           'catalog_resolve', 'volume_find', 'share_take', 'kube_call', 'kube_stream_open', 'router_handle']
 
 # Only the build that scripts/fuzz sets up can link it. In any other it is there for clang-tidy and editors.
 executable(
