@@ -32,7 +32,7 @@ def live_processes():
 
 
 def crew(server, names=(*CHILDREN, "hutch-door")):
-    """The names of the supervisor's own processes, by pid. These hold the lock on the state folder."""
+    """The names of the supervisor's own processes, by pid. The default ones hold the state folder's lock."""
     parent = str(server.process.pid)
     return {
         pid: fields["Name"]

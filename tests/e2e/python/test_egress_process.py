@@ -24,13 +24,7 @@ def server(start_shared):
 
 
 def egress_pid(server):
-    def find():
-        wanted = {"Name": "hutch-egress", "PPid": str(server.process.pid)}
-        return next(
-            (pid for pid, fields in host.live_processes().items() if wanted.items() <= fields.items()), None
-        )
-
-    return wait_for(find, "the egress process")
+    return next(iter(wait_for(lambda: host.crew(server, ["hutch-egress"]), "the egress process")))
 
 
 def reaches(client, name):

@@ -103,8 +103,7 @@ def standing(server, name, receiver):
 
 
 def pid_of(server, name):
-    wanted = {"Name": name, "PPid": str(server.process.pid)}
-    (pid,) = [pid for pid, fields in host.live_processes().items() if wanted.items() <= fields.items()]
+    (pid,) = host.crew(server, [name])
     return pid
 
 
