@@ -68,10 +68,7 @@ static int check_transport(const struct request *request, struct error *err)
                    ? 0
                    : error_set(err, -EACCES, "this is a node of a fleet: use a gateway, at %s",
                                config_public_url(config, url));
-    if (config_takes_connection(config, connection->is_tls, connection->is_loopback))
-        return 0;
-    return error_set(err, -EACCES, "plain HTTP is served over loopback only: use %s",
-                     config_public_url(config, url));
+    return config_check_connection(config, connection->is_tls, connection->is_loopback, err);
 }
 
 static int dispatch(struct request *request, struct error *err)

@@ -384,7 +384,12 @@ const char *config_public_url(const struct config *config, char ret[AUTHORITY_SI
     return ret;
 }
 
-bool config_takes_connection(const struct config *config, bool is_tls, bool is_loopback)
+int config_check_connection(const struct config *config, bool is_tls, bool is_loopback, struct error *err)
 {
-    return is_tls || is_loopback || !config->public_url.tls || config->allow_plain_http;
+    char url[AUTHORITY_SIZE + 8];
+
+    if (is_tls || is_loopback || !config->public_url.tls || config->allow_plain_http)
+        return 0;
+    return error_set(err, -EACCES, "plain HTTP is served over loopback only: use %s",
+                     config_public_url(config, url));
 }

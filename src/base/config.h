@@ -129,7 +129,7 @@ int config_assign(struct config *config, const char *assignment, struct error *e
 /* Derives what was left out and checks settings against each other. Call it last. */
 int config_finish(struct config *config, struct error *err);
 
-/* Whether a client may speak over such a connection. */
-bool config_takes_connection(const struct config *config, bool is_tls, bool is_loopback);
+/* -EACCES unless a client may speak over such a connection. */
+int config_check_connection(const struct config *config, bool is_tls, bool is_loopback, struct error *err);
 /* Returns `ret`, holding the URL that clients are told to use. */
 const char *config_public_url(const struct config *config, char ret[AUTHORITY_SIZE + 8]);

@@ -163,12 +163,8 @@ static int dispatch_control(struct call *call, struct error *err)
 static int check_transport(const struct call *call, struct error *err)
 {
     const struct http_connection *connection = call->http->connection;
-    char url[AUTHORITY_SIZE + 8];
 
-    if (config_takes_connection(call->config, connection->is_tls, connection->is_loopback))
-        return 0;
-    return error_set(err, -EACCES, "plain HTTP is served over loopback only: use %s",
-                     config_public_url(call->config, url));
+    return config_check_connection(call->config, connection->is_tls, connection->is_loopback, err);
 }
 
 static int await_start(struct call *call, struct error *err)
