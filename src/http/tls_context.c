@@ -33,6 +33,9 @@ static int context_new(const SSL_METHOD *method, struct tls_context **ret, struc
     SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
     SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
+    /* A client that reads in a second thread, as Python's websockets does, may meet a ticket while it
+     * writes its request, and lose the request. */
+    SSL_CTX_set_num_tickets(ssl, 0);
     *ret = xcalloc(1, sizeof **ret);
     (*ret)->ssl = ssl;
     (*ret)->roots_setting = "SSL_CERT_FILE";
@@ -110,7 +113,6 @@ int tls_context_for_peer(struct cursor pem, struct cursor roots, bool is_server,
         return openssl_error(err, "set up TLS");
     SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION);
     SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
-    SSL_CTX_set_num_tickets(ssl, 0);
     context->roots_setting = "ca.crt of cluster.credentials";
     *ret = take_pointer(&context);
     return 0;
@@ -179,7 +181,6 @@ int tls_context_for_authority(struct cursor pem, struct tls_context **ret, struc
     if (r < 0)
         return r;
     (*ret)->leaves = xcalloc(LEAVES_KEPT, sizeof(struct leaf));
-    SSL_CTX_set_num_tickets((*ret)->ssl, 0);
     SSL_CTX_set_options((*ret)->ssl, SSL_OP_NO_TICKET);
     return 0;
 }

@@ -1,5 +1,6 @@
 """TLS, and use from a second machine: a network namespace at the other end of a veth pair."""
 
+import asyncio
 import os
 import ssl
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import httpx
 import pytest
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
 
 from guest import serve
 from wire import dial
@@ -122,10 +123,22 @@ def test_the_local_ca_certifies_no_foreign_name(server):
 
 
 def test_a_websocket_over_tls(server, sandbox):
+    # Not the threaded client, which uses one OpenSSL connection from two threads at once.
+    async def echo(message):
+        url = f"wss://{sandbox.get_host(8000)}/"
+        async with connect(url, sock=dial(server), ssl=trusting(server)) as websocket:
+            await websocket.send(message)
+            return await websocket.recv()
+
     serve(sandbox)
-    with connect(f"wss://{sandbox.get_host(8000)}/", sock=dial(server), ssl=trusting(server)) as websocket:
-        websocket.send(bytes(500_000))
-        assert websocket.recv(30) == bytes(500_000)
+    assert asyncio.run(echo(bytes(500_000))) == bytes(500_000)
+
+
+def test_no_session_ticket_follows_the_handshake(server):
+    with trusting(server).wrap_socket(dial(server), server_hostname="localhost") as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert connection.recv(10) == b"HTTP/1.1 2"
+        assert (connection.version(), connection.session.has_ticket) == ("TLSv1.3", False)
 
 
 def test_by_default_nothing_listens_beyond_loopback(server, machine):
