@@ -13,7 +13,6 @@
 
 #define ONE_OF_SEVERAL_MS 3000
 #define REPLY_SIZE_MAX (64 * KIB)
-#define INTERIM_REPLIES_MAX 8
 
 /* The connection to one receiver, which is kept for the next parcel. */
 struct line {
@@ -122,14 +121,9 @@ static int read_reply(struct line *line, struct delivery *ret, struct error *err
     _auto_buffer_ struct buffer body = {0};
     struct cursor piece;
 
-    for (int count = 0; reply.status < 200; count++) {
-        http_head_free(&reply);
-        if (count > INTERIM_REPLIES_MAX)
-            return error_set(err, -EPROTO, "it gives only interim replies");
-        if (http_read_head(&line->reader, &reply, err) < 0)
-            return err->code == -EBADMSG ? error_set(err, -EBADMSG, "its reply is not valid HTTP/1.1")
-                                         : err->code;
-    }
+    if (http_read_final_head(&line->reader, false, &reply, err) < 0)
+        return err->code == -EBADMSG ? error_set(err, -EBADMSG, "its reply is not valid HTTP/1.1")
+                                     : err->code;
     ret->status = reply.status;
     text_to_u64(cursor_of_string(http_header(&reply, "Retry-After") ?: ""), &ret->retry_after_s);
 
@@ -138,7 +132,7 @@ static int read_reply(struct line *line, struct delivery *ret, struct error *err
         buffer_add_cursor(&body, piece);
     if (!is_webhook(line) && reply.status / 100 == 2 && http_has_media_type(&reply, OTLP_MEDIA_TYPE))
         ret->rejected = otlp_count_rejected(buffer_cursor(&body));
-    if (!reply.keep_alive || !http_body_is_read(&line->reader))
+    if (!reply.keep_alive || reply.status == 101 || !http_body_is_read(&line->reader))
         close_line(line);
     return 0;
 }
