@@ -23,7 +23,7 @@ void tls_context_free(struct tls_context **context)
     *context = NULL;
 }
 
-static int context_new(const SSL_METHOD *method, struct tls_context **ret, struct error *err)
+int tls_context_new(const SSL_METHOD *method, struct tls_context **ret, struct error *err)
 {
     SSL_CTX *ssl = SSL_CTX_new(method);
 
@@ -90,7 +90,8 @@ int tls_context_for_certificate(struct cursor pem, struct tls_context **ret, str
 {
     _auto_(tls_context_free) struct tls_context *context = NULL;
 
-    if (context_new(TLS_server_method(), &context, err) < 0 || use_certificate(context->ssl, pem, err) < 0)
+    if (tls_context_new(TLS_server_method(), &context, err) < 0 ||
+        use_certificate(context->ssl, pem, err) < 0)
         return err->code;
     *ret = take_pointer(&context);
     return 0;
@@ -101,7 +102,7 @@ int tls_context_for_peer(struct cursor pem, struct cursor roots, bool is_server,
 {
     _auto_(tls_context_free) struct tls_context *context = NULL;
 
-    if (context_new(is_server ? TLS_server_method() : TLS_client_method(), &context, err) < 0 ||
+    if (tls_context_new(is_server ? TLS_server_method() : TLS_client_method(), &context, err) < 0 ||
         use_certificate(context->ssl, pem, err) < 0)
         return err->code;
 
@@ -150,7 +151,7 @@ static int signing_context_new(struct cursor pem, struct tls_context **ret, stru
     _auto_(tls_context_free) struct tls_context *context = NULL;
     int r;
 
-    if ((r = context_new(TLS_server_method(), &context, err)) < 0 ||
+    if ((r = tls_context_new(TLS_server_method(), &context, err)) < 0 ||
         (r = identity_read(pem, &context->issuer, err)) < 0)
         return r;
     context->leaf_key = key_generate();
@@ -203,7 +204,7 @@ X509 *tls_context_leaf(struct tls_context *context, const char *host)
 
 int tls_context_for_roots(struct cursor pem, const char *setting, struct tls_context **ret, struct error *err)
 {
-    int r = context_new(TLS_client_method(), ret, err);
+    int r = tls_context_new(TLS_client_method(), ret, err);
 
     if (r < 0)
         return r;
@@ -218,7 +219,7 @@ int tls_context_for_roots(struct cursor pem, const char *setting, struct tls_con
 int tls_context_for_client(bool verify, struct tls_context **ret, struct error *err)
 {
     _auto_(tls_context_free) struct tls_context *context = NULL;
-    int r = context_new(TLS_client_method(), &context, err);
+    int r = tls_context_new(TLS_client_method(), &context, err);
 
     if (r < 0)
         return r;

@@ -1,6 +1,5 @@
 #include "http/tls_pinned.h"
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "http/tls_private.h"
 
@@ -61,18 +60,18 @@ int tls_context_for_pinned(const char *private_key, const char *peers_public_key
                            struct error *err)
 {
     _auto_(identity_free) struct identity self = {.key = read_private_key(private_key)};
-    _auto_(tls_context_free) struct tls_context *context = xcalloc(1, sizeof *context);
-    SSL_CTX *ssl = context->ssl = SSL_CTX_new(TLS_method());
+    _auto_(tls_context_free) struct tls_context *context = NULL;
 
-    if (!ssl || !self.key || !make_certificate(&self) ||
+    if (tls_context_new(TLS_method(), &context, err) < 0)
+        return err->code;
+
+    SSL_CTX *ssl = context->ssl;
+    if (!self.key || !make_certificate(&self) ||
         !SSL_CTX_use_cert_and_key(ssl, self.certificate, self.key, NULL, 1))
         return openssl_error(err, "set up TLS");
     text_copy(context->host, sizeof context->host, peers_public_key);
     context->roots_setting = "the key that was agreed on";
     SSL_CTX_set_min_proto_version(ssl, TLS1_3_VERSION);
-    SSL_CTX_set_mode(ssl, SSL_MODE_RELEASE_BUFFERS);
-    SSL_CTX_set_session_cache_mode(ssl, SSL_SESS_CACHE_OFF);
-    SSL_CTX_set_num_tickets(ssl, 0);
     SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
     SSL_CTX_set_cert_verify_callback(ssl, check_peer, context->host);
     *ret = take_pointer(&context);

@@ -24,5 +24,7 @@ struct tls_context {
     const char *roots_setting;
 };
 
+/* With the settings that all share. */
+int tls_context_new(const SSL_METHOD *method, struct tls_context **ret, struct error *err);
 /* Borrowed. NULL on failure. */
 X509 *tls_context_leaf(struct tls_context *context, const char *host);
