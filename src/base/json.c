@@ -7,8 +7,7 @@
 
 /* Each value costs jansson about a hundred bytes, however short its text. */
 #define VALUES_MAX 100000
-#define REAL_DIGITS 15
-/* Written with that many digits, a larger one would be rounded to more than can be read again. */
+/* Written with JSON_REAL_DIGITS, a larger one would be rounded to more than can be read again. */
 #define REAL_MAX 1.79769313486231e308
 
 /* jansson recurses, and a fiber's stack is small. */
@@ -105,7 +104,7 @@ static int append_to_buffer(const char *text, size_t size, void *out)
 void json_write(struct buffer *out, const json_t *value)
 {
     if (json_dump_callback(value, append_to_buffer, out,
-                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(REAL_DIGITS)) < 0)
+                           JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(JSON_REAL_DIGITS)) < 0)
         abort();
 }
 

@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #define JSON_DEPTH_MAX 32
+#define JSON_REAL_DIGITS 15
 
 #define _auto_json_ _auto_(json_decrefp)
 

@@ -114,7 +114,8 @@ int console_write(int fd, struct cursor bytes, struct error *err)
 
 int console_write_json(json_t *value, struct error *err)
 {
-    _auto_free_ char *text = json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    _auto_free_ char *text =
+        json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(JSON_REAL_DIGITS));
     _auto_buffer_ struct buffer line = {0};
 
     json_decref(value);
