@@ -120,20 +120,23 @@ bool add_as_saved(struct buffer *out, struct cursor text)
     return true;
 }
 
-/* These are rounded as they are first written. */
-static bool has_fraction(const json_t *value)
+/* As writing them does. */
+static void round_reals(json_t *value)
 {
     const char *name;
     json_t *member;
     size_t i;
 
+    if (json_is_real(value)) {
+        char digits[32];
+
+        snprintf(digits, sizeof digits, "%.*g", JSON_REAL_DIGITS, json_real_value(value));
+        json_real_set(value, strtod(digits, NULL));
+    }
     json_array_foreach (value, i, member)
-        if (has_fraction(member))
-            return true;
-    json_object_foreach ((json_t *)value, name, member)
-        if (has_fraction(member))
-            return true;
-    return json_is_real(value);
+        round_reals(member);
+    json_object_foreach (value, name, member)
+        round_reals(member);
 }
 
 void require_sound_json(const json_t *value)
@@ -145,7 +148,9 @@ void require_sound_json(const json_t *value)
     _auto_json_ json_t *again = json_loadb(buffer_text(&text), text.size, JSON_DECODE_ANY, NULL);
     require(again);
     json_write(&same, again);
-    require(json_equal(value, again) || has_fraction(value));
+    _auto_json_ json_t *rounded = json_deep_copy(value);
+    round_reals(rounded);
+    require(json_equal(rounded, again));
     require(same_bytes(buffer_cursor(&text), buffer_cursor(&same)));
 }
 
