@@ -128,7 +128,7 @@ def test_a_websocket_over_tls(server, sandbox):
         url = f"wss://{sandbox.get_host(8000)}/"
         async with connect(url, sock=dial(server), ssl=trusting(server)) as websocket:
             await websocket.send(message)
-            return await websocket.recv()
+            return await asyncio.wait_for(websocket.recv(), 30)
 
     serve(sandbox)
     assert asyncio.run(echo(bytes(500_000))) == bytes(500_000)
