@@ -149,7 +149,6 @@ static struct fiber *create(void (*function)(void *), void *argument)
     char *mapping = take_stack();
     struct fiber *fiber = (struct fiber *)(mapping + GUARD_SIZE + STACK_SIZE) - 1;
 
-    __asan_unpoison_memory_region(mapping + GUARD_SIZE, STACK_SIZE);
     *fiber =
         (struct fiber){.mapping = mapping, .function = function, .argument = argument, .deadline_ms = NEVER};
     fiber->group = current ? current->group : NULL;
@@ -171,6 +170,8 @@ static void resume(struct fiber *fiber)
 
     if (!fiber->finished)
         return;
+    /* Its last frames never return, and their red zones would outlast even an munmap. */
+    __asan_unpoison_memory_region(fiber->mapping + GUARD_SIZE, STACK_SIZE);
     if (spare_count < SPARE_STACKS_MAX) {
         spare_count++;
         list_append(&spare, &fiber->link);

@@ -6,6 +6,7 @@
 #include "cli/client/signals.h"
 
 #include <signal.h>
+#include <sys/mman.h>
 
 /* cmocka fails by longjmp, which must not leave a fiber. So fibers note what they see, and the test checks
  * it. */
@@ -159,6 +160,40 @@ static void signals_may_be_caught_a_second_time(void **state)
     assert_int_equal(seen.results[0], SIGWINCH);
 }
 
+static void note_frame(void *place)
+{
+    *(char **)place = __builtin_frame_address(0);
+}
+
+/* More than are kept as spares, so that some stacks go back to the kernel. */
+static char *frames[200];
+
+static void run_many_at_once(void *unused)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(frames); i++)
+        fiber_spawn(note_frame, &frames[i]);
+    fiber_yield();
+}
+
+/* A red zone that a fiber left behind would have ASan take the write for an overflow. */
+static void what_is_mapped_in_the_place_of_a_stack_can_be_written(void **state)
+{
+    size_t page_size = (size_t)getpagesize(), written = 0;
+
+    fiber_run(run_many_at_once, NULL);
+    for (size_t i = 0; i < ARRAY_SIZE(frames); i++) {
+        void *page = mmap(frames[i] - (uintptr_t)frames[i] % page_size, page_size, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+
+        if (page == MAP_FAILED)
+            continue;
+        memset(page, 1, page_size);
+        munmap(page, page_size);
+        written++;
+    }
+    assert_true(written > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +203,7 @@ int main(void)
         cmocka_unit_test(a_crowd_gets_few_turns_before_anybody_else_and_all_in_the_end),
         cmocka_unit_test(a_reset_is_noticed_behind_the_bytes_that_came_with_it),
         cmocka_unit_test(signals_may_be_caught_a_second_time),
+        cmocka_unit_test(what_is_mapped_in_the_place_of_a_stack_can_be_written),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
