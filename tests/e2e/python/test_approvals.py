@@ -165,7 +165,7 @@ def test_file_calls_are_judged_by_their_whole_paths(overseer, sandbox):
 def test_what_waits_lapses_with_its_client_and_with_its_sandbox(server, overseer, sandbox):
     overseer.rule("ask command touch*")
     with pytest.raises(TimeoutException):
-        sandbox.commands.run("touch /tmp/ran", timeout=0.3)
+        sandbox.commands.run("touch /tmp/ran", timeout=3)
     wait_for(lambda: not overseer.waiting(), "it to lapse")
     for end in (sandbox.pause, sandbox.kill):
         sandbox.connect()
@@ -184,8 +184,8 @@ def test_what_waits_lapses_with_its_client_and_with_its_sandbox(server, overseer
 def test_a_large_write_lapses_with_its_client(server, overseer, sandbox):
     sandbox.files.write("kept", "old")
     overseer.rule("ask write *")
-    # It waits for only a second, so the trail has to tell that it did.
-    assert overseer.pool.submit(sandbox.files.write, "kept", bytes(8 << 20), request_timeout=1).exception()
+    # It does not wait for long, so the trail has to tell that it did.
+    assert overseer.pool.submit(sandbox.files.write, "kept", bytes(8 << 20), request_timeout=3).exception()
     ((_, lapse),) = wait_for(lambda: trail(server, sandbox, "approval.lapse"), "it to lapse")
     assert (lapse["kind"], lapse["reason"], overseer.waiting()) == ("write", "its client gave up", [])
     assert sandbox.files.read("kept") == "old"

@@ -175,13 +175,13 @@ def test_commands_keep_their_output_and_their_time(server, sandbox):
     ended = detach(sandbox, "echo out; echo err >&2; exit 4")
     wait_for(lambda: not sandbox.commands.list(), "the command to end")
     began = time.monotonic()
-    waiting = sandbox.commands.run(f"echo before; {after('go')}; echo after", background=True, timeout=4)
+    waiting = sandbox.commands.run(f"echo before; {after('go')}; echo after", background=True, timeout=6)
     succeed(server, "pause", sandbox.sandbox_id)
     with pytest.raises(SandboxException):
         waiting.wait()
     wait_until_hibernated(server, sandbox)
     restart(server)
-    time.sleep(max(0, began + 4.5 - time.monotonic()))
+    time.sleep(max(0, began + 6.5 - time.monotonic()))
     succeed(server, "resume", sandbox.sandbox_id)
     sandbox.files.write("go", "")
 

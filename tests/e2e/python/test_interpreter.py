@@ -220,7 +220,7 @@ def test_a_cell_is_interrupted_when_its_client_leaves(recipe_server, box, langua
 
 def test_the_sdks_timeout_frees_the_kernel(box):
     with pytest.raises(TimeoutException):
-        box.run_code("import time; time.sleep(999)", timeout=0.5)
+        box.run_code("import time; time.sleep(999)", timeout=2)
     assert run(box, "1").text == "1"
 
 

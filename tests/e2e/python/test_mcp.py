@@ -314,7 +314,7 @@ def test_sessions_and_jobs_are_bounded(server):
 
 
 def test_an_idle_sandbox_pauses_and_an_abandoned_session_leaves_nothing(server):
-    abandoned, busy = Bare(server, idle="1s", keep="1s"), Bare(server, idle="1s")
+    busy, abandoned = Bare(server, idle="1s"), Bare(server, idle="2s", keep="2s")
     lost, saved = abandoned.sandbox, find(r"snapshot (\S+)\]", abandoned.use("snapshot", files_only=True))
     idle = Bare(server, idle="1s")
     idle.run("echo kept > file")

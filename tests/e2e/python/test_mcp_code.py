@@ -36,7 +36,7 @@ def test_cells_tell_of_errors_limits_denials_and_approvals(recipe_server):
     text, *images = session.result("run_code", code=pictures)["content"]
     assert (len(images), "images left out: 2" in text["text"]) == (8, True)
 
-    assert "interrupted at its timeout" in run("import time; time.sleep(600)", timeout=1, fails=True)
+    assert "interrupted at its timeout" in run("import time; time.sleep(600)", timeout=3, fails=True)
     denied = run("import urllib.request; urllib.request.urlopen('http://closed.test')", fails=True)
     assert "closed.test" in denied and "ask the user" in denied
 

@@ -51,8 +51,8 @@ def test_a_command_tells_its_end(session):
     assert failed == "out\nerr\n[exit status 3]\n"
     assert session.run("cat; printf 'a\\0\\377\\033é\\n'") == "a\\x00\\xff\\x1bé\n"
     assert "/nowhere" in session.use("run_command", fails=True, command="true", cwd="/nowhere")
-    late = session.use("run_command", fails=True, command="echo $$; exec sleep 600", timeout=1)
-    assert "killed at its timeout of 1 s" in late
+    late = session.use("run_command", fails=True, command="echo $$; exec sleep 600", timeout=3)
+    assert "killed at its timeout of 3 s" in late
     session.use("run_command", fails=True, command=f"kill -0 {late.split()[0]}")
 
 

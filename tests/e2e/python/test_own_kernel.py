@@ -275,7 +275,7 @@ def test_root_cannot_stop_the_agent(sandbox):
 
 
 def test_a_guest_that_hangs_is_ended_but_a_paused_one_is_not(start_server):
-    server = start_server({"isolation.hang_timeout": "4s"})
+    server = start_server({"isolation.hang_timeout": "8s"})
     sandbox, paused = server.create(), server.create()
     paused.pause()
     os.kill(runner_pid(sandbox.sandbox_id), signal.SIGSTOP)

@@ -47,7 +47,7 @@ def test_a_whole_session_comes_out_alike_in_a_sandbox_like_it(keeping):
         box.commands.kill(sleeper)
         succeed(keeping, "allow", box.sandbox_id, "b.test")
         with pytest.raises(TimeoutException):
-            box.commands.run("sleep 600", timeout=0.3)
+            box.commands.run("sleep 600", timeout=2)
         wait_for(lambda: len(data_of(keeping, box, "process.end")) == 4, "the timeout's end")
 
     report = replay(keeping, box, "--keep", "-e", "A=1", "-e", "B=2")

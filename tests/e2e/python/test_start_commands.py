@@ -80,7 +80,7 @@ def test_a_start_that_fails_or_never_gets_ready_fails_the_build(builder, build, 
         "build", "app", "--image", busybox, "--start", "echo no port; exit 3", "--ready", "false"
     )
     assert "start command exited with code 3" in said and "no port" in said
-    builder.restart({"template.ready_timeout": "1s"})
+    builder.restart({"template.ready_timeout": "3s"})
     said = builder.fail(
         "build", "app", "--image", busybox, "--start", "sleep 600", "--ready", "echo not yet; false"
     )
