@@ -33,7 +33,7 @@ TIER_SETTINGS = {
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Its memory is then mostly the sanitizer's. So tests marked `memory` run on the ordinary build too.
 IS_SANITIZED = os.path.isfile(HUTCH) and b"__asan_init" in Path(HUTCH).read_bytes()
-SANITIZER_REPORT = re.compile(r"==ERROR: \w+Sanitizer|\.[ch]:\d+:\d+: runtime error: ")
+SANITIZER_REPORT = re.compile(r"==(ERROR|FATAL): |Sanitizer:? CHECK failed|\.[ch]:\d+:\d+: runtime error: ")
 
 # The run has a network namespace to itself, so every port is free.
 _ports = itertools.count(3000)
