@@ -341,13 +341,14 @@ def test_failures_are_tried_again_and_no_redirect_is_followed(server, team, rece
 
 def test_an_interim_reply_is_passed_over_and_a_switch_of_protocols_is_a_failure(server, team, receiver):
     taken = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
-    answers = [(101, {}, taken), (103, {"Content-Length": 0}, taken)]
+    # On a connection that was kept after the 101, what followed that would pass for the next answer.
+    answers = [(101, {}, taken), 500, (103, {"Content-Length": 0}, taken)]
     receiver.answer = lambda post: answers.pop(0) if post.path == ALL and b"hinted" in post.body else 200
     note(team, "hinted")
     note(team, "next")
     wait_for(lambda: names(receiver.events(ALL, team.name)) == ["next"], "the event after it")
     tries = [post.status for post in receiver.posts if post.path == ALL and b"hinted" in post.body]
-    assert tries == [101, 103]
+    assert tries == [101, 500, 103]
 
 
 def test_a_receiver_that_refuses_all_loses_nothing_and_one_that_refuses_an_event_goes_without_it(
